@@ -1,0 +1,43 @@
+# A thin layer over CMake. CONTRIBUTING.md describes the targets.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+CMAKE_FLAGS ?=
+MAKEFLAGS += --no-print-directory
+
+.PHONY: all demo test test-build sanitize bench lint format clean
+
+all:
+	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
+	@ln -sf $(BUILD)/compile_commands.json compile_commands.json
+	@cmake --build $(BUILD) --parallel $(JOBS)
+
+demo:
+	@tools/install-packages build
+	@$(MAKE) all
+	@tools/demo $(BUILD)
+
+test-build:
+	@tools/install-packages build test
+	@$(MAKE) all CMAKE_FLAGS="-DUNSPOOL_TESTS=ON -DUNSPOOL_WERROR=ON $(CMAKE_FLAGS)"
+
+test: test-build
+	@tools/run-tests $(BUILD) --parallel $(JOBS)
+
+sanitize:
+	@$(MAKE) test BUILD=build-asan \
+		CMAKE_FLAGS="-DUNSPOOL_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'"
+
+bench:
+	@tools/install-packages build test bench
+	@$(MAKE) all
+	@python3 bench/run.py $(BUILD) $(ONLY)
+
+lint: test-build
+	@tools/install-packages lint
+	@tools/lint $(BUILD)
+
+format:
+	@git ls-files -co --exclude-standard '*.c' '*.h' '*.cpp' | xargs clang-format -i
+
+clean:
+	rm -rf build build-* compile_commands.json

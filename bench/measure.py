@@ -1,0 +1,76 @@
+"""What the benchmarks share: running and timing programs, and the rows of the table."""
+import os
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Sequence, Union
+
+ROOT = Path(__file__).resolve().parents[1]
+Command = Sequence[Union[str, Path, int]]
+
+
+class Unavailable(Exception):
+    """A peer or an input is missing; the text says which."""
+
+
+@dataclass
+class Context:
+    build: Path
+    scratch: Path
+
+    @property
+    def unspool(self) -> Path:
+        return self.build / "unspool"
+
+    def shared(self, relative: str) -> Path:
+        """A file of the folder that holds UNSPOOL_CORPUS and the workloads."""
+        path = Path(os.environ.get("UNSPOOL_CORPUS", ROOT / "../shared/corpus")).resolve().parent / relative
+        if not path.exists():
+            raise Unavailable(f"{path} is missing: set UNSPOOL_CORPUS")
+        return path
+
+
+@dataclass
+class Row:
+    what: str
+    ours: str
+    peer: str
+    result: str
+    target: str
+    met: bool
+
+
+@dataclass
+class Usage:
+    seconds: float
+    peak_mb: float
+
+
+def output(command: Command, **options: object) -> str:
+    """Runs a program that must succeed, and returns what it printed."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, capture_output=True, text=True, errors="replace", **options)
+    if result.returncode:
+        raise RuntimeError(f"{' '.join(words)} failed:\n{result.stderr}")
+    return result.stdout
+
+
+def measure(command: Command, **options: object) -> Usage:
+    """Runs a program once, discarding what it prints."""
+    words = ["/usr/bin/time", "-f", "\n%M", *map(str, command)]
+    start = time.perf_counter()
+    result = subprocess.run(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True, **options)
+    return Usage(time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024)
+
+
+def best_of(runs: int, *commands: Command, **options: object) -> list[Usage]:
+    """Runs the commands in turn, so that noise hits them alike, and keeps the fastest run of each."""
+    rounds = [[measure(command, **options) for command in commands] for _ in range(runs)]
+    return [min(usages, key=lambda usage: usage.seconds) for usages in zip(*rounds)]
+
+
+def faster(what: str, ours: float, peer: float, target: float, unit: str = "s") -> Row:
+    """A row for a cost that should be `target` times lower than the peer's."""
+    return Row(what, f"{ours:.3g} {unit}", f"{peer:.3g} {unit}", f"{peer / ours:.3g}x", f"{target:g}x",
+               peer / ours >= target)

@@ -1,0 +1,9 @@
+# What libunspool links: the targets in usp_dependencies, and the pkg-config names in usp_packages.
+find_package(PkgConfig REQUIRED)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+set(usp_packages libelf zlib libzstd libprotobuf-c libdw libdebuginfod libzip liblzma libtraceevent libtracefs json-c
+	capstone)
+pkg_check_modules(usp_pkg REQUIRED IMPORTED_TARGET ${usp_packages})
+find_library(IBERTY iberty REQUIRED)
+set(usp_dependencies PkgConfig::usp_pkg ${IBERTY})

@@ -1,0 +1,45 @@
+# usp_add_library(NAME LAYERS folder... LINK target...)
+#
+# Compiles the folders of src/ once, and makes NAME-static and NAME-shared of them. A folder's .proto files are compiled
+# by protoc-c, and its generate.cmake, if it has one, may add to the list `sources`.
+function(usp_add_library name)
+	cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LAYERS;LINK")
+	set(sources)
+	set(generated ${PROJECT_BINARY_DIR}/generated)
+	foreach(layer ${arg_LAYERS})
+		set(folder ${PROJECT_SOURCE_DIR}/src/${layer})
+		file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.S)
+		list(APPEND sources ${found})
+		file(GLOB protos CONFIGURE_DEPENDS ${folder}/*.proto)
+		foreach(proto ${protos})
+			get_filename_component(stem ${proto} NAME_WE)
+			set(output ${generated}/${layer}/${stem}.pb-c)
+			file(MAKE_DIRECTORY ${generated}/${layer})
+			add_custom_command(OUTPUT ${output}.c ${output}.h DEPENDS ${proto} VERBATIM
+				COMMAND ${PROTOC_C} --proto_path=${folder} --c_out=${generated}/${layer} ${proto})
+			list(APPEND sources ${output}.c ${output}.h)
+		endforeach()
+		include(${folder}/generate.cmake OPTIONAL)
+	endforeach()
+
+	add_library(${name}-objects OBJECT ${sources})
+	target_include_directories(${name}-objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
+	target_link_libraries(${name}-objects PRIVATE ${arg_LINK})
+
+	add_library(${name}-static STATIC $<TARGET_OBJECTS:${name}-objects>)
+	target_link_libraries(${name}-static PUBLIC ${arg_LINK})
+
+	# libunspool.so holds a private copy of the internals that it shares with libunspool-rt: --exclude-libs hides them.
+	# -z now keeps the lazy binder, which needs a large stack frame, out of signal handlers.
+	add_library(${name}-shared SHARED $<TARGET_OBJECTS:${name}-objects>)
+	target_link_libraries(${name}-shared PRIVATE ${arg_LINK})
+	target_link_options(${name}-shared PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,now
+		-Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+	set_target_properties(${name}-shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+	foreach(target ${name}-static ${name}-shared)
+		set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+		target_include_directories(${target} PUBLIC
+			$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+	endforeach()
+endfunction()

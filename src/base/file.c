@@ -1,0 +1,97 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+enum usp_status usp_file_open(const char *path, int *fd, uint64_t *size, struct usp_error *err)
+{
+	// Look before opening, which can itself act on a device, and again after, in case the path changed.
+	struct stat info;
+	if (stat(path, &info) != 0)
+		return usp_fail_errno(err, "%s", path);
+	USP_AUTO_CLOSE int opened = -1;
+	if (S_ISREG(info.st_mode)) {
+		opened = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		if (opened < 0 || fstat(opened, &info) != 0)
+			return usp_fail_errno(err, "%s", path);
+	}
+	if (!S_ISREG(info.st_mode))
+		return usp_fail(err, USP_E_IO, "%s: not a regular file", path);
+	*fd = usp_move_fd(&opened);
+	if (size)
+		*size = info.st_size;
+	return USP_OK;
+}
+
+enum usp_status usp_file_map(const char *path, struct usp_mapped_file *out, struct usp_error *err)
+{
+	USP_AUTO_CLOSE int fd = -1;
+	uint64_t size = 0;
+	USP_TRY(usp_file_open(path, &fd, &size, err));
+	if (size != (size_t)size)
+		return usp_fail(err, USP_E_LIMIT, "%s: too large for this machine's address space", path);
+	void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+	if (data == MAP_FAILED)
+		return usp_fail_errno(err, "%s", path);
+	*out = (struct usp_mapped_file){ data, size };
+	return USP_OK;
+}
+
+void usp_mapped_file_deinit(struct usp_mapped_file *file)
+{
+	if (file->data)
+		munmap((void *)file->data, file->size);
+	*file = (struct usp_mapped_file){ 0 };
+}
+
+enum usp_status usp_file_read(const char *path, size_t limit, struct usp_buffer *out, struct usp_error *err)
+{
+	USP_AUTO_CLOSE int fd = -1;
+	uint64_t size = 0;
+	USP_TRY(usp_file_open(path, &fd, &size, err));
+	for (size_t total = 0; size <= limit && total <= limit;) {
+		size_t wanted = size > total ? size - total : 16384;
+		char *room = usp_buffer_reserve(out, wanted);
+		if (!room)
+			return usp_fail(err, USP_E_NOMEM, "%s: out of memory", path);
+		ssize_t count = USP_RETRY(read(fd, room, wanted));
+		if (count < 0)
+			return usp_fail_errno(err, "%s", path);
+		if (count == 0)
+			return USP_OK;
+		out->count += count;
+		total += count;
+	}
+	return usp_fail(err, USP_E_LIMIT, "%s: larger than the limit of %zu bytes", path, limit);
+}
+
+bool usp_write_all(int fd, const void *data, size_t size)
+{
+	for (const char *bytes = data; size;) {
+		ssize_t count = USP_RETRY(write(fd, bytes, size));
+		if (count < 0)
+			return false;
+		bytes += count;
+		size -= count;
+	}
+	return true;
+}
+
+enum usp_status usp_make_folders(const char *path, struct usp_error *err)
+{
+	USP_AUTO_FREE char *partial = strdup(path);
+	if (!partial)
+		return usp_fail_nomem(err);
+	for (char *end = partial; *end;) {
+		end += strspn(end, "/");
+		end += strcspn(end, "/");
+		char next = *end;
+		*end = '\0';
+		if (mkdir(partial, 0777) != 0 && errno != EEXIST)
+			return usp_fail_errno(err, "cannot create %s", partial);
+		*end = next;
+	}
+	return USP_OK;
+}

@@ -1,0 +1,74 @@
+/* Hash tables: integer to integer, and bytes to a dense id. All zero is empty. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/vec.h"
+
+static inline uint64_t usp_hash_u64(uint64_t value)
+{
+	value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	value = (value ^ value >> 29) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ value >> 32;
+}
+
+uint64_t usp_hash_bytes(const void *data, size_t size);
+
+struct usp_map_entry {
+	uint64_t key;
+	uint64_t value; // 0 marks a free entry.
+};
+
+/** Maps any 64-bit key to a value that is not 0. To go through it, visit the `capacity` entries that have a value. */
+struct usp_map {
+	struct usp_map_entry *entries;
+	size_t count, capacity;
+};
+
+/** The key's value, or 0. */
+static inline uint64_t usp_map_get(const struct usp_map *map, uint64_t key)
+{
+	if (!map->count)
+		return 0;
+	size_t mask = map->capacity - 1, slot = usp_hash_u64(key) & mask;
+	while (map->entries[slot].value && map->entries[slot].key != key)
+		slot = (slot + 1) & mask;
+	return map->entries[slot].value;
+}
+
+/** Adds or replaces; a value of 0 removes the key. False when out of memory. */
+USP_MUST_CHECK bool usp_map_set(struct usp_map *map, uint64_t key, uint64_t value);
+void usp_map_remove(struct usp_map *map, uint64_t key);
+void usp_map_deinit(struct usp_map *map);
+
+static inline void *usp_map_get_pointer(const struct usp_map *map, uint64_t key)
+{
+	return (void *)(uintptr_t)usp_map_get(map, key);
+}
+
+USP_MUST_CHECK static inline bool usp_map_set_pointer(struct usp_map *map, uint64_t key, const void *pointer)
+{
+	return usp_map_set(map, key, (uintptr_t)pointer);
+}
+
+struct usp_interned {
+	const void *data; // Never moves; aligned to 8 bytes, and followed by a NUL.
+	uint32_t size, hash;
+};
+
+/** Numbers distinct byte strings 0, 1, 2... in the order they are first seen. A struct used as a key has no padding. */
+struct usp_interner {
+	USP_VEC(struct usp_interned) keys; // By id.
+	uint32_t *slots;
+	size_t slot_count;
+	struct usp_arena arena;
+};
+
+#define USP_NO_ID UINT32_MAX
+
+/** The key's id, new if it equals the earlier `keys.count`; USP_NO_ID when out of memory. */
+uint32_t usp_intern(struct usp_interner *interner, const void *data, size_t size);
+/** The key's id, or USP_NO_ID. */
+uint32_t usp_interner_find(const struct usp_interner *interner, const void *data, size_t size);
+/** The interner's one copy of the text, or NULL when out of memory. */
+const char *usp_intern_string(struct usp_interner *interner, const char *text);
+void usp_interner_deinit(struct usp_interner *interner);

@@ -1,0 +1,16 @@
+/* Makes an input's text (symbols, paths, thread names, fields) safe to show. */
+#pragma once
+
+#include "base/buffer.h"
+
+/** The length of the well-formed UTF-8 character at the start of `size` bytes, or 0. */
+size_t usp_utf8_length(const char *text, size_t size);
+
+/** Appends text for a terminal or a line-based format: control characters and bytes that are not UTF-8 become \xNN. */
+void usp_text_printable(struct usp_buffer *out, const char *text);
+
+/** Appends text for a format that escapes control characters itself: only bytes that are not UTF-8 become \xNN. */
+void usp_text_utf8(struct usp_buffer *out, const char *text, size_t size);
+
+/** Insertions, deletions, changes and swaps of neighbours between two names, ignoring case: for "did you mean". */
+size_t usp_text_distance(const char *a, const char *b);

@@ -1,0 +1,56 @@
+/* A command is a table: parsing and --help both come from it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "base/vec.h"
+
+enum {
+	CLI_SUCCESS = 0,
+	CLI_FAILURE = 1,
+	CLI_USAGE = 2
+};
+
+typedef USP_VEC(const char *) cli_list;
+
+/** Exactly one of the targets is set, or none for an option that is accepted and ignored. */
+struct cli_option {
+	const char *name; // Without its dashes; NULL if there is only a letter.
+	char letter;
+	const char *value; // What --help calls the value, if the option takes one.
+	const char *help;  // NULL hides it.
+
+	bool *on, *off;
+	const char **text;
+	cli_list *list; // Gains an item each time.
+	uint64_t *number;
+	double *real;
+	int *choice; // The index within `value`, which is "a|b|c". Letter case does not matter.
+
+	uint64_t least, most; // For `number` and `real`. A `most` of 0 is no limit.
+	const char *implied;  // Makes the value optional (--name[=VALUE]), and stands in for it.
+};
+
+struct cli_command {
+	const char *name;
+	const char *summary;		     // One line, in lower case.
+	const char *operands;		     // For the usage line.
+	const char *details;		     // Paragraphs for --help; may be NULL.
+	const char *examples;		     // One command a line.
+	const struct cli_option *options[4]; // Tables that each end with an empty row.
+	bool runs_program;		     // The first operand ends the options.
+	int (*run)(int count, char **operands);
+};
+
+static inline bool cli_option_exists(const struct cli_option *option)
+{
+	return option && (option->name || option->letter);
+}
+
+/** Parses argv, whose first word is the command's name, and runs the command. Returns the exit status. */
+int cli_run(const struct cli_command *command, int argc, char **argv);
+
+void cli_print_help(const struct cli_command *command, FILE *file);
+
+/** The command in progress, or NULL. */
+extern const struct cli_command *cli_current;

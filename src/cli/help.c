@@ -1,0 +1,52 @@
+/* A command's --help. */
+#include "cli/command.h"
+
+enum {
+	HELP_COLUMN = 30,
+	WIDTH = 100
+};
+
+static void print_wrapped(const char *text, FILE *file)
+{
+	for (int column = HELP_COLUMN; *text; text += *text == ' ') {
+		int length = strcspn(text, " ");
+		if (column > HELP_COLUMN && column + 1 + length > WIDTH)
+			column = fprintf(file, "\n%*s", HELP_COLUMN, "") - 1;
+		column += fprintf(file, "%s%.*s", column > HELP_COLUMN ? " " : "", length, text);
+		text += length;
+	}
+	fputc('\n', file);
+}
+
+static void print_option(const struct cli_option *option, FILE *file)
+{
+	int column = option->letter ? fprintf(file, "  -%c", option->letter) : fprintf(file, "      ");
+	if (option->name)
+		column += fprintf(file, "%s--%s", option->letter ? ", " : "", option->name);
+	if (option->value)
+		column += fprintf(file, option->implied ? "[=%s]" : " %s", option->value);
+	if (column > HELP_COLUMN - 2)
+		column = fprintf(file, "\n") - 1;
+	fprintf(file, "%*s", HELP_COLUMN - column, "");
+	print_wrapped(option->help, file);
+}
+
+void cli_print_help(const struct cli_command *command, FILE *file)
+{
+	fprintf(file, "unspool %s: %s\n\nUsage: unspool %s [OPTION...] %s\n", command->name, command->summary,
+		command->name, command->operands);
+	if (command->details)
+		fprintf(file, "\n%s\n", command->details);
+	for (size_t table = 0; table < USP_COUNT(command->options) && command->options[table]; table++) {
+		fputc('\n', file);
+		for (const struct cli_option *option = command->options[table]; cli_option_exists(option); option++)
+			if (option->help)
+				print_option(option, file);
+	}
+	fputs("\nExamples:\n", file);
+	for (const char *line = command->examples; *line; line += *line == '\n') {
+		int length = strcspn(line, "\n");
+		fprintf(file, "  %.*s\n", length, line);
+		line += length;
+	}
+}

@@ -1,0 +1,61 @@
+/* Picks the command. */
+#include "cli/command.h"
+#include "cli/message.h"
+
+#define COMMAND(command) extern const struct cli_command command;
+#include "cli/commands.inc"
+#undef COMMAND
+
+static const struct cli_command *const commands[] = {
+#define COMMAND(command) &command,
+#include "cli/commands.inc" // NOLINT(readability-duplicate-include)
+	NULL
+};
+
+static void print_overview(FILE *file)
+{
+	fputs("unspool: a profiler and tracer for Linux and Android\n\nUsage: unspool COMMAND [OPTION...]\n\n", file);
+	for (const struct cli_command *const *command = commands; *command; command++)
+		fprintf(file, "  %-14s%s\n", (*command)->name, (*command)->summary);
+	fputs("\n'unspool COMMAND --help' has its options and examples. To begin:\n"
+	      "  unspool record -- ./program\n"
+	      "  unspool report --children\n"
+	      "  unspool export -o flame.svg\n",
+	      file);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	bool help = argc > 0 && (!strcmp(*argv, "help") || !strcmp(*argv, "--help") || !strcmp(*argv, "-h"));
+	if (argc == help) {
+		print_overview(help ? stdout : stderr);
+		return help ? CLI_SUCCESS : CLI_USAGE;
+	}
+	const char *name = argv[help];
+	if (!strcmp(name, "--version") || !strcmp(name, "version")) {
+		printf("unspool %s\n", usp_version());
+		return CLI_SUCCESS;
+	}
+	struct cli_suggestion suggestion = { .typed = name };
+	for (const struct cli_command *const *command = commands; *command; command++) {
+		if (strcmp((*command)->name, name) != 0) {
+			cli_suggest(&suggestion, (*command)->name);
+		} else if (help) {
+			cli_print_help(*command, stdout);
+			return CLI_SUCCESS;
+		} else {
+			return cli_run(*command, argc, argv);
+		}
+	}
+	if (suggestion.best)
+		return cli_usage_error("'%s' is not a command; did you mean '%s'?", name, suggestion.best);
+	return cli_usage_error("'%s' is not a command", name);
+}
+
+int main(int argc, char **argv)
+{
+	int status = dispatch(argc - 1, argv + 1);
+	if ((fflush(stdout) != 0 || ferror(stdout)) && status == CLI_SUCCESS)
+		return cli_error("cannot write to standard output: %s", strerror(errno));
+	return status;
+}

@@ -1,0 +1,64 @@
+#include "cli/message.h"
+
+#include <stdarg.h>
+
+#include "base/text.h"
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list args)
+{
+	char message[2048];
+	vsnprintf(message, sizeof(message), format, args);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer safe = { 0 };
+	usp_text_printable(&safe, message);
+	fflush(stdout);
+	fprintf(stderr, "unspool: %s\n", safe.failed ? "out of memory" : usp_buffer_string(&safe));
+}
+
+#define SAY(format)                     \
+	do {                            \
+		va_list args;           \
+		va_start(args, format); \
+		say(format, args);      \
+		va_end(args);           \
+	} while (0)
+
+void cli_notice(const char *format, ...)
+{
+	SAY(format);
+}
+
+int cli_error(const char *format, ...)
+{
+	SAY(format);
+	return CLI_FAILURE;
+}
+
+int cli_usage_error(const char *format, ...)
+{
+	SAY(format);
+	fprintf(stderr, "See 'unspool %s%s--help'.\n", cli_current ? cli_current->name : "", cli_current ? " " : "");
+	return CLI_USAGE;
+}
+
+int cli_fail(const struct usp_error *err)
+{
+	return err->status == USP_E_INVALID ? cli_usage_error("%s", err->message) : cli_error("%s", err->message);
+}
+
+static void show_notice(void *context USP_UNUSED, const char *message)
+{
+	cli_notice("%s", message);
+}
+
+const struct usp_notices cli_notices = { .handler = show_notice };
+
+void cli_suggest(struct cli_suggestion *suggestion, const char *name)
+{
+	if (!name)
+		return;
+	size_t distance = usp_starts_with(name, suggestion->typed) ? 1 : usp_text_distance(suggestion->typed, name);
+	if (distance <= 1 + strlen(suggestion->typed) / 4 && (!suggestion->best || distance < suggestion->distance)) {
+		suggestion->best = name;
+		suggestion->distance = distance;
+	}
+}

@@ -1,0 +1,25 @@
+/* What the command says on standard error. Text from an input is made safe for the terminal here. */
+#pragma once
+
+#include "base/error.h"
+#include "cli/command.h"
+
+USP_PRINTF(1) void cli_notice(const char *format, ...);
+/** Returns CLI_FAILURE. */
+USP_PRINTF(1) int cli_error(const char *format, ...);
+/** Points to --help too. Returns CLI_USAGE. */
+USP_PRINTF(1) int cli_usage_error(const char *format, ...);
+/** Reports a library's failure, and returns the exit status: USP_E_INVALID is wrong usage. */
+int cli_fail(const struct usp_error *err);
+
+/** Shows a library's notices. */
+extern const struct usp_notices cli_notices;
+
+/** Finds the name that a mistyped word most likely meant. */
+struct cli_suggestion {
+	const char *typed, *best;
+	size_t distance;
+};
+
+/** `name` may be NULL. */
+void cli_suggest(struct cli_suggestion *suggestion, const char *name);

@@ -1,0 +1,96 @@
+/* Modules (the files and pseudo-files that hold code), and the symbolizer that owns them and names their addresses.
+ * Use a symbolizer and its modules from one thread at a time, except where a function says otherwise. */
+#pragma once
+
+#include "base/error.h"
+#include "base/util.h"
+
+/** simpleperf's numbers, which recordings store. */
+enum usp_module_kind {
+	USP_MODULE_KERNEL = 0,
+	USP_MODULE_KERNEL_MODULE = 1,
+	USP_MODULE_ELF = 2,
+	USP_MODULE_DEX = 3,
+	USP_MODULE_SYMBOL_MAP = 4,
+	USP_MODULE_UNKNOWN = 5,
+};
+
+/** Compared after padding with zeros. Size 0 is none. */
+struct usp_module_build_id {
+	uint8_t size, bytes[32];
+};
+
+struct usp_module {
+	const char *path; // As the recording spells it: `module` in JSON.
+	const char *name; // For people: the base name, or a label such as [JIT app cache].
+	enum usp_module_kind kind;
+	struct usp_module_build_id build_id;
+	uint32_t index; // Dense, in order of creation.
+	bool jit;
+};
+
+struct usp_mapping {
+	uint64_t start, end, offset;
+	struct usp_module *module;
+	bool executable;
+	bool jit; // Its symbols hold run-time addresses.
+};
+
+struct usp_symbolizer_options {
+	const char *const *symfs;
+	size_t symfs_count;
+	bool no_inline, no_demangle;
+	struct usp_notices notices;
+};
+
+struct usp_symbolizer;
+enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *options, struct usp_symbolizer **out,
+				      struct usp_error *err);
+void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
+USP_DEFINE_AUTO(usp_symbolizer)
+
+/** The one module with this path and build id, which may be NULL. Opens nothing. NULL when out of memory. */
+struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
+					 const struct usp_module_build_id *build_id);
+
+/** A symbol as a file or a recording stores it. */
+struct usp_symbol {
+	uint64_t address, size;
+	const char *name; // Mangled.
+};
+
+/** The names that a recording carries for a module. */
+struct usp_stored_symbols {
+	uint64_t min_vaddr, min_offset; // Of the lowest executable segment. UINT64_MAX is an absent offset.
+	const struct usp_symbol *symbols;
+	size_t symbol_count;
+	const uint64_t *dex_offsets;
+	size_t dex_offset_count;
+	bool open_ended; // hiperf: size 0 reaches to the next symbol.
+};
+
+/** Copies them. They come before the names in any file on disk. */
+enum usp_status usp_module_store_symbols(struct usp_module *module, const struct usp_stored_symbols *stored,
+					 struct usp_error *err);
+
+/** A run-time address within `mapping`, as an address in its module's own symbols. */
+uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address);
+
+/** The symbol that covers a module address, or NULL. It lives as long as the symbolizer. */
+const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address);
+
+/** One function at an address. The strings live as long as the symbolizer. */
+struct usp_name {
+	const char *function; // Ready to show; NULL if unknown.
+	const char *file;     // NULL if unknown or not asked for.
+	uint32_t line;
+	bool inlined;
+};
+
+enum {
+	USP_MAX_NAMES = 64
+};
+
+/** Names a module address: the inlined calls, innermost first, then the function that holds them. Returns how many,
+ *  at least 1. Without `lines` no line table is read. */
+size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES]);
