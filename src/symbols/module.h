@@ -40,7 +40,12 @@ struct usp_symbolizer_options {
 	const char *const *symfs;
 	size_t symfs_count;
 	bool no_inline, no_demangle;
-	struct usp_notices notices;
+	struct usp_notices notices; // May be called from any thread that opens a module, but from one at a time.
+	const char *const *proguard; // ProGuard or R8 mapping files.
+	size_t proguard_count;
+	const char *vmlinux, *kallsyms; // Paths; may be NULL.
+	bool show_art_frames;
+	bool no_download; // Ask no debuginfod server, whatever DEBUGINFOD_URLS says.
 };
 
 struct usp_symbolizer;
@@ -94,3 +99,33 @@ enum {
 /** Names a module address: the inlined calls, innermost first, then the function that holds them. Returns how many,
  *  at least 1. Without `lines` no line table is read. */
 size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES]);
+
+/** The modules so far, by index; NULL past the last. */
+struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, size_t index);
+
+/** Names the recording's architecture, as uname does. A file of another family is then never taken for a module. */
+void usp_symbolizer_expect_arch(struct usp_symbolizer *symbolizer, const char *name);
+
+/** A symbol's name as usp_module_names shows it. */
+const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol);
+
+bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b);
+
+enum {
+	USP_BUILD_ID_TEXT_SIZE = 65
+};
+
+/** Writes lower-case hex, and returns `text`. */
+const char *usp_module_build_id_text(const struct usp_module_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
+/** Takes hex, with or without 0x. False if it is none. */
+bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id);
+
+/** Why a module has no names. The strings live as long as the symbolizer. */
+struct usp_unnamed {
+	const char *reason;
+	const char *const *places; // Where its file was looked for.
+	size_t place_count;
+};
+
+/** True if the module was asked for names, and had none to give. */
+bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out);

@@ -10,6 +10,9 @@ struct usp_space;
 /** NULL for no mapping, or no space. The result is valid while the space is. */
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address);
 
+/** All of them, in order of address. Accepts NULL. */
+const struct usp_mapping *usp_space_mappings(const struct usp_space *space, size_t *count);
+
 /** Never 0, and never reused. Two spaces of one generation agree on every address that both map, so a cache of
  *  successful lookups may be keyed by generation and address. */
 uint64_t usp_space_generation(const struct usp_space *space);

@@ -1,0 +1,17 @@
+/* The frames of Android's runtime that say nothing about the app. */
+#pragma once
+
+#include "symbols/module.h"
+
+struct usp_art_frame {
+	const struct usp_module *module; // May be NULL.
+	const char *function;		 // May be NULL.
+	bool hidden;			 // The result.
+};
+
+/** Whether usp_art_hide_frames could hide anything in a stack: only one with such a module needs the call. */
+bool usp_module_is_managed(const struct usp_module *module);
+
+/** Marks the interpreter's frames next to Java frames, and JNI trampolines, in a stack given leaf first. Marks none
+ *  under the option `show_art_frames`. */
+void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art_frame *frames, size_t count);

@@ -1,0 +1,37 @@
+/* The files behind a module. Each is looked for once and then stays mapped, so no descriptor is held and deleting the
+ * file does no harm. A file whose build id differs from the module's is never used. Any thread may call these. */
+#pragma once
+
+#include <unspool/elf.h>
+
+#include "symbols/module.h"
+
+/** Gives a module its bytes, such as a file embedded in a recording. Unless `copy`, they must last as long as the
+ *  symbolizer. Does nothing if the module already has a file. */
+enum usp_status usp_module_use_memory(struct usp_module *module, const void *data, size_t size, bool copy,
+				      struct usp_error *err);
+
+/** Opens `path` now, as the module's file. Does nothing if the module already has one. */
+enum usp_status usp_module_use_path(struct usp_module *module, const char *path, struct usp_error *err);
+
+/** All that it points to lives as long as the symbolizer. */
+struct usp_module_file {
+	const char *path;    // Where it was found.
+	const uint8_t *data; // The ELF image; for a dex module, the file that holds the dex.
+	size_t size;
+	struct usp_module_build_id build_id; // The file's own.
+	uint64_t min_vaddr, min_offset;
+};
+
+/** Finds and opens the module's binary, unless that was done before. */
+enum usp_status usp_module_open(struct usp_module *module, struct usp_module_file *out, struct usp_error *err);
+
+/** As usp_module_open, for the separate file that holds the module's DWARF and full symbol table. */
+enum usp_status usp_module_open_debug(struct usp_module *module, struct usp_module_file *out, struct usp_error *err);
+
+/** A module address as a virtual address of its ELF file. The two differ for a relocated kernel, and in the rare file
+ *  whose executable segments lie at different distances from their offsets. */
+uint64_t usp_module_file_address(struct usp_module *module, uint64_t address);
+
+/** The file's bytes from a module address to the end of its segment, or NULL. */
+const uint8_t *usp_module_code(struct usp_module *module, uint64_t address, size_t *size);

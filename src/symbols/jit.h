@@ -1,0 +1,25 @@
+/* Names of code that was made at run time: perf-PID.map and jitdump. */
+#pragma once
+
+#include "symbols/module.h"
+
+/** The module for /tmp/perf-PID.map. (Any module of kind USP_MODULE_SYMBOL_MAP reads its path as such a file, on first
+ *  use.) Its addresses are run-time addresses. NULL when out of memory. */
+struct usp_module *usp_symbolizer_perf_map(struct usp_symbolizer *symbolizer, int32_t pid);
+
+/** Has a symbol map read again if it has changed. Symbols that were handed out stay valid. */
+void usp_module_reload(struct usp_module *module);
+
+/** Whether a mapping of this path announces a jitdump file: jit-PID.dump. */
+bool usp_is_jitdump(const char *path);
+
+/** From `time` on, `mapping` holds one compiled function. Its module is the jitdump file, of kind USP_MODULE_ELF with
+ *  min_vaddr and min_offset 0, so a module address is an offset in that file and means one function for all time. */
+struct usp_jit_load {
+	uint64_t time; // CLOCK_MONOTONIC; 0 if the file's clock is the CPU's own counter.
+	struct usp_mapping mapping;
+};
+
+/** Gives the next code load or move of a jitdump module, in file order. `*position` starts at 0. False at the end of
+ *  the file; a later call sees what has been appended since. */
+bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_jit_load *out);

@@ -1,0 +1,20 @@
+/* Kernel names. In order, they come from: stored symbols, the `kallsyms` option, a recording's kallsyms text, a vmlinux
+ * or .ko file, perf's cached kallsyms, and /proc/kallsyms if the recorded kernel is the running one. All is read on
+ * first use. The kernel's module addresses are the recorded ones; so are a kernel module's, where kallsyms names it. */
+#pragma once
+
+#include "symbols/module.h"
+
+/** Copies kallsyms text that a recording carries. */
+enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
+					      struct usp_error *err);
+
+/** The addresses come from this boot of this machine: its /proc/kallsyms and its vdso apply, with no build id. */
+void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer);
+
+/** Where a kernel symbol such as _text lay in the recorded boot; NULL means the start of the text section.
+ *  usp_mapping_resolve calls this for the kernel's mapping. */
+void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address);
+
+/** The running kernel's build id, or with a `name` that of a loaded module. False if it cannot be read. */
+bool usp_kernel_build_id(const char *name, struct usp_module_build_id *out);

@@ -1,0 +1,30 @@
+/* From a mapping as the kernel or a recording describes it, to its module. */
+#pragma once
+
+#include "symbols/module.h"
+
+#define USP_KERNEL_PATH "[kernel.kallsyms]"
+
+struct usp_path_class {
+	enum usp_module_kind kind;
+	const char *label; // To show in place of the base name, or NULL.
+	bool jit;	   // Code made at run time.
+	bool anonymous;	   // Memory with no file behind it.
+};
+
+struct usp_path_class usp_classify_path(const char *path, bool kernel);
+
+struct usp_raw_mapping {
+	uint64_t start, end, offset;
+	const char *path;
+	const struct usp_module_build_id *build_id; // May be NULL.
+	int32_t pid;
+	bool kernel, executable;
+	bool jit; // simpleperf's protection bit 0x4000.
+};
+
+/** Picks the module: `[kernel.kallsyms]_text` becomes USP_KERNEL_PATH and anchors the kernel; anonymous executable
+ *  memory becomes /tmp/perf-PID.map; code in an APK becomes the library in it, if the APK is at hand; anything else
+ *  is the module of that path, of the kind that usp_classify_path gives if it is new. False when out of memory. */
+USP_MUST_CHECK bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw_mapping *raw,
+					struct usp_mapping *out);
