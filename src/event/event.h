@@ -35,7 +35,30 @@ enum {
 	USP_HAS_PERIOD = 16,
 };
 
-struct usp_event_type;
+/** The groups of fields that an event may have, in the order in which they are shown. */
+enum usp_scope {
+	USP_SCOPE_PACKET,  // Shared by a run of events, as cpu_id is.
+	USP_SCOPE_COMMON,  // The context that all events of a stream have.
+	USP_SCOPE_CONTEXT, // The context of one event type.
+	USP_SCOPE_PAYLOAD,
+	USP_SCOPE_COUNT,
+};
+
+struct usp_event_type {
+	const char *name;
+	const char *description; // May be NULL.
+	const char *unit;	 // Of the period: "ns", "cycles" or "events", which NULL is declared as.
+	bool off_cpu;		 // The period is the time that the thread spent waiting.
+	bool sampled;		 // Its events are samples of a recording, not records of a trace.
+	const char *origin;	 // Who emitted it, as `print` shows that: "host:program:(pid)". May be NULL.
+	const struct usp_field *roots[USP_SCOPE_COUNT]; // Structures; NULL for a scope that it lacks.
+
+	/* Set when it is declared. */
+	uint32_t id;	  // Dense within the trace.
+	uint32_t name_id; // Dense too, and shared by the types of one name, which several inputs may each declare.
+	uint32_t id_in_facility;
+	const struct usp_facility *facility;
+};
 
 /** It, and all that it points to but `comm` and `type`, is valid until its source's next event. */
 struct usp_event {
@@ -46,4 +69,5 @@ struct usp_event {
 	uint64_t period;  // In the unit of its type.
 	const char *comm; // NULL if unknown. Lives as long as the trace.
 	struct usp_stack stack;
+	const struct usp_value *values[USP_SCOPE_COUNT]; // A row for each root of its type: see event/field.h.
 };
