@@ -54,7 +54,9 @@ enum usp_status usp_field_build(struct usp_field_builder *builder, const struct 
 	struct usp_field *root = usp_arena_alloc(builder->arena, 1, sizeof(*root));
 	if (!root)
 		return usp_fail_nomem(err);
-	*root = (struct usp_field){ .name = "", .type = type, .serial = builder->count++, .scope = scope, .root = root };
+	*root = (struct usp_field){
+		.name = "", .type = type, .serial = builder->count++, .scope = scope, .root = root
+	};
 	USP_TRY(expand(builder, root, 0, err));
 	*out = root;
 	return USP_OK;
@@ -103,7 +105,8 @@ struct usp_datum usp_datum_element(const struct usp_datum *list, uint64_t index)
 	const struct usp_value *value = usp_datum_value(list);
 	struct usp_datum element = { .field = list->field->children };
 	if (list->field->type->packed)
-		element.unpacked = usp_value_load(element.field->type, value->bytes + index * element.field->type->bits / 8);
+		element.unpacked =
+			usp_value_load(element.field->type, value->bytes + index * element.field->type->bits / 8);
 	else if (element.field->width)
 		element.row = value->items + index * element.field->width;
 	return element;

@@ -38,7 +38,7 @@ struct usp_fact {
 
 /** The reader keeps these current as it goes. Its strings live as long as the reader. */
 struct usp_source_facts {
-	const char *format; // "perf", "simpleperf", "hiperf", "ctf-1.8" or "ctf-2".
+	const char *format;	     // "perf", "simpleperf", "hiperf", "ctf-1.8" or "ctf-2".
 	const char *arch, *hostname; // NULL if unknown.
 	struct usp_clock clock;	     // Settled by the time of the first event.
 	bool has_last_time;
@@ -54,10 +54,11 @@ struct usp_source_facts {
 struct usp_source;
 
 struct usp_source_ops {
-	/** The next event in time order, or NULL after the last. The caller may change the event's time, so set that anew
-	 *  each time. Not called again after the end or a failure, unless there was a seek. */
+	/** The next event in time order, or NULL after the last. The caller may change the event's time, so set that
+	 * anew each time. Not called again after the end or a failure, unless there was a seek. */
 	enum usp_status (*next)(struct usp_source *source, struct usp_event **event, struct usp_error *err);
-	/** Optional. Moves to any place before the first event at or after `time`. A reader without it is opened again. */
+	/** Optional. Moves to any place before the first event at or after `time`. A reader without it is opened again.
+	 */
 	enum usp_status (*seek)(struct usp_source *source, int64_t time, struct usp_error *err);
 	/** Optional. Sets facts.last_time without reading all events. A seek follows. */
 	enum usp_status (*find_last_time)(struct usp_source *source, struct usp_error *err);

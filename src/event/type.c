@@ -88,7 +88,8 @@ static int compare_ranks(const void *a, const void *b)
 static bool sort_by_value(const struct usp_type *type, struct ranked_entry *ranked)
 {
 	for (size_t i = 0; i < type->length; i++)
-		ranked[i] = (struct ranked_entry){ usp_ordered(type->entries[i].low, type->is_signed), type->entries[i] };
+		ranked[i] =
+			(struct ranked_entry){ usp_ordered(type->entries[i].low, type->is_signed), type->entries[i] };
 	qsort(ranked, type->length, sizeof(*ranked), compare_ranks);
 	for (size_t i = 1; i < type->length; i++)
 		if (ranked[i].rank <= usp_ordered(ranked[i - 1].entry.high, type->is_signed))

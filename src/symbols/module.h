@@ -40,7 +40,7 @@ struct usp_symbolizer_options {
 	const char *const *symfs;
 	size_t symfs_count;
 	bool no_inline, no_demangle;
-	struct usp_notices notices; // May be called from any thread that opens a module, but from one at a time.
+	struct usp_notices notices;  // May be called from any thread that opens a module, but from one at a time.
 	const char *const *proguard; // ProGuard or R8 mapping files.
 	size_t proguard_count;
 	const char *vmlinux, *kallsyms; // Paths; may be NULL.

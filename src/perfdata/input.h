@@ -1,0 +1,7 @@
+/* Gets at a recording's bytes, wherever they are: in a file, behind gzip, or on a pipe. */
+#pragma once
+
+#include "perfdata/file.h"
+
+/** Checks the magic, and sets the byte order, the mode and the first part. A part in pipe mode is ready to read. */
+enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, struct usp_error *err);

@@ -1,0 +1,163 @@
+#include "perfdata/record.h"
+
+/* The fields of a sample that come after the user stack. We use none of them. */
+#define FIELDS_AFTER_STACK \
+	(~((uint64_t)PERF_SAMPLE_STACK_USER * 2 - 1) & ~(PERF_SAMPLE_IDENTIFIER | USP_PERF_SAMPLE_SERVER_PIDS))
+
+struct usp_perf_record usp_perf_record_at(const void *data)
+{
+	struct perf_event_header header;
+	memcpy(&header, data, sizeof(header));
+	return (struct usp_perf_record){ .data = data,
+					 .size = header.size,
+					 .type = header.type,
+					 .misc = header.misc,
+					 .big_endian = USP_HOST_BIG_ENDIAN };
+}
+
+bool usp_perf_record_own(struct usp_perf_record *record)
+{
+	uint8_t *copy = malloc(record->size);
+	if (!copy)
+		return false;
+	record->data = memcpy(copy, record->data, record->size);
+	record->owned = true;
+	return true;
+}
+
+static size_t words(uint64_t fields)
+{
+	size_t count = 0;
+	for (; fields; fields &= fields - 1)
+		count++;
+	return count;
+}
+
+static uint64_t word_if(struct usp_cursor *cur, uint64_t present)
+{
+	return present ? usp_cursor_u64(cur) : 0;
+}
+
+static void skip_counts(struct usp_cursor *cur, uint64_t format)
+{
+	uint64_t count = format & PERF_FORMAT_GROUP ? usp_cursor_u64(cur) : 1;
+	usp_cursor_array(cur, words(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)), 8);
+	usp_cursor_array(cur, count, 8 + 8 * words(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+}
+
+static void skip_branches(struct usp_cursor *cur, uint64_t kind)
+{
+	uint64_t count = usp_cursor_u64(cur);
+	word_if(cur, kind & PERF_SAMPLE_BRANCH_HW_INDEX);
+	usp_cursor_array(cur, count, kind & USP_PERF_BRANCH_COUNTERS ? 32 : 24);
+}
+
+void usp_perf_sample_parse_stack(struct usp_cursor *cur, struct usp_perf_sample *out)
+{
+	uint64_t size = usp_cursor_u64(cur);
+	if (!size)
+		return;
+	out->stack = usp_cursor_bytes(cur, size);
+	uint64_t copied = usp_cursor_u64(cur);
+	out->stack_size = USP_MIN(size, copied);
+}
+
+static void parse_variable_fields(const struct perf_event_attr *attr, struct usp_cursor *cur,
+				  struct usp_perf_sample *out)
+{
+	uint64_t fields = attr->sample_type;
+	if (fields & PERF_SAMPLE_READ)
+		skip_counts(cur, attr->read_format);
+	if (fields & PERF_SAMPLE_CALLCHAIN) {
+		uint64_t count = usp_cursor_u64(cur);
+		out->chain = usp_cursor_array(cur, count, 8);
+		out->chain_count = count;
+	}
+	if (fields & PERF_SAMPLE_RAW) {
+		out->raw_size = usp_cursor_u32(cur);
+		out->raw = usp_cursor_bytes(cur, out->raw_size);
+	}
+	if (fields & PERF_SAMPLE_BRANCH_STACK)
+		skip_branches(cur, attr->branch_sample_type);
+	out->register_abi = word_if(cur, fields & PERF_SAMPLE_REGS_USER);
+	if (out->register_abi) {
+		out->register_mask = attr->sample_regs_user;
+		out->registers = usp_cursor_array(cur, words(out->register_mask), 8);
+	}
+	if (fields & USP_PERF_SAMPLE_SERVER_PIDS)
+		usp_cursor_array(cur, usp_cursor_u64(cur), 8);
+	if (fields & PERF_SAMPLE_STACK_USER)
+		usp_perf_sample_parse_stack(cur, out);
+}
+
+bool usp_perf_sample_parse(const struct perf_event_attr *attr, const struct usp_perf_record *record,
+			   struct usp_perf_sample *out)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	uint64_t fields = attr->sample_type;
+	*out = (struct usp_perf_sample){ .misc = record->misc };
+	out->id = word_if(&cur, fields & PERF_SAMPLE_IDENTIFIER);
+	out->ip = word_if(&cur, fields & PERF_SAMPLE_IP);
+	if (fields & PERF_SAMPLE_TID) {
+		out->pid = usp_cursor_u32(&cur);
+		out->tid = usp_cursor_u32(&cur);
+	}
+	out->time = word_if(&cur, fields & PERF_SAMPLE_TIME);
+	word_if(&cur, fields & PERF_SAMPLE_ADDR);
+	if (fields & PERF_SAMPLE_ID)
+		out->id = usp_cursor_u64(&cur);
+	word_if(&cur, fields & PERF_SAMPLE_STREAM_ID);
+	if (fields & PERF_SAMPLE_CPU) {
+		out->cpu = usp_cursor_u32(&cur);
+		usp_cursor_u32(&cur);
+	}
+	out->period = fields & PERF_SAMPLE_PERIOD ? usp_cursor_u64(&cur) : attr->sample_period;
+	parse_variable_fields(attr, &cur, out);
+
+	out->last_word = word_if(&cur, usp_cursor_left(&cur) == 8 && !(fields & FIELDS_AFTER_STACK));
+	if (out->last_word >> 32 == USP_PERF_WALK_MAGIC)
+		out->walk = (struct usp_perf_walk){ true, out->last_word & 0xff, out->last_word >> 8 & 0xff,
+						    out->last_word >> 16 & 0xffff };
+	return !cur.failed;
+}
+
+#define TRAILER_AFTER_ID (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER)
+
+size_t usp_perf_trailer_size(const struct perf_event_attr *attr)
+{
+	uint64_t fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | TRAILER_AFTER_ID;
+	return attr->sample_id_all ? 8 * words(attr->sample_type & fields) : 0;
+}
+
+/* Reads one of the fixed words: after the fields `before` in a sample, ahead of the fields `after` in a trailer. */
+static bool fixed_word(const struct perf_event_attr *attr, const struct usp_perf_record *record, uint64_t before,
+		       uint64_t after, uint64_t *out)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	if (record->type == PERF_RECORD_SAMPLE)
+		usp_cursor_seek(&cur, 8 * words(attr->sample_type & before));
+	else if (attr->sample_id_all && record->type < USP_RECORD_FIRST_USER)
+		usp_cursor_seek(&cur, cur.size - 8 - 8 * words(attr->sample_type & after));
+	else
+		return false;
+	*out = usp_cursor_u64(&cur);
+	return !cur.failed;
+}
+
+bool usp_perf_record_time(const struct perf_event_attr *attr, const struct usp_perf_record *record, uint64_t *out)
+{
+	return (attr->sample_type & PERF_SAMPLE_TIME) &&
+	       fixed_word(attr, record, PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID,
+			  PERF_SAMPLE_ID | TRAILER_AFTER_ID, out);
+}
+
+uint64_t usp_perf_record_id(const struct perf_event_attr *attr, const struct usp_perf_record *record)
+{
+	uint64_t id = 0;
+	if (attr->sample_type & PERF_SAMPLE_IDENTIFIER)
+		fixed_word(attr, record, 0, 0, &id);
+	else if (attr->sample_type & PERF_SAMPLE_ID)
+		fixed_word(attr, record, PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR,
+			   TRAILER_AFTER_ID, &id);
+	return id;
+}

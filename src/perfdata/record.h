@@ -1,0 +1,74 @@
+/* One record of a recording or of a kernel ring, and the fields of a sample. */
+#pragma once
+
+#include <unspool/unwind.h>
+
+#include "base/buffer.h"
+#include "base/cursor.h"
+#include "perfdata/format.h"
+
+struct usp_perf_record {
+	const uint8_t *data; // From its header on, at any alignment.
+	uint64_t offset;     // In the file; for a compressed record, of the record that held it.
+	uint64_t time;
+	uint32_t size, type;
+	uint16_t misc;
+	bool big_endian;
+	bool owned; // `data` is from malloc, and whoever holds the record frees it.
+};
+
+/** A record that this machine wrote. */
+struct usp_perf_record usp_perf_record_at(const void *data);
+
+static inline struct usp_cursor usp_perf_record_body(const struct usp_perf_record *record)
+{
+	return usp_cursor_over(record->data + USP_PERF_RECORD_HEADER_SIZE, record->size - USP_PERF_RECORD_HEADER_SIZE,
+			       record->big_endian);
+}
+
+/** Gives the record a copy of its bytes. False when out of memory. */
+USP_MUST_CHECK bool usp_perf_record_own(struct usp_perf_record *record);
+
+static inline void usp_perf_record_deinit(struct usp_perf_record *record)
+{
+	if (record->owned)
+		free((void *)record->data);
+	record->owned = false;
+}
+
+/** How unspool's walk of a sample went. */
+struct usp_perf_walk {
+	bool present;
+	enum usp_unwind_end end;
+	enum usp_unwind_mode mode;
+	uint16_t first_guessed;
+};
+
+/** A field that the sample lacks is zero. The pointers lead into the record, at any alignment and in its byte order. */
+struct usp_perf_sample {
+	uint64_t id, ip, time, period;
+	int32_t pid, tid;
+	uint32_t cpu;
+	uint16_t misc;
+	const uint8_t *chain, *raw, *registers, *stack;
+	uint32_t chain_count, raw_size, stack_size;
+	uint64_t register_abi, register_mask;
+	uint64_t last_word; // A word after the last field: hiperf's stack id, or our walk.
+	struct usp_perf_walk walk;
+};
+
+/** False if the fields do not fit in the record. */
+USP_MUST_CHECK bool usp_perf_sample_parse(const struct perf_event_attr *attr, const struct usp_perf_record *record,
+					  struct usp_perf_sample *out);
+
+/** The copy of a user stack, as it ends a sample's fields. */
+void usp_perf_sample_parse_stack(struct usp_cursor *cur, struct usp_perf_sample *out);
+
+/** The size of the sample_id trailer on the event's records other than samples. */
+size_t usp_perf_trailer_size(const struct perf_event_attr *attr);
+
+/** The time of a record that the kernel wrote. False if it has none. */
+bool usp_perf_record_time(const struct perf_event_attr *attr, const struct usp_perf_record *record, uint64_t *out);
+
+/** The id of the event that a kernel record is of, or 0. All events of a recording keep it in the same place. */
+uint64_t usp_perf_record_id(const struct perf_event_attr *attr, const struct usp_perf_record *record);
