@@ -38,6 +38,7 @@ struct usp_arch {
 	enum usp_arch_id id;
 	uint16_t elf_machine;
 	uint8_t word_size;
+	uint8_t red_zone; // Bytes below sp that a signal leaves alone.
 
 	uint8_t pc, sp, fp; // DWARF numbers. No general register's is above the pc's.
 	uint8_t link;	    // USP_NO_REGISTER where a call pushes its return address.
@@ -87,6 +88,12 @@ static inline const struct usp_arch *usp_arch_host(void)
 static inline uint64_t usp_arch_wrap(const struct usp_arch *arch, uint64_t value)
 {
 	return arch->word_size == 4 ? (uint32_t)value : value;
+}
+
+/** The bits of a return address that are address. `pac_mask` is 0 where the bits of a signature are not known. */
+static inline uint64_t usp_arch_code_mask(const struct usp_arch *arch, uint64_t pac_mask)
+{
+	return pac_mask && arch->id == USP_ARCH_ARM64 ? arch->data_mask & ~pac_mask : arch->code_mask;
 }
 
 /** The rule at a function's first instruction. */

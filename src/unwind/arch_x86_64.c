@@ -38,6 +38,7 @@ const struct usp_arch usp_arch_x86_64 = {
 	.id = USP_ARCH_X86_64,
 	.elf_machine = EM_X86_64,
 	.word_size = 8,
+	.red_zone = 128,
 	.pc = RIP,
 	.sp = RSP,
 	.fp = RBP,

@@ -1,0 +1,82 @@
+/* The rule cache: a fixed hash table from a pc to its rule. It takes no lock. An entry's key includes a hash of its
+ * rule, so one that two writers tore, or that a signal handler changed under a reader, matches no pc.
+ *
+ * A tag, a 64-bit hash, says in which state of an address space a rule holds. Changing the tag retires its rules. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/table.h"
+#include "unwind/rule.h"
+
+enum {
+	USP_CACHE_SLOTS = 16384,
+	USP_CACHE_PROBES = 8,
+};
+
+struct usp_cache_entry {
+	_Atomic uint64_t key, rule;
+	/** A hint: where the entry of this frame's caller last was, in bytes from the first. Stacks repeat, so a walk
+	 * can fetch the next rule without waiting for the return address, which it needs only to confirm it. */
+	_Atomic uint32_t caller;
+};
+
+/** All zero is empty. */
+struct usp_rule_cache {
+	struct usp_cache_entry entries[USP_CACHE_SLOTS + USP_CACHE_PROBES];
+};
+
+#define USP_RELAXED(object) atomic_load_explicit(object, memory_order_relaxed)
+
+static inline uint64_t usp_cache_tag(uint64_t space, uint64_t state)
+{
+	return usp_hash_u64(usp_hash_u64(~space) + state);
+}
+
+static inline uint64_t usp_cache_key(uint64_t pc, uint64_t tag, uint64_t rule_bits)
+{
+	return (pc ^ tag) + rule_bits * UINT64_C(0x9e3779b97f4a7c15);
+}
+
+/** Neighbouring code gets neighbouring entries, so that few pages are touched. */
+static inline struct usp_cache_entry *usp_cache_home(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag)
+{
+	return &cache->entries[(pc >> 2 ^ pc >> 16 ^ tag) % USP_CACHE_SLOTS];
+}
+
+/** Sets `rule_bits` either way. */
+static inline bool usp_cache_entry_matches(struct usp_cache_entry *entry, uint64_t pc, uint64_t tag,
+					   uint64_t *rule_bits)
+{
+	*rule_bits = USP_RELAXED(&entry->rule);
+	return USP_RELAXED(&entry->key) == usp_cache_key(pc, tag, *rule_bits);
+}
+
+static inline struct usp_cache_entry *usp_cache_find(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag,
+						     uint64_t *rule_bits)
+{
+	struct usp_cache_entry *entry = usp_cache_home(cache, pc, tag);
+	for (const struct usp_cache_entry *end = entry + USP_CACHE_PROBES; entry < end; entry++)
+		if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
+			return entry;
+	return NULL;
+}
+
+static inline void usp_cache_add(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag, struct usp_rule rule)
+{
+	struct usp_cache_entry *home = usp_cache_home(cache, pc, tag);
+	uint64_t key = usp_cache_key(pc, tag, usp_rule_bits(rule));
+	size_t probe = 0;
+	while (probe < USP_CACHE_PROBES && USP_RELAXED(&home[probe].key))
+		probe++;
+	if (probe == USP_CACHE_PROBES) {
+		// The victim depends on the present entries, so that two pcs do not keep evicting each other.
+		uint64_t mixed = key;
+		while (probe--)
+			mixed = (mixed ^ USP_RELAXED(&home[probe].key)) * UINT64_C(0xd6e8feb86659fd93);
+		probe = (mixed >> 32) % USP_CACHE_PROBES;
+	}
+	atomic_store_explicit(&home[probe].rule, usp_rule_bits(rule), memory_order_relaxed);
+	atomic_store_explicit(&home[probe].key, key, memory_order_relaxed);
+	atomic_store_explicit(&home[probe].caller, 0, memory_order_relaxed);
+}

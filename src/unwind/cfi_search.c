@@ -1,0 +1,137 @@
+/* Finds the FDE for an address. */
+#include "unwind/cfi.h"
+#include "unwind/pages.h"
+
+enum {
+	SEARCH_ROW_SIZE = 8,
+	MIN_FDE_SIZE = 12,
+};
+
+struct position {
+	uint64_t start, offset;
+};
+
+struct usp_cfi_index {
+	size_t bytes, count;
+	struct position positions[];
+};
+
+void usp_cfi_init(struct usp_cfi *cfi, const struct usp_arch *arch, struct usp_span frames, bool is_debug_frame)
+{
+	frames.size = USP_MIN(frames.size, (size_t)INT32_MAX); // Offsets are kept in 32 bits.
+	*cfi = (struct usp_cfi){ .arch = arch, .frames = frames, .is_debug_frame = is_debug_frame };
+}
+
+bool usp_cfi_init_from_header(struct usp_cfi *cfi, const struct usp_image *image)
+{
+	struct usp_span header = usp_image_segment_bytes(image, PT_GNU_EH_FRAME);
+	struct usp_cursor cur = usp_span_cursor(header);
+	uint8_t version = usp_cursor_u8(&cur), frames_encoding = usp_cursor_u8(&cur);
+	uint8_t count_encoding = usp_cursor_u8(&cur), row_encoding = usp_cursor_u8(&cur);
+	uint64_t frames = usp_cfi_read_pointer(&cur, frames_encoding, header.address, image->arch);
+	uint64_t count = usp_cfi_read_pointer(&cur, count_encoding, header.address, image->arch);
+	const uint8_t *rows = usp_cursor_array(&cur, count, SEARCH_ROW_SIZE);
+	if (!rows || !count || version != 1 || row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
+		return false;
+	usp_cfi_init(cfi, image->arch, usp_image_bytes(image, frames), false);
+	cfi->search = (struct usp_span){ .data = rows, .size = count * SEARCH_ROW_SIZE };
+	cfi->search_base = header.address;
+	return true;
+}
+
+void usp_cfi_deinit(struct usp_cfi *cfi)
+{
+	struct usp_cfi_index *index = cfi->index;
+	if (index)
+		usp_pages_free(index, index->bytes);
+}
+
+static void sift_down(struct position *heap, size_t parent, size_t count)
+{
+	struct position sinking = heap[parent];
+	for (size_t child; (child = 2 * parent + 1) < count; parent = child) {
+		child += child + 1 < count && heap[child + 1].start > heap[child].start;
+		if (heap[child].start <= sinking.start)
+			break;
+		heap[parent] = heap[child];
+	}
+	heap[parent] = sinking;
+}
+
+/** A heapsort, since qsort may call malloc. */
+static void sort_positions(struct position *positions, size_t count)
+{
+	for (size_t i = count / 2; i-- > 0;)
+		sift_down(positions, i, count);
+	while (count-- > 1) {
+		struct position largest = positions[0];
+		positions[0] = positions[count];
+		positions[count] = largest;
+		sift_down(positions, 0, count);
+	}
+}
+
+static struct usp_cfi_index *build_index(const struct usp_cfi *cfi)
+{
+	size_t capacity = cfi->frames.size / MIN_FDE_SIZE + 1;
+	size_t bytes = sizeof(struct usp_cfi_index) + capacity * sizeof(struct position);
+	struct usp_cfi_index *index = usp_pages_alloc(bytes);
+	if (!index)
+		return NULL;
+	index->bytes = bytes;
+	for (size_t next = 0; next < cfi->frames.size && index->count < capacity;) {
+		size_t offset = next;
+		struct usp_fde fde;
+		if (usp_cfi_read_entry(cfi, &next, &fde))
+			index->positions[index->count++] = (struct position){ fde.start, offset };
+	}
+	sort_positions(index->positions, index->count);
+	return index;
+}
+
+/** Threads that race each build an index, and all keep the first. */
+static const struct usp_cfi_index *get_index(struct usp_cfi *cfi)
+{
+	struct usp_cfi_index *index = atomic_load_explicit(&cfi->index, memory_order_acquire);
+	if (index || !cfi->frames.size)
+		return index;
+	struct usp_cfi_index *built = build_index(cfi);
+	if (!built || atomic_compare_exchange_strong(&cfi->index, &index, built))
+		return built;
+	usp_pages_free(built, built->bytes);
+	return index;
+}
+
+static inline struct position position_at(const struct usp_cfi *cfi, const struct usp_cfi_index *index, size_t row)
+{
+	if (index)
+		return index->positions[row];
+	const uint8_t *bytes = cfi->search.data + row * SEARCH_ROW_SIZE;
+	uint64_t start = cfi->search_base + (int32_t)usp_load_u32(bytes, false);
+	uint64_t entry = cfi->search_base + (int32_t)usp_load_u32(bytes + 4, false);
+	return (struct position){ start, entry - cfi->frames.address };
+}
+
+bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
+{
+	const struct usp_cfi_index *index = cfi->search.size ? NULL : get_index(cfi);
+	size_t count = index ? index->count : cfi->search.size / SEARCH_ROW_SIZE, after = 0;
+	for (size_t high = count; after < high;) {
+		size_t middle = after + (high - after) / 2;
+		if (position_at(cfi, index, middle).start <= address)
+			after = middle + 1;
+		else
+			high = middle;
+	}
+	// An empty entry may share its start with the one that is wanted, and come after it.
+	for (size_t row = after; row > 0 && after - row < 4; row--) {
+		size_t offset = position_at(cfi, index, row - 1).offset;
+		if (!usp_cfi_read_entry(cfi, &offset, out))
+			continue;
+		if (address >= out->start && address < out->end)
+			return true;
+		break;
+	}
+	out->end = after < count ? position_at(cfi, index, after).start : UINT64_MAX;
+	return false;
+}

@@ -1,0 +1,80 @@
+/* From a frame to its caller where no table describes it: by its frame record, or as a leaf that has none. */
+#include "unwind/walk.h"
+
+enum {
+	MAX_FRAME_SIZE = 16 << 20 // A frame pointer further above sp is some other value.
+};
+
+static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp_frame_record *record,
+					 struct usp_frame_state *frame)
+{
+	const struct usp_arch *arch = walk->arch;
+	uint64_t *pointer = record->base == arch->fp ? &frame->fp : &frame->thumb_fp;
+	uint64_t base = *pointer & arch->data_mask, pc;
+	if (base + record->fp_offset - frame->sp > MAX_FRAME_SIZE || base % arch->word_size)
+		return USP_END_NO_INFO;
+	USP_STEP(usp_memory_read(&walk->memory, base + record->ra_offset, arch->word_size, &pc));
+	USP_STEP(usp_memory_read(&walk->memory, base + record->fp_offset, arch->word_size, pointer));
+	if (!pc && !*pointer && frame->method == USP_FOUND_FRAME_POINTER)
+		return USP_END_ROOT;
+	frame->pc = pc & walk->code_mask;
+	frame->sp = base + record->cfa_offset;
+	frame->link = 0;
+	frame->method = USP_FOUND_FRAME_POINTER;
+	frame->interrupted = false;
+	frame->sp_is_bound = arch->record_floats;
+	return usp_walk_rule(walk, frame->pc, false).kind == USP_RULE_NOT_CODE ? USP_END_NO_INFO : USP_END_UNKNOWN;
+}
+
+static enum usp_unwind_end follow_any_record(struct usp_walk *walk, struct usp_frame_state *frame)
+{
+	const struct usp_arch *arch = walk->arch;
+	bool in_chain = frame->method == USP_FOUND_FRAME_POINTER;
+	if (in_chain && !frame->fp && !frame->thumb_fp)
+		return USP_END_ROOT;
+	enum usp_unwind_end end = USP_END_NO_INFO;
+	for (size_t i = 0; i < USP_COUNT(arch->records) && arch->records[i].base; i++) {
+		struct usp_frame_state caller = *frame;
+		enum usp_unwind_end failure = follow_record(walk, &arch->records[i], &caller);
+		if (failure == USP_END_UNKNOWN) {
+			*frame = caller;
+			return USP_END_UNKNOWN;
+		}
+		// Outside a chain, the register may never have been a frame pointer.
+		if (failure != USP_END_NO_INFO && (in_chain || walk->mode == USP_UNWIND_FP))
+			end = failure;
+	}
+	return end;
+}
+
+static bool step_as_leaf(struct usp_walk *walk, struct usp_frame_state *frame)
+{
+	if (!frame->interrupted || usp_step_quick(walk, usp_arch_entry_rule(walk->arch), frame) != USP_END_UNKNOWN)
+		return false;
+	frame->method = USP_FOUND_LEAF;
+	return usp_walk_rule(walk, frame->pc, false).kind != USP_RULE_NOT_CODE &&
+	       usp_walk_follows_call(walk, frame->pc);
+}
+
+/** Once a function has made a call, its link register points back into itself. That cannot be so if the register
+ *  points into code that has unwind information, which this function lacks. */
+static bool may_be_stale(struct usp_walk *walk, const struct usp_frame_state *leaf)
+{
+	enum usp_rule_kind kind = usp_walk_rule(walk, leaf->pc, false).kind;
+	return kind == USP_RULE_NO_INFO || kind == USP_RULE_FILE_MISSING;
+}
+
+enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state *frame)
+{
+	struct usp_frame_state leaf = *frame;
+	bool is_leaf = step_as_leaf(walk, &leaf);
+	if (walk->rule.kind == USP_RULE_NOT_CODE && is_leaf) { // A call through a bad pointer.
+		*frame = leaf;
+		return USP_END_UNKNOWN;
+	}
+	enum usp_unwind_end end = follow_any_record(walk, frame);
+	if (!is_leaf || (end == USP_END_UNKNOWN && (frame->pc == leaf.pc || may_be_stale(walk, &leaf))))
+		return end;
+	*frame = leaf;
+	return USP_END_UNKNOWN;
+}

@@ -1,0 +1,129 @@
+#include "unwind/offline.h"
+
+#include "unwind/pages.h"
+#include "unwind/walk.h"
+
+struct usp_walker {
+	struct usp_rule_cache cache;
+};
+
+struct usp_walker *usp_walker_create(void)
+{
+	return usp_pages_alloc(sizeof(struct usp_walker));
+}
+
+void usp_walker_destroy(struct usp_walker *walker)
+{
+	usp_pages_free(walker, sizeof(*walker));
+}
+
+static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place *place)
+{
+	const struct usp_stack_copy *copy = walk->context;
+	place->code = copy->find_code(copy->context, address);
+	if (place->code.kind == USP_CODE_TABLE && place->code.table->image.arch != walk->arch)
+		place->code.kind = USP_CODE_FILE_MISSING;
+}
+
+static const struct usp_walk_source source = { .find = find_code };
+
+/** Tells how the walk left `frame`. `caller` is NULL if it ended there. */
+static void observe(struct usp_walk *walk, const struct usp_frame *frame, bool interrupted,
+		    const struct usp_frame *caller)
+{
+	static const char *const methods[] = {
+		[USP_FOUND_REGISTERS] = "none",
+		[USP_FOUND_QUICK] = "quick table",
+		[USP_FOUND_INTERPRETER] = "interpreter",
+		[USP_FOUND_SIGNAL] = "signal context",
+		[USP_FOUND_FRAME_POINTER] = "frame pointer",
+		[USP_FOUND_LEAF] = "leaf",
+	};
+	static const char *const sources[] = {
+		[USP_SOURCE_NONE] = "none",
+		[USP_SOURCE_EH_FRAME] = ".eh_frame",
+		[USP_SOURCE_DEBUG_FRAME] = ".debug_frame",
+		[USP_SOURCE_EXIDX] = "EXIDX",
+		[USP_SOURCE_SYNTHESIZED] = "synthesized",
+	};
+	const struct usp_stack_copy *copy = walk->context;
+	struct usp_place place;
+	struct usp_description description;
+	char rule[96];
+	usp_walk_describe(walk, frame->pc, interrupted, USP_WANT_RULE, &place, &description);
+	usp_rule_format(description.rule, rule, sizeof(rule));
+	struct usp_unwind_step step = { frame->pc - frame->after_call, frame->sp,
+					methods[caller ? caller->method : USP_FOUND_REGISTERS],
+					sources[description.source], rule };
+	copy->observe(copy->context, &step);
+}
+
+static void walk_observed(struct usp_walk *walk, uint64_t *addresses, uint32_t capacity, struct usp_walk_result *result)
+{
+	struct usp_frame frame, caller = { 0 };
+	for (bool found = usp_walk_next(walk, &frame); found; frame = caller) {
+		if (result->count == capacity) {
+			walk->end = USP_END_DEPTH_LIMIT;
+			return;
+		}
+		if (!result->first_guessed && usp_method_is_guess(frame.method))
+			result->first_guessed = result->count;
+		addresses[result->count++] = frame.pc - frame.after_call;
+		bool interrupted = walk->frame.interrupted;
+		found = usp_walk_next(walk, &caller);
+		observe(walk, &frame, interrupted, found ? &caller : NULL);
+	}
+}
+
+struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct usp_stack_copy *copy,
+				       uint64_t *addresses, uint32_t capacity)
+{
+	struct usp_walk_result result = { .end = USP_END_INVALID };
+	const struct usp_arch *arch = usp_arch_by_id(copy->registers->arch);
+	if (!arch)
+		return result;
+	struct usp_walk walk = {
+		.arch = arch,
+		.source = &source,
+		.context = copy,
+		.mode = copy->mode,
+		.code_mask = usp_arch_code_mask(arch, copy->pac_mask),
+		.cache = &walker->cache,
+		.tag = usp_cache_tag(copy->generation, arch->id),
+		.updates_hints = true,
+		.registers = *copy->registers,
+	};
+	if (!usp_walk_begin(&walk, true))
+		return result;
+	usp_memory_set_copy(&walk.memory, walk.frame.sp, copy->stack, copy->stack_size);
+	if (copy->observe)
+		walk_observed(&walk, addresses, capacity, &result);
+	else
+		result.count = usp_walk_addresses(&walk, addresses, capacity, &result.first_guessed);
+	result.end = walk.end;
+	return result;
+}
+
+const char *usp_unwind_mode_text(enum usp_unwind_mode mode)
+{
+	static const char *const texts[] = { "mix", "qut", "dwarf", "fp" };
+	return (size_t)mode < USP_COUNT(texts) ? texts[mode] : "unknown";
+}
+
+const char *usp_unwind_end_text(enum usp_unwind_end end)
+{
+	static const char *const texts[] = {
+		[USP_END_UNKNOWN] = "unknown",
+		[USP_END_ROOT] = "root reached",
+		[USP_END_STACK_EXHAUSTED] = "stack copy exhausted",
+		[USP_END_NO_INFO] = "no unwind information",
+		[USP_END_FILE_MISSING] = "file missing",
+		[USP_END_BAD_READ] = "unreadable memory",
+		[USP_END_NO_PROGRESS] = "no progress",
+		[USP_END_DEPTH_LIMIT] = "depth limit",
+		[USP_END_MISSING_REGISTER] = "missing register",
+		[USP_END_BAD_ADDRESS] = "bad return address",
+		[USP_END_INVALID] = "invalid options or registers",
+	};
+	return texts[(size_t)end < USP_COUNT(texts) ? end : USP_END_UNKNOWN];
+}

@@ -1,0 +1,106 @@
+/* One walk of one stack, whoever's it is. This is as safe in a signal handler as the walk's source.
+ *
+ * Quick rules track only a handful of registers. The full set is kept as of the last frame at which it was known, and
+ * is brought up to date by the interpreter when a frame needs it. */
+#pragma once
+
+#include "unwind/cache.h"
+#include "unwind/table.h"
+
+struct usp_walk;
+
+/** The code at an address. */
+struct usp_place {
+	struct usp_code code;
+	bool cacheable;
+	uint64_t tag;			 // For its rules. Set to the walk's own before `find` is called.
+	bool pinned;			 // `release` must be called.
+	struct usp_unwind_table storage; // For a table that lasts only as long as the place.
+};
+
+/** Where a walk gets its code from. All but `find` may be NULL. */
+struct usp_walk_source {
+	void (*find)(struct usp_walk *walk, uint64_t address, struct usp_place *place);
+	/** Replaces a table that lacks an address with a fuller one. False if there is none. */
+	bool (*find_more)(struct usp_place *place);
+	void (*release)(void);
+	/** Reads code that no table's image holds, within one page. */
+	bool (*read_code)(struct usp_walk *walk, uint64_t address, void *buffer, size_t size);
+};
+
+/** What quick rules know of a frame. A register that is not known is 0. */
+struct usp_frame_state {
+	uint64_t pc, sp, fp, thumb_fp, link;
+	enum usp_frame_method method;
+	bool interrupted;
+	bool sp_is_bound; // The true sp may be higher.
+};
+
+struct usp_walk {
+	const struct usp_arch *arch;
+	const struct usp_walk_source *source;
+	const void *context; // The source's.
+	struct usp_memory memory;
+	enum usp_unwind_mode mode;
+	uint64_t code_mask;
+
+	struct usp_rule_cache *cache; // May be NULL.
+	uint64_t tag;		      // The address space's.
+	uint64_t recent_tag;	      // That of the last rule, which may be a module's own.
+	bool updates_hints;	      // Otherwise only missing hints are set, which spares a shared cache.
+
+	struct usp_frame_state frame;
+	struct usp_rule rule; // The frame's, once it has been visited.
+	bool visited;
+	unsigned stalls; // Steps that did not raise sp.
+	enum usp_unwind_end end;
+
+	size_t behind; // How many frames ago `registers` held.
+	bool registers_interrupted;
+	struct usp_registers registers;
+};
+
+/** Starts at `registers`, once those and the members down to `tag` are set. False if they lack the pc or sp. */
+bool usp_walk_begin(struct usp_walk *walk, bool interrupted);
+
+/** Moves to the next frame, which at first is the innermost. False once `end` is set. */
+bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out);
+
+/* Each stores the frames that are left, up to `capacity`, returns how many, and sets `end`. */
+size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity);
+size_t usp_walk_pointers(struct usp_walk *walk, void **pcs, size_t capacity);
+size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, uint32_t *first_guessed);
+
+static inline bool usp_method_is_guess(enum usp_frame_method method)
+{
+	return method == USP_FOUND_FRAME_POINTER || method == USP_FOUND_LEAF;
+}
+
+/* lookup.c */
+
+/** The rule for a frame at `pc`, through the cache. */
+struct usp_rule usp_walk_rule(struct usp_walk *walk, uint64_t pc, bool interrupted);
+
+/** Without the cache. The description is valid until the place is released. */
+void usp_walk_describe(struct usp_walk *walk, uint64_t pc, bool interrupted, enum usp_detail detail,
+		       struct usp_place *place, struct usp_description *out);
+void usp_walk_release(struct usp_walk *walk, const struct usp_place *place);
+
+/** Whether the instruction before `pc` is, or for lack of the code may be, a call. */
+bool usp_walk_follows_call(struct usp_walk *walk, uint64_t pc);
+
+/* step.c and guess.c. Each returns why there is no caller, or USP_END_UNKNOWN. */
+
+/** Applies a quick rule, of a kind up to USP_RULE_PLT, to `frame`. */
+enum usp_unwind_end usp_step_quick(struct usp_walk *walk, struct usp_rule rule, struct usp_frame_state *frame);
+/** Moves `registers` to the caller's, by the interpreter or from a signal's context, and describes that in `frame`. */
+enum usp_unwind_end usp_step_exact(struct usp_walk *walk, struct usp_frame_state *frame);
+/** Guesses the caller of `frame` where no table describes it. */
+enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state *frame);
+
+/** Brings `registers` up to the current frame. What cannot be recovered becomes unknown. */
+void usp_walk_update_registers(struct usp_walk *walk);
+/** Makes the current frame's few registers all that is known. */
+void usp_walk_forget_registers(struct usp_walk *walk);
+/** What quick rules track of `registers`. */
+struct usp_frame_state usp_walk_frame_of_registers(const struct usp_walk *walk);
