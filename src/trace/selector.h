@@ -25,3 +25,5 @@ bool usp_selector_integer(struct usp_selector *selector, const struct usp_event 
 /** Appends the value as a table shows it: a bare string, which may hold any bytes; an enumeration's labels, or else its
  *  number. */
 bool usp_selector_text(struct usp_selector *selector, const struct usp_event *event, struct usp_buffer *out);
+/** The same, for a value in hand. */
+void usp_datum_text(const struct usp_datum *datum, struct usp_buffer *out);

@@ -1,0 +1,108 @@
+#include "cli/input.h"
+
+#include "cli/message.h"
+
+static struct {
+	cli_list paths, events, pids, tids, comms, cpus, symfs, proguard;
+	struct usp_filter_options filter;
+	struct usp_symbolizer_options symbols;
+	uint64_t jobs;
+	int unwind;
+	bool strict;
+} given;
+
+const struct cli_option cli_input_options[] = {
+	{ "input", 'i', "INPUT", "a perf.data file, - for a pipe, or a folder of CTF traces (perf.data)",
+	  .list = &given.paths },
+	{ "event", 0, "GLOB,...", "only the events with such a name", .list = &given.events },
+	{ "pid", 0, "PID,...", "only these processes", .list = &given.pids },
+	{ "tid", 0, "TID,...", "only these threads", .list = &given.tids },
+	{ "comm", 0, "GLOB,...", "only the threads with such a name", .list = &given.comms },
+	{ "cpu", 0, "CPU,...", "only these CPUs, as in 0,2-3", .list = &given.cpus },
+	{ "time", 0, "FROM,TO", "only this time: seconds, +SECONDS from the start, or P%", .text = &given.filter.time },
+	{ "where", 0, "EXPR", "only the events, or spans, that this is true for, as in 'size > 4096'",
+	  .text = &given.filter.where },
+	{ "during", 0, "SPAN", "only what a thread did within a span: BEGIN..END, or X for X_begin..X_end",
+	  .text = &given.filter.during },
+	{ "span-key", 0, "FIELD", "pair the ends of spans by this field, not by thread",
+	  .text = &given.filter.span_key },
+	{ "symfs", 0, "DIR", "look for binaries and debug files here too; may repeat", .list = &given.symfs },
+	{ "inline", 0, NULL, "show inlined calls (the default)", .off = &given.symbols.no_inline },
+	{ "no-inline", 0, NULL, "leave inlined calls out", .on = &given.symbols.no_inline },
+	{ "no-demangle", 0, NULL, "show symbols as they are stored", .on = &given.symbols.no_demangle },
+	{ "vmlinux", 0, "FILE", "the kernel's ELF file", .text = &given.symbols.vmlinux },
+	{ "kallsyms", 0, "FILE", "a copy of /proc/kallsyms", .text = &given.symbols.kallsyms },
+	{ "proguard-mapping-file", 0, "FILE", "undo ProGuard's or R8's renaming; may repeat", .list = &given.proguard },
+	{ "show-art-frames", 0, NULL, "keep the frames of Android's interpreter", .on = &given.symbols.show_art_frames },
+	{ "unwind", 0, "mix|qut|dwarf|fp", "how to unwind recorded copies of stacks (mix)", .choice = &given.unwind },
+	{ "strict", 0, NULL, "fail if an input was cut short", .on = &given.strict },
+	{ "jobs", 'j', "N", "use at most N threads (one for each CPU)", .number = &given.jobs, .least = 1,
+	  .most = 1024 },
+	{ 0 },
+};
+
+static struct usp_word_list words(const cli_list *list)
+{
+	return (struct usp_word_list){ list->items, list->count };
+}
+
+static int open_paths(struct cli_input *input, struct usp_word_list paths)
+{
+	struct usp_symbolizer_options symbols = given.symbols;
+	symbols.symfs = given.symfs.items;
+	symbols.symfs_count = given.symfs.count;
+	symbols.proguard = given.proguard.items;
+	symbols.proguard_count = given.proguard.count;
+	symbols.notices = cli_notices;
+	struct usp_error err;
+	if (usp_symbolizer_create(&symbols, &input->symbolizer, &err) != USP_OK)
+		return cli_fail(&err);
+
+	input->filter = given.filter;
+	input->filter.events = words(&given.events);
+	input->filter.pids = words(&given.pids);
+	input->filter.tids = words(&given.tids);
+	input->filter.comms = words(&given.comms);
+	input->filter.cpus = words(&given.cpus);
+	struct usp_trace_config config = {
+		.paths = paths,
+		.source = { .symbolizer = input->symbolizer,
+			    .notices = cli_notices,
+			    .jobs = given.jobs,
+			    .unwind = given.unwind,
+			    .no_stacks = input->no_stacks,
+			    .no_threads = input->no_threads },
+		.filter = input->filter,
+		.strict = given.strict,
+	};
+	if (input->pairs_spans && !config.filter.during)
+		config.filter.where = config.filter.span_key = NULL;
+	enum usp_status status = usp_trace_create(&config, &input->trace, &err);
+	return status == USP_OK ? CLI_SUCCESS : cli_input_finish(input, status, &err);
+}
+
+int cli_input_open(struct cli_input *input, int count, char **operands)
+{
+	USP_AUTO_VEC cli_list paths = { 0 };
+	if (!usp_vec_reserve(&paths, given.paths.count + count + 1))
+		return cli_error("out of memory");
+	USP_FOR_EACH(path, &given.paths)
+		paths.items[paths.count++] = *path;
+	for (int i = 0; i < count; i++)
+		paths.items[paths.count++] = operands[i];
+	if (!paths.count)
+		paths.items[paths.count++] = "perf.data";
+	return open_paths(input, words(&paths));
+}
+
+int cli_input_open_path(struct cli_input *input, const char *path)
+{
+	return open_paths(input, (struct usp_word_list){ &path, 1 });
+}
+
+int cli_input_finish(struct cli_input *input, enum usp_status status, const struct usp_error *err)
+{
+	usp_trace_destroy(USP_MOVE(input->trace));
+	usp_symbolizer_destroy(USP_MOVE(input->symbolizer));
+	return status == USP_OK ? CLI_SUCCESS : cli_fail(err);
+}

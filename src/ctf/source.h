@@ -1,0 +1,13 @@
+/* Reads CTF 1.8 and CTF 2 traces. */
+#pragma once
+
+#include "event/source.h"
+
+/** Takes over the source, also when it fails. */
+typedef enum usp_status usp_ctf_receiver(void *context, const char *path, struct usp_source *source,
+					 struct usp_error *err);
+
+/** Opens each trace at or below a folder, if there is any. Folders that share a UUID are one trace. The sources own the
+ *  types and fields that they declare. */
+enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options, usp_ctf_receiver *receive,
+				 void *context, struct usp_error *err);

@@ -1,0 +1,93 @@
+#include "trace/during.h"
+
+struct usp_thread_intervals {
+	struct usp_interval *items; // In order, and apart from each other.
+	size_t count, capacity;
+};
+
+void usp_during_deinit(struct usp_during *during)
+{
+	USP_FOR_EACH(thread, &during->threads)
+		usp_vec_deinit(thread);
+	usp_vec_deinit(&during->threads);
+	usp_map_deinit(&during->by_thread);
+}
+
+/* Spans arrive in the order of their ends, so a new one can only overlap the last few. */
+static bool add_span(struct usp_during *during, const struct usp_span *span)
+{
+	size_t index = usp_map_get(&during->by_thread, span->thread);
+	if (!index && (!usp_vec_push(&during->threads, (struct usp_thread_intervals){ 0 }) ||
+		       !usp_map_set(&during->by_thread, span->thread, index = during->threads.count)))
+		return false;
+	struct usp_thread_intervals *thread = &during->threads.items[index - 1];
+	struct usp_interval interval = { span->begin, span->end };
+	for (; thread->count && thread->items[thread->count - 1].end >= interval.begin; thread->count--) {
+		interval.begin = USP_MIN(interval.begin, thread->items[thread->count - 1].begin);
+		interval.end = USP_MAX(interval.end, thread->items[thread->count - 1].end);
+	}
+	return usp_vec_push(thread, interval);
+}
+
+static bool holds_spans(const struct usp_input *input, struct usp_spans *spans)
+{
+	if (!input->registry)
+		return true;
+	USP_FOR_EACH(type, &input->registry->declared)
+		if (usp_spans_use_type(spans, *type))
+			return true;
+	return false;
+}
+
+static enum usp_status gather(struct usp_during *during, struct usp_timeline *timeline, struct usp_spans *spans,
+			      struct usp_error *err)
+{
+	bool threadless = false;
+	USP_TRY(usp_timeline_seek(timeline, INT64_MIN, false, err));
+	// Bad input stops this pass quietly. The second meets it too, and reports it after the good events.
+	for (struct usp_event *event; usp_timeline_next(timeline, &event, NULL) == USP_OK && event;) {
+		struct usp_span_change change;
+		USP_TRY(usp_spans_feed(spans, event, &change, err));
+		if (change.ended && !add_span(during, change.ended))
+			return usp_fail_nomem(err);
+		threadless |= change.begun && !(event->has & USP_HAS_TID);
+	}
+	size_t position = 0;
+	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
+		if (!add_span(during, span))
+			return usp_fail_nomem(err);
+	if (threadless && timeline->inputs.count > 1)
+		usp_notice(&timeline->options.notices, "some spans begin with an event that names no thread, so no sample "
+						       "falls within them (for LTTng: lttng add-context -u -t vtid)");
+	return USP_OK;
+}
+
+enum usp_status usp_during_init(struct usp_during *during, struct usp_timeline *timeline,
+				const struct usp_spans_options *options, struct usp_error *err)
+{
+	USP_AUTO(usp_spans) struct usp_spans *spans = NULL;
+	USP_TRY(usp_spans_create(timeline->catalog, options, &spans, err));
+	USP_FOR_EACH(input, &timeline->inputs)
+		input->left_out = !holds_spans(input, spans);
+	enum usp_status status = gather(during, timeline, spans, err);
+	USP_FOR_EACH(input, &timeline->inputs)
+		input->left_out = false;
+	return status;
+}
+
+bool usp_during_contains(const struct usp_during *during, const struct usp_event *event)
+{
+	size_t index = usp_map_get(&during->by_thread, usp_event_thread(event));
+	if (!index || !(event->has & USP_HAS_TIME))
+		return false;
+	const struct usp_thread_intervals *thread = &during->threads.items[index - 1];
+	size_t low = 0, high = thread->count;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		if (thread->items[middle].end < event->time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < thread->count && thread->items[low].begin <= event->time;
+}

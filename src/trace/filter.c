@@ -1,0 +1,139 @@
+#include "trace/filter.h"
+
+#include <fnmatch.h>
+
+#include "trace/nearest.h"
+
+enum {
+	LONGEST_RANGE = 65536
+};
+
+void usp_filter_deinit(struct usp_filter *filter)
+{
+	usp_vec_deinit(&filter->events);
+	usp_vec_deinit(&filter->comms);
+	usp_vec_deinit(&filter->verdicts);
+	usp_map_deinit(&filter->pids);
+	usp_map_deinit(&filter->tids);
+	usp_map_deinit(&filter->cpus);
+	usp_where_destroy(filter->where);
+	usp_during_deinit(&filter->during);
+	usp_arena_deinit(&filter->arena);
+}
+
+/* A name may itself hold commas, as cpu/event=0x3c,umask=0/ does, so an item counts both whole and in its parts. */
+static bool parse_globs(struct usp_word_list list, struct usp_arena *arena, usp_globs *globs)
+{
+	for (size_t i = 0; i < list.count; i++) {
+		char *whole = usp_arena_strdup(arena, list.items[i]), *rest = usp_arena_strdup(arena, list.items[i]);
+		if (!whole || !rest || !usp_vec_push(globs, whole))
+			return false;
+		for (char *part; strchr(whole, ',') && (part = strsep(&rest, ","));)
+			if (*part && !usp_vec_push(globs, part + strspn(part, " ")))
+				return false;
+	}
+	return true;
+}
+
+static bool any_matches(const usp_globs *globs, const char *text)
+{
+	USP_FOR_EACH(glob, globs)
+		if (text && (strcmp(*glob, text) == 0 || fnmatch(*glob, text, 0) == 0))
+			return true;
+	return !globs->count;
+}
+
+static enum usp_status parse_numbers(struct usp_word_list list, const char *option, struct usp_map *set,
+				     struct usp_error *err)
+{
+	for (size_t i = 0; i < list.count; i++) {
+		char *end;
+		for (const char *at = list.items[i];; at = end + 1) {
+			long long first = strtoll(at, &end, 10), last = first;
+			if (end != at && *end == '-')
+				last = strtoll(at = end + 1, &end, 10);
+			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first ||
+			    last - first >= LONGEST_RANGE)
+				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7", option,
+						list.items[i]);
+			for (; first <= last; first++)
+				if (!usp_map_set(set, (uint32_t)first, true))
+					return usp_fail_nomem(err);
+			if (!*end)
+				break;
+		}
+	}
+	return USP_OK;
+}
+
+bool usp_filter_keeps_name(const struct usp_filter *filter, const char *event_name)
+{
+	return any_matches(&filter->events, event_name);
+}
+
+static void mention_unknown_event(const struct usp_filter *filter, const struct usp_timeline *timeline)
+{
+	struct usp_nearest nearest = { .typed = filter->events.items[0] };
+	USP_FOR_EACH(type, &timeline->catalog->event_types) {
+		if (usp_filter_keeps_name(filter, (*type)->name))
+			return;
+		usp_nearest_offer(&nearest, (*type)->name);
+	}
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer hint = { 0 };
+	usp_notice(&timeline->options.notices, "no event is named '%s'%s", nearest.typed,
+		   usp_nearest_text(&nearest, &hint));
+}
+
+enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filter_options *options,
+				struct usp_timeline *timeline, struct usp_error *err)
+{
+	filter->window = (struct usp_interval){ INT64_MIN, INT64_MAX };
+	filter->has_window = options->time;
+	filter->has_during = options->during;
+	filter->active = options->events.count || options->pids.count || options->tids.count || options->comms.count ||
+			 options->cpus.count || options->where || options->during;
+	if (!parse_globs(options->events, &filter->arena, &filter->events) ||
+	    !parse_globs(options->comms, &filter->arena, &filter->comms))
+		return usp_fail_nomem(err);
+	USP_TRY(parse_numbers(options->pids, "--pid", &filter->pids, err));
+	USP_TRY(parse_numbers(options->tids, "--tid", &filter->tids, err));
+	USP_TRY(parse_numbers(options->cpus, "--cpu", &filter->cpus, err));
+	if (options->span_key && !options->during)
+		return usp_fail(err, USP_E_INVALID, "--span-key needs a span: add --during");
+	if (timeline->unrelated && (options->time || options->during))
+		return usp_fail(err, USP_E_UNSUPPORTED, "%s needs inputs whose clocks can be related",
+				options->time ? "--time" : "--during");
+	if (filter->events.count)
+		mention_unknown_event(filter, timeline);
+	if (options->time)
+		USP_TRY(usp_window_parse(options->time, timeline, &filter->window, err));
+	if (options->during)
+		return usp_during_init(&filter->during, timeline,
+				       &(struct usp_spans_options){ options->during, options->span_key, options->where },
+				       err);
+	return options->where ? usp_where_create(timeline->catalog, options->where, &filter->where, err) : USP_OK;
+}
+
+static bool keeps_type(struct usp_filter *filter, const struct usp_event_type *type)
+{
+	if (!usp_vec_extend_to(&filter->verdicts, (size_t)type->id + 1))
+		return usp_filter_keeps_name(filter, type->name);
+	uint8_t *verdict = &filter->verdicts.items[type->id];
+	if (!*verdict)
+		*verdict = 1 + usp_filter_keeps_name(filter, type->name);
+	return *verdict == 2;
+}
+
+static bool keeps_number(const struct usp_map *set, bool present, int32_t number)
+{
+	return !set->count || (present && usp_map_get(set, (uint32_t)number));
+}
+
+bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event)
+{
+	return keeps_type(filter, event->type) && keeps_number(&filter->pids, event->has & USP_HAS_PID, event->pid) &&
+	       keeps_number(&filter->tids, event->has & USP_HAS_TID, event->tid) &&
+	       keeps_number(&filter->cpus, event->has & USP_HAS_CPU, event->cpu) &&
+	       any_matches(&filter->comms, event->comm) && (!filter->where || usp_where_matches(filter->where, event)) &&
+	       (!filter->has_during || usp_during_contains(&filter->during, event));
+}

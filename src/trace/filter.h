@@ -1,0 +1,32 @@
+/* Decides which events of a timeline a trace hands on. */
+#pragma once
+
+#include "trace/during.h"
+#include "trace/where.h"
+
+typedef USP_VEC(const char *) usp_globs;
+
+/** All zero must be initialised. */
+struct usp_filter {
+	bool active;		    // False if every event passes, its time aside.
+	struct usp_interval window; // Both ends count.
+	bool has_window, has_during;
+	usp_globs events, comms;
+	struct usp_map pids, tids, cpus;
+	USP_VEC(uint8_t) verdicts; // Of `events`, by event type: 0 not known, 1 no, 2 yes.
+	struct usp_where *where;
+	struct usp_during during;
+	struct usp_arena arena;
+};
+
+/** May read the timeline, so a seek must follow. */
+enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filter_options *options,
+				struct usp_timeline *timeline, struct usp_error *err);
+bool usp_filter_keeps_name(const struct usp_filter *filter, const char *event_name);
+/** Applies all but the window. */
+bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event);
+void usp_filter_deinit(struct usp_filter *filter);
+
+/** Parses the value of --time. May read the timeline. */
+enum usp_status usp_window_parse(const char *text, struct usp_timeline *timeline, struct usp_interval *window,
+				 struct usp_error *err);

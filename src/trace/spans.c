@@ -1,0 +1,264 @@
+#include "trace/spans.h"
+
+#include <fnmatch.h>
+
+#include "trace/nearest.h"
+#include "trace/where.h"
+
+/* What the events of one type do. */
+struct role {
+	bool known, begins, ends;
+	uint32_t pair; // Within `names`: ends and beginnings of one pair belong together.
+	const char *name;
+};
+
+struct open_span {
+	struct usp_span span;
+	uint32_t where_note;
+	bool open;
+	size_t below; // The span begun before it under the same key, or the next free one; plus 1.
+};
+
+struct usp_spans {
+	const char *glob, *end_glob; // The second only for BEGIN..END.
+	const char *label;	     // What the user wrote.
+	struct usp_selector *key;
+	struct usp_where *where;
+	USP_VEC(struct role) roles; // By event type.
+	struct usp_interner names;
+	USP_VEC(struct open_span) pool;
+	size_t free;	     // Index plus 1.
+	struct usp_map open; // The newest span under each key; index plus 1.
+	struct usp_span ended;
+	struct usp_buffer scratch;
+};
+
+void usp_spans_destroy(struct usp_spans *spans)
+{
+	if (!spans)
+		return;
+	usp_selector_destroy(spans->key);
+	usp_where_destroy(spans->where);
+	usp_vec_deinit(&spans->roles);
+	usp_interner_deinit(&spans->names);
+	usp_vec_deinit(&spans->pool);
+	usp_map_deinit(&spans->open);
+	usp_buffer_deinit(&spans->scratch);
+	free(spans);
+}
+
+/* Leaves the name of the span in `out`, and sets `begins` or `ends`, if the event's name is that of an end. */
+static void split_name(const char *name, struct usp_buffer *out, struct role *role)
+{
+	static const struct {
+		const char *before, *word;
+		bool begins;
+	} markers[] = {
+		{ "syscall", "_entry", true }, { "syscall", "_exit", false }, { ":sys", "_enter", true },
+		{ ":sys", "_exit", false },    { "", "_begin", true },	      { "", "_end", false },
+		{ "", "_entry", true },	       { "", "_exit", false },
+	};
+	for (size_t i = 0; i < USP_COUNT(markers); i++) {
+		const char *before = markers[i].before, *word = markers[i].word, *at = NULL;
+		if (*before && (at = strstr(name, before)))
+			at += strlen(before);
+		else if (!*before && usp_ends_with(name, word))
+			at = name + strlen(name) - strlen(word);
+		if (!at || !usp_starts_with(at, word))
+			continue;
+		out->count = 0;
+		usp_buffer_append(out, name, at - name);
+		usp_buffer_text(out, at + strlen(word));
+		role->begins = markers[i].begins;
+		role->ends = !role->begins;
+		return;
+	}
+}
+
+static bool find_role(struct usp_spans *spans, const char *event_name, struct role *role)
+{
+	const char *pair = spans->label, *name;
+	if (spans->end_glob) {
+		role->begins = fnmatch(spans->glob, event_name, 0) == 0;
+		role->ends = fnmatch(spans->end_glob, event_name, 0) == 0;
+		name = strcmp(spans->glob, event_name) == 0 ? pair : event_name;
+	} else {
+		split_name(event_name, &spans->scratch, role);
+		name = pair = usp_buffer_string(&spans->scratch);
+		if (fnmatch(spans->glob, name, 0) != 0)
+			role->begins = role->ends = false;
+	}
+	role->pair = usp_intern(&spans->names, pair, strlen(pair));
+	role->name = usp_intern_string(&spans->names, name);
+	return role->known = role->pair != USP_NO_ID && role->name && !spans->scratch.failed;
+}
+
+/* NULL when out of memory. */
+static const struct role *role_of(struct usp_spans *spans, const struct usp_event_type *type)
+{
+	if (!usp_vec_extend_to(&spans->roles, (size_t)type->id + 1))
+		return NULL;
+	struct role *role = &spans->roles.items[type->id];
+	return role->known || find_role(spans, type->name, role) ? role : NULL;
+}
+
+bool usp_spans_use_type(struct usp_spans *spans, const struct usp_event_type *type)
+{
+	const struct role *role = role_of(spans, type);
+	return !role || role->begins || role->ends;
+}
+
+/* Drops the beginnings that nothing in the catalog could end, such as a lone X_entry, and checks that some are left. */
+static enum usp_status settle_roles(struct usp_spans *spans, const struct usp_catalog *catalog, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_map) struct usp_map ended = { 0 };
+	USP_FOR_EACH(type, &catalog->event_types) {
+		const struct role *role = role_of(spans, *type);
+		if (!role || (role->ends && !usp_map_set(&ended, role->pair, true)))
+			return usp_fail_nomem(err);
+	}
+	bool any = false, begins = false;
+	struct usp_nearest nearest = { 0 };
+	USP_FOR_EACH(role, &spans->roles) {
+		begins |= role->begins;
+		role->begins &= usp_map_get(&ended, role->pair) != 0;
+		any |= role->begins;
+	}
+	if (any)
+		return USP_OK;
+	nearest.typed = spans->end_glob && begins ? spans->end_glob : spans->glob;
+	USP_FOR_EACH(type, &catalog->event_types)
+		usp_nearest_offer(&nearest, spans->end_glob ? (*type)->name : spans->roles.items[(*type)->id].name);
+	spans->scratch.count = 0;
+	return usp_fail(err, USP_E_INVALID, spans->end_glob ? "no event is named '%s'%s"
+			: "no events make a span '%s': it takes X_begin and X_end, X_entry and X_exit, or BEGIN..END%s",
+			nearest.typed, usp_nearest_text(&nearest, &spans->scratch));
+}
+
+static bool parse_span(struct usp_spans *spans, const char *text)
+{
+	const char *dots = strstr(text, "..");
+	spans->label = usp_arena_strdup(&spans->names.arena, text);
+	spans->glob = dots ? usp_arena_copy(&spans->names.arena, text, dots - text) : spans->label;
+	spans->end_glob = dots && spans->label ? spans->label + (dots - text) + 2 : NULL;
+	return spans->label && spans->glob;
+}
+
+enum usp_status usp_spans_create(const struct usp_catalog *catalog, const struct usp_spans_options *options,
+				 struct usp_spans **out, struct usp_error *err)
+{
+	USP_AUTO(usp_spans) struct usp_spans *spans = calloc(1, sizeof(*spans));
+	if (!spans || !parse_span(spans, options->span))
+		return usp_fail_nomem(err);
+	USP_TRY(settle_roles(spans, catalog, err));
+	if (options->key)
+		USP_TRY(usp_selector_create(catalog, options->key, &spans->key, err));
+	if (options->where)
+		USP_TRY(usp_where_create(catalog, options->where, &spans->where, err));
+	*out = USP_MOVE(spans);
+	return USP_OK;
+}
+
+/* What the two ends of a span have in common, as a hash. False if the event lacks the key. */
+static bool find_key(struct usp_spans *spans, const struct role *role, const struct usp_event *event, uint64_t *key)
+{
+	struct usp_datum datum;
+	if (!spans->key) {
+		*key = usp_event_thread(event);
+	} else if (!usp_selector_read(spans->key, event, &datum)) {
+		return false;
+	} else if (usp_type_is_integer(datum.field->type) || datum.field->type->class == USP_TYPE_FLOAT) {
+		*key = usp_datum_value(&datum)->integer;
+	} else {
+		spans->scratch.count = 0;
+		usp_datum_text(&datum, &spans->scratch);
+		*key = usp_hash_bytes(usp_buffer_string(&spans->scratch), spans->scratch.count);
+	}
+	*key = usp_hash_u64(*key) + role->pair;
+	return true;
+}
+
+/* Keys repeat among processes, so an end prefers a recent beginning of its own thread, and then of its own process. */
+static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const struct usp_event *end)
+{
+	size_t *link = newest, *of_process = NULL;
+	for (int tries = 0; *link && tries < 256; tries++, link = &spans->pool.items[*link - 1].below) {
+		const struct usp_span *span = &spans->pool.items[*link - 1].span;
+		if (span->thread == usp_event_thread(end))
+			return link;
+		if (!of_process && (span->has & end->has & USP_HAS_PID) && span->pid == end->pid)
+			of_process = link;
+	}
+	return of_process ? of_process : newest;
+}
+
+static bool end_span(struct usp_spans *spans, uint64_t key, const struct usp_event *event,
+		     struct usp_span_change *change)
+{
+	size_t newest = usp_map_get(&spans->open, key);
+	if (!newest)
+		return true;
+	size_t *link = find_beginning(spans, &newest, event), index = *link;
+	struct open_span *entry = &spans->pool.items[index - 1];
+	*link = entry->below;
+	entry->open = false;
+	entry->below = spans->free;
+	spans->free = index;
+	spans->ended = entry->span;
+	spans->ended.end = USP_MAX(event->time, entry->span.begin);
+	if (!spans->where || usp_where_matches_span(spans->where, entry->where_note, event))
+		change->ended = &spans->ended;
+	return usp_map_set(&spans->open, key, newest);
+}
+
+static bool begin_span(struct usp_spans *spans, const struct role *role, uint64_t key, const struct usp_event *event,
+		       struct usp_span_change *change)
+{
+	if (!spans->free) {
+		if (!usp_vec_push(&spans->pool, (struct open_span){ 0 }))
+			return false;
+		spans->free = spans->pool.count;
+	}
+	size_t index = spans->free;
+	struct open_span *entry = &spans->pool.items[index - 1];
+	spans->free = entry->below;
+	*entry = (struct open_span){
+		.span = { role->name, event->type, event->time, INT64_MAX, event->has, event->pid, event->tid,
+			  event->cpu, event->comm, usp_event_thread(event), 0 },
+		.where_note = spans->where ? usp_where_begin(spans->where, event) : 0,
+		.open = true,
+		.below = usp_map_get(&spans->open, key),
+	};
+	change->begun = &entry->span;
+	return entry->where_note != USP_NO_ID && usp_map_set(&spans->open, key, index);
+}
+
+enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *event, struct usp_span_change *change,
+			       struct usp_error *err)
+{
+	*change = (struct usp_span_change){ 0 };
+	const struct role *role = role_of(spans, event->type);
+	if (!role)
+		return usp_fail_nomem(err);
+	if (!role->begins && !role->ends)
+		return USP_OK;
+	if (!(event->has & USP_HAS_TIME))
+		return usp_fail(err, USP_E_UNSUPPORTED, "%s has no time, so it makes no span", event->type->name);
+	uint64_t key;
+	if (!find_key(spans, role, event, &key))
+		return USP_OK;
+	if ((role->ends && !end_span(spans, key, event, change)) ||
+	    (role->begins && !begin_span(spans, role, key, event, change)))
+		return usp_fail_nomem(err);
+	return USP_OK;
+}
+
+const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position)
+{
+	while (*position < spans->pool.count) {
+		const struct open_span *entry = &spans->pool.items[(*position)++];
+		if (entry->open && (!spans->where || usp_where_matches_span(spans->where, entry->where_note, NULL)))
+			return &entry->span;
+	}
+	return NULL;
+}

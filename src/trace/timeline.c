@@ -1,0 +1,154 @@
+#include "trace/timeline.h"
+
+static int64_t add_saturating(int64_t a, int64_t b)
+{
+	int64_t sum;
+	return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
+}
+
+static int64_t head_time(const struct usp_input *input)
+{
+	return input->head->has & USP_HAS_TIME ? add_saturating(input->head->time, input->shift) : INT64_MIN;
+}
+
+static inline enum usp_status read_head(struct usp_input *input, struct usp_error *err)
+{
+	return input->source->ops->next(input->source, &input->head, err);
+}
+
+enum usp_status usp_timeline_start(struct usp_timeline *timeline, struct usp_error *err)
+{
+	if (!(timeline->heap = calloc(timeline->inputs.count, sizeof(*timeline->heap))))
+		return usp_fail_nomem(err);
+	USP_FOR_EACH(input, &timeline->inputs) {
+		if (read_head(input, timeline->failure.status == USP_OK ? &timeline->failure : err) != USP_OK)
+			input->head = NULL;
+		input->started = input->peeked = true;
+	}
+	usp_timeline_relate_clocks(timeline);
+	USP_FOR_EACH(input, &timeline->inputs) {
+		if (!input->head || !(input->head->has & USP_HAS_TIME))
+			continue;
+		if (!timeline->has_first_time || head_time(input) < timeline->first_time)
+			timeline->first_time = head_time(input);
+		timeline->has_first_time = true;
+	}
+	return USP_OK;
+}
+
+static enum usp_status load_group(struct usp_timeline *timeline, size_t group, struct usp_error *err)
+{
+	USP_FOR_EACH(input, &timeline->inputs) {
+		if (input->group != group || input->left_out)
+			continue;
+		if (!input->peeked)
+			USP_TRY(read_head(input, err));
+		input->started = true;
+		input->peeked = false;
+		if (input->head)
+			timeline->heap[timeline->heap_count++] =
+				(struct usp_heap_item){ head_time(input), input - timeline->inputs.items };
+	}
+	usp_heap_build(timeline->heap, timeline->heap_count);
+	return USP_OK;
+}
+
+enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_event **event, struct usp_error *err)
+{
+	struct usp_heap_item *heap = timeline->heap;
+	if (timeline->heap_count) {
+		struct usp_input *input = &timeline->inputs.items[heap->order];
+		USP_TRY(read_head(input, err));
+		if (input->head)
+			usp_heap_replace(heap, timeline->heap_count, 0,
+					 (struct usp_heap_item){ head_time(input), heap->order });
+		else
+			usp_heap_pop(heap, &timeline->heap_count);
+	}
+	while (!timeline->heap_count) {
+		*event = NULL;
+		if (timeline->next_group < timeline->group_count)
+			USP_TRY(load_group(timeline, timeline->next_group++, err));
+		else if (timeline->failure.status != USP_OK)
+			return usp_fail(err, timeline->failure.status, "%s", timeline->failure.message);
+		else
+			return USP_OK;
+	}
+	*event = timeline->inputs.items[heap->order].head;
+	(*event)->time = (*event)->has & USP_HAS_TIME ? heap->time : 0;
+	return USP_OK;
+}
+
+static enum usp_status seek_input(struct usp_timeline *timeline, struct usp_input *input, int64_t time, bool stacks,
+				  struct usp_error *err)
+{
+	const struct usp_source_ops *ops = input->source->ops;
+	bool at_start = input->peeked || !input->started;
+	if (input->peeked && (!input->head || head_time(input) >= time))
+		return USP_OK;
+	if (ops->seek)
+		USP_TRY(ops->seek(input->source, time == INT64_MIN ? time : add_saturating(time, -input->shift), err));
+	else if (at_start)
+		return USP_OK;
+	else
+		USP_TRY(usp_timeline_reopen(timeline, input, stacks, err));
+	input->started = !stacks; // One that was opened without stacks must be opened again for them.
+	input->peeked = false;
+	return USP_OK;
+}
+
+enum usp_status usp_timeline_seek(struct usp_timeline *timeline, int64_t time, bool stacks, struct usp_error *err)
+{
+	timeline->heap_count = timeline->next_group = 0;
+	USP_FOR_EACH(input, &timeline->inputs)
+		if (!input->left_out)
+			USP_TRY(seek_input(timeline, input, time, stacks, err));
+	return USP_OK;
+}
+
+static enum usp_status find_last_time(struct usp_timeline *timeline, struct usp_input *input, int64_t *time,
+				      struct usp_error *err)
+{
+	if (!input->source->facts.has_last_time && input->source->ops->find_last_time) {
+		input->peeked = false;
+		USP_TRY(input->source->ops->find_last_time(input->source, err));
+	}
+	if (input->source->facts.has_last_time) {
+		*time = add_saturating(input->source->facts.last_time, input->shift);
+		return USP_OK;
+	}
+	if (!input->registry)
+		return USP_OK;
+	USP_TRY(usp_timeline_reopen(timeline, input, false, err));
+	input->peeked = false;
+	do {
+		USP_TRY(read_head(input, err));
+		*time = input->head ? USP_MAX(*time, head_time(input)) : *time;
+	} while (input->head);
+	return USP_OK;
+}
+
+enum usp_status usp_timeline_last_time(struct usp_timeline *timeline, int64_t *time, struct usp_error *err)
+{
+	*time = timeline->first_time;
+	USP_FOR_EACH(input, &timeline->inputs) {
+		int64_t last = INT64_MIN;
+		if (input->head)
+			USP_TRY(find_last_time(timeline, input, &last, err));
+		*time = USP_MAX(*time, last);
+	}
+	return USP_OK;
+}
+
+void usp_timeline_deinit(struct usp_timeline *timeline)
+{
+	USP_FOR_EACH(input, &timeline->inputs) {
+		usp_source_destroy(input->source);
+		if (input->registry)
+			usp_registry_deinit(input->registry);
+		free(input->registry);
+		free(input->path);
+	}
+	usp_vec_deinit(&timeline->inputs);
+	free(timeline->heap);
+}

@@ -1,0 +1,53 @@
+/* The sources of a trace, merged by time. */
+#pragma once
+
+#include "event/heap.h"
+#include "trace/trace.h"
+
+struct usp_input {
+	char *path;
+	struct usp_source *source;
+	struct usp_registry *registry; // Of a recording, which can be opened again; NULL for CTF.
+	int64_t shift;		       // From its clock to the timeline's.
+	size_t group;		       // Inputs whose clocks can be related share one. Groups are read in turn.
+
+	bool started, peeked; // `peeked`: `head` has not been handed on, and is its first event.
+	struct usp_event *head;
+	bool left_out; // Of the pass in progress.
+};
+
+/** All zero but `options` and `catalog` is empty. */
+struct usp_timeline {
+	struct usp_source_options options;
+	struct usp_catalog *catalog;
+	USP_VEC(struct usp_input) inputs;
+	size_t group_count, next_group;
+	bool unrelated; // Events with a time are in several groups.
+	struct usp_heap_item *heap;
+	size_t heap_count;
+	bool has_first_time;
+	int64_t first_time;
+	struct usp_error failure; // Met on the way to an input's first event, and reported when that is asked for.
+};
+
+/** Adds the sources at one path. */
+enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path, struct usp_error *err);
+/** Takes a recording back to its start. */
+enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
+				    struct usp_error *err);
+static inline bool usp_input_is_pipe(const struct usp_input *input)
+{
+	return strcmp(input->path, "-") == 0;
+}
+
+/** Sets the inputs' shifts and groups. */
+void usp_timeline_relate_clocks(struct usp_timeline *timeline);
+
+/** Called once all inputs are added. Reads the first event of each, so that their types and clocks are known. */
+enum usp_status usp_timeline_start(struct usp_timeline *timeline, struct usp_error *err);
+enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_event **event, struct usp_error *err);
+/** Moves to some place before the first event at or after `time`. Without `stacks`, events may lack theirs. */
+enum usp_status usp_timeline_seek(struct usp_timeline *timeline, int64_t time, bool stacks, struct usp_error *err);
+/** A seek must follow. */
+enum usp_status usp_timeline_last_time(struct usp_timeline *timeline, int64_t *time, struct usp_error *err);
+void usp_timeline_deinit(struct usp_timeline *timeline);

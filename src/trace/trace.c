@@ -1,0 +1,194 @@
+#include "trace/trace.h"
+
+#include "base/sized.h"
+#include "trace/filter.h"
+
+struct usp_trace {
+	struct usp_catalog catalog;
+	struct usp_timeline timeline;
+	struct usp_filter filter;
+	struct usp_symbolizer *own_symbolizer;
+	int64_t from; // Earlier events are skipped.
+	bool strict, ended, warned;
+	struct usp_error failure;
+};
+
+void usp_trace_destroy(struct usp_trace *trace)
+{
+	if (!trace)
+		return;
+	usp_filter_deinit(&trace->filter);
+	usp_timeline_deinit(&trace->timeline);
+	usp_catalog_deinit(&trace->catalog);
+	usp_symbolizer_destroy(trace->own_symbolizer);
+	free(trace);
+}
+
+static bool needs_threads(const struct usp_filter_options *filter)
+{
+	return filter->pids.count || filter->tids.count || filter->comms.count || filter->where || filter->during;
+}
+
+enum usp_status usp_trace_create(const struct usp_trace_config *config, struct usp_trace **out, struct usp_error *err)
+{
+	if (!config->paths.count)
+		return usp_fail(err, USP_E_INVALID, "no input was given");
+	USP_AUTO(usp_trace) struct usp_trace *trace = calloc(1, sizeof(*trace));
+	if (!trace)
+		return usp_fail_nomem(err);
+	struct usp_timeline *timeline = &trace->timeline;
+	*timeline = (struct usp_timeline){ .options = config->source, .catalog = &trace->catalog };
+	timeline->options.no_threads &= !needs_threads(&config->filter);
+	trace->strict = config->strict;
+	if (!config->source.symbolizer) {
+		USP_TRY(usp_symbolizer_create(&(struct usp_symbolizer_options){ .notices = config->source.notices },
+					      &trace->own_symbolizer, err));
+		timeline->options.symbolizer = trace->own_symbolizer;
+	}
+	for (size_t i = 0; i < config->paths.count; i++)
+		USP_TRY(usp_timeline_add(timeline, config->paths.items[i], err));
+	USP_TRY(usp_timeline_start(timeline, err));
+	USP_TRY(usp_filter_init(&trace->filter, &config->filter, timeline, err));
+	USP_TRY(usp_trace_seek(trace, INT64_MIN, err));
+	*out = USP_MOVE(trace);
+	return USP_OK;
+}
+
+enum usp_status usp_trace_open(const char *const *paths, size_t count, const struct usp_trace_options *options,
+			       struct usp_trace **out, struct usp_error *err)
+{
+	struct usp_trace_options known;
+	if (!usp_sized_copy(&known, sizeof(known), options))
+		return usp_fail(err, USP_E_INVALID, "the options have no size, or a member that this version lacks");
+	struct usp_trace_config config = {
+		.paths = { paths, count },
+		.source.notices = { known.on_notice, known.context },
+		.filter = { .events = { &known.event, known.event != NULL },
+			    .time = known.time,
+			    .where = known.where,
+			    .during = known.during,
+			    .span_key = known.span_key },
+		.strict = known.strict,
+	};
+	return usp_trace_create(&config, out, err);
+}
+
+enum usp_status usp_trace_seek(struct usp_trace *trace, int64_t ns, struct usp_error *err)
+{
+	trace->from = USP_MAX(ns, trace->filter.window.begin);
+	trace->failure.status = USP_OK;
+	trace->ended = usp_timeline_seek(&trace->timeline, trace->from, true, &trace->failure) != USP_OK;
+	return trace->ended ? usp_fail(err, trace->failure.status, "%s", trace->failure.message) : USP_OK;
+}
+
+static void report_cuts(struct usp_trace *trace)
+{
+	USP_FOR_EACH(input, &trace->timeline.inputs) {
+		const struct usp_error *cut = &input->source->facts.cut;
+		if (cut->status != USP_OK && trace->strict && trace->failure.status == USP_OK)
+			trace->failure = *cut;
+		else if (cut->status != USP_OK && !trace->warned)
+			usp_notice(&trace->timeline.options.notices, "warning: %s", cut->message);
+	}
+	trace->warned = true;
+}
+
+enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event **event, struct usp_error *err)
+{
+	struct usp_filter *filter = &trace->filter;
+	while (!trace->ended) {
+		struct usp_event *next;
+		enum usp_status status = usp_timeline_next(&trace->timeline, &next, &trace->failure);
+		if (status != USP_OK || !next || ((next->has & USP_HAS_TIME) && next->time > filter->window.end)) {
+			trace->failure.status = status;
+			trace->ended = true;
+			report_cuts(trace);
+			break;
+		}
+		bool in_time = next->has & USP_HAS_TIME ? next->time >= trace->from : !filter->has_window;
+		if (in_time && (!filter->active || usp_filter_keeps(filter, next))) {
+			*event = next;
+			return USP_OK;
+		}
+	}
+	*event = NULL;
+	return trace->failure.status == USP_OK ? USP_OK
+					       : usp_fail(err, trace->failure.status, "%s", trace->failure.message);
+}
+
+uint64_t usp_trace_lost(const struct usp_trace *trace)
+{
+	uint64_t lost = 0;
+	USP_FOR_EACH(input, &trace->timeline.inputs)
+		lost += input->source->facts.lost;
+	return lost;
+}
+
+const struct usp_catalog *usp_trace_catalog(const struct usp_trace *trace)
+{
+	return &trace->catalog;
+}
+
+bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_type *type)
+{
+	return usp_filter_keeps_name(&trace->filter, type->name);
+}
+
+size_t usp_trace_source_count(const struct usp_trace *trace)
+{
+	return trace->timeline.inputs.count;
+}
+
+const char *usp_trace_source_path(const struct usp_trace *trace, size_t index)
+{
+	return trace->timeline.inputs.items[index].path;
+}
+
+const struct usp_source_facts *usp_trace_source_facts(const struct usp_trace *trace, size_t index)
+{
+	return &trace->timeline.inputs.items[index].source->facts;
+}
+
+bool usp_trace_wall_offset(const struct usp_trace *trace, int64_t *offset)
+{
+	USP_FOR_EACH(input, &trace->timeline.inputs)
+		if (input->source->facts.clock.has_wall_offset && !trace->timeline.unrelated)
+			return !__builtin_sub_overflow(input->source->facts.clock.wall_offset, input->shift, offset);
+	return false;
+}
+
+const struct usp_facility *usp_trace_facility(const struct usp_trace *trace, size_t index)
+{
+	return index < trace->catalog.facilities.count ? trace->catalog.facilities.items[index] : NULL;
+}
+
+const struct usp_facility *usp_trace_find_facility(const struct usp_trace *trace, const char *name)
+{
+	return usp_trace_facility(trace, usp_interner_find(&trace->catalog.facility_names, name, strlen(name)));
+}
+
+const struct usp_event_type *usp_trace_event_type(const struct usp_trace *trace, size_t id)
+{
+	return id < trace->catalog.event_types.count ? trace->catalog.event_types.items[id] : NULL;
+}
+
+const struct usp_event_type *usp_trace_find_event_type(const struct usp_trace *trace, const char *name)
+{
+	USP_FOR_EACH(type, &trace->catalog.event_types)
+		if (strcmp((*type)->name, name) == 0)
+			return *type;
+	return NULL;
+}
+
+const struct usp_type *usp_trace_global_type(const struct usp_trace *trace, size_t index)
+{
+	return index < trace->catalog.global_types.count ? trace->catalog.global_types.items[index] : NULL;
+}
+
+const struct usp_type *usp_trace_find_global_type(const struct usp_trace *trace, const char *name)
+{
+	USP_FOR_EACH(type, &trace->catalog.global_types)
+		if (strcmp((*type)->name, name) == 0)
+			return *type;
+	return NULL;
+}

@@ -1,0 +1,22 @@
+/* The expressions of --where: tests of single fields, joined by &&, || and !. */
+#pragma once
+
+#include "trace/selector.h"
+
+struct usp_where;
+
+/** A mistake is USP_E_INVALID, with its column. */
+enum usp_status usp_where_create(const struct usp_catalog *catalog, const char *text, struct usp_where **out,
+				 struct usp_error *err);
+void usp_where_destroy(struct usp_where *where);
+USP_DEFINE_AUTO(usp_where)
+
+/** A test of a field that the event lacks is false. */
+bool usp_where_matches(struct usp_where *where, const struct usp_event *event);
+
+/* Over the two ends of a span, a test is true if it is for either. */
+
+/** Notes what is true of the beginning. USP_NO_ID when out of memory. */
+uint32_t usp_where_begin(struct usp_where *where, const struct usp_event *begin);
+/** `end` is NULL for a span that never ended. */
+bool usp_where_matches_span(struct usp_where *where, uint32_t note, const struct usp_event *end);

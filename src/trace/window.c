@@ -1,0 +1,85 @@
+/* --time FROM,TO */
+#include <ctype.h>
+
+#include "trace/filter.h"
+
+/* Decimal seconds as exact nanoseconds, which a double cannot hold for a Unix time. */
+static bool parse_billionths(const char **text, int64_t *out)
+{
+	const char *at = *text;
+	int64_t value = 0;
+	if (!isdigit((uint8_t)at[*at == '.']))
+		return false;
+	for (; isdigit((uint8_t)*at); at++)
+		if (__builtin_mul_overflow(value, 10, &value) ||
+		    __builtin_add_overflow(value, (*at - '0') * USP_NS_PER_S, &value))
+			return false;
+	at += *at == '.';
+	for (int64_t unit = USP_NS_PER_S / 10; isdigit((uint8_t)*at); at++, unit /= 10)
+		if (__builtin_add_overflow(value, (*at - '0') * unit, &value))
+			return false;
+	*text = at;
+	*out = value;
+	return true;
+}
+
+struct bound {
+	enum {
+		OPEN,
+		ABSOLUTE,
+		FROM_START,
+		PERCENT
+	} kind;
+	int64_t billionths;
+};
+
+static bool parse_bound(const char **text, struct bound *bound)
+{
+	*text += strspn(*text, " ");
+	char sign = **text == '+' || **text == '-' ? *(*text)++ : '\0';
+	if (!sign && (**text == ',' || !**text))
+		return true;
+	if (!parse_billionths(text, &bound->billionths))
+		return false;
+	bound->kind = **text == '%' ? PERCENT : sign == '+' ? FROM_START : ABSOLUTE;
+	bound->billionths *= sign == '-' ? -1 : 1;
+	*text += **text == '%' || **text == 's';
+	*text += strspn(*text, " ");
+	return bound->kind != PERCENT || (bound->billionths >= 0 && bound->billionths <= 100 * USP_NS_PER_S);
+}
+
+static int64_t time_of(struct bound bound, struct usp_interval whole, int64_t open)
+{
+	uint64_t length = (uint64_t)whole.end - (uint64_t)whole.begin;
+	int64_t time;
+	switch (bound.kind) {
+	case ABSOLUTE:
+		return bound.billionths;
+	case FROM_START:
+		return __builtin_add_overflow(whole.begin, bound.billionths, &time) ? INT64_MAX : time;
+	case PERCENT:
+		if (bound.billionths == 100 * USP_NS_PER_S)
+			return whole.end;
+		return (uint64_t)whole.begin + (uint64_t)((long double)length * bound.billionths / (100 * USP_NS_PER_S));
+	default:
+		return open;
+	}
+}
+
+enum usp_status usp_window_parse(const char *text, struct usp_timeline *timeline, struct usp_interval *window,
+				 struct usp_error *err)
+{
+	struct bound from = { 0 }, to = { 0 };
+	const char *at = text;
+	if (!parse_bound(&at, &from) || *at++ != ',' || !parse_bound(&at, &to) || *at)
+		return usp_fail(err, USP_E_INVALID,
+				"--time '%s': write FROM,TO, each as seconds, +SECONDS from the start, 0%% to 100%%, or nothing",
+				text);
+	struct usp_interval whole = { timeline->first_time, timeline->first_time };
+	if (from.kind == PERCENT || to.kind == PERCENT)
+		USP_TRY(usp_timeline_last_time(timeline, &whole.end, err));
+	*window = (struct usp_interval){ time_of(from, whole, INT64_MIN), time_of(to, whole, INT64_MAX) };
+	if (from.kind == to.kind && window->begin > window->end)
+		return usp_fail(err, USP_E_INVALID, "--time '%s' ends before it begins", text);
+	return USP_OK;
+}
