@@ -1,5 +1,7 @@
 #include "unwind/image.h"
 
+#include "unwind/pages.h"
+
 /** Reads a member of an ELF structure of either class, from bytes that are known to hold it. */
 #define FIELD(image, bytes, type, member)                                                              \
 	((image)->arch->word_size == 8                                                                 \
@@ -87,6 +89,27 @@ bool usp_image_is_code(const struct usp_image *image, uint64_t address)
 {
 	struct usp_segment segment;
 	return usp_image_find_load(image, address, &segment) && (segment.flags & PF_X);
+}
+
+bool usp_image_bias(const struct usp_image *image, uint64_t start, uint64_t offset, uint64_t *bias)
+{
+	// A mapping starts at a page boundary, so up to a page before its segment, whose file page another may share.
+	uint64_t best = UINT64_MAX;
+	for (size_t i = 0; i < image->segment_count; i++) {
+		struct usp_segment segment = usp_image_segment(image, i);
+		if (segment.type != PT_LOAD || !(segment.flags & PF_X))
+			continue;
+		bool inside = offset - segment.offset < segment.file_size;
+		if (!inside && segment.offset - offset >= USP_MAX_PAGE)
+			continue;
+		// The segment that starts in the mapping's first page goes before one that only ends there.
+		uint64_t distance = inside && offset != segment.offset ? USP_MIN_PAGE - 1 : segment.offset - offset;
+		if (distance < best) {
+			best = distance;
+			*bias = start - offset + segment.offset - segment.address;
+		}
+	}
+	return best != UINT64_MAX;
 }
 
 struct usp_span usp_image_bytes(const struct usp_image *image, uint64_t address)

@@ -46,6 +46,8 @@ bool usp_image_find_segment(const struct usp_image *image, uint32_t type, struct
 /** The PT_LOAD that holds an address. */
 bool usp_image_find_load(const struct usp_image *image, uint64_t address, struct usp_segment *out);
 bool usp_image_is_code(const struct usp_image *image, uint64_t address);
+/** What a mapping of the file's `offset` at `start` adds to the file's own addresses. False if it maps no code. */
+bool usp_image_bias(const struct usp_image *image, uint64_t start, uint64_t offset, uint64_t *bias);
 
 /** From an address to the end of its segment. */
 struct usp_span usp_image_bytes(const struct usp_image *image, uint64_t address);

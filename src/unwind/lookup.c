@@ -17,6 +17,8 @@ static void find_place(struct usp_walk *walk, uint64_t pc, bool interrupted, str
 	// A trampoline may be the first thing in its mapping.
 	if (place->code.kind == USP_CODE_NONE && !interrupted && pc % USP_MIN_PAGE == 0)
 		walk->source->find(walk, pc, place);
+	if (place->code.kind == USP_CODE_TABLE && place->code.table->eh_frame.cfi.arch != walk->arch)
+		place->code.kind = USP_CODE_FILE_MISSING;
 	place->cacheable &= place->code.kind == USP_CODE_TABLE || place->code.kind == USP_CODE_GENERATED;
 }
 

@@ -21,8 +21,6 @@ static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place 
 {
 	const struct usp_stack_copy *copy = walk->context;
 	place->code = copy->find_code(copy->context, address);
-	if (place->code.kind == USP_CODE_TABLE && place->code.table->image.arch != walk->arch)
-		place->code.kind = USP_CODE_FILE_MISSING;
 }
 
 static const struct usp_walk_source source = { .find = find_code };

@@ -5,8 +5,9 @@
 
 #include "base/util.h"
 
-/** No supported machine has smaller pages. */
+/* The page sizes of the supported machines. */
 #define USP_MIN_PAGE ((uintptr_t)4096)
+#define USP_MAX_PAGE ((uintptr_t)65536)
 
 /** Zeroed, and costs nothing until it is touched. NULL when out of memory. Keeps errno. */
 static inline void *usp_pages_alloc(size_t size)

@@ -3,12 +3,7 @@
 #include <pthread.h>
 
 #include "unwind/cfi_machine.h"
-#include "unwind/pages.h"
 #include "unwind/quick.h"
-
-enum {
-	MAX_PAGE = 65536
-};
 
 struct usp_external_section {
 	struct usp_debug_frame_source source;
@@ -89,23 +84,7 @@ void usp_unwind_table_destroy(struct usp_unwind_table *table)
 
 bool usp_unwind_table_bias(const struct usp_unwind_table *table, uint64_t start, uint64_t offset, uint64_t *bias)
 {
-	// A mapping starts at a page boundary, so up to a page before its segment, whose file page another may share.
-	uint64_t best = UINT64_MAX;
-	for (size_t i = 0; i < table->image.segment_count; i++) {
-		struct usp_segment segment = usp_image_segment(&table->image, i);
-		if (segment.type != PT_LOAD || !(segment.flags & PF_X))
-			continue;
-		bool inside = offset - segment.offset < segment.file_size;
-		if (!inside && segment.offset - offset >= MAX_PAGE)
-			continue;
-		// The segment that starts in the mapping's first page goes before one that only ends there.
-		uint64_t distance = inside && offset != segment.offset ? USP_MIN_PAGE - 1 : segment.offset - offset;
-		if (distance < best) {
-			best = distance;
-			*bias = start - offset + segment.offset - segment.address;
-		}
-	}
-	return best != UINT64_MAX;
+	return usp_image_bias(&table->image, start, offset, bias);
 }
 
 static struct usp_table_section *external_section(struct usp_unwind_table *table)

@@ -116,6 +116,18 @@ bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out)
 	return walk->end == USP_END_UNKNOWN;
 }
 
+void usp_walk_drop_frame(struct usp_walk *walk)
+{
+	enum usp_unwind_mode mode = walk->mode;
+	if (mode == USP_UNWIND_FP) // The frame is this library's, which keeps no frame record.
+		walk->mode = USP_UNWIND_MIX;
+	struct usp_frame dropped;
+	if (usp_walk_next(walk, &dropped))
+		walk->end = leave(walk);
+	walk->frame.method = USP_FOUND_REGISTERS;
+	walk->mode = mode;
+}
+
 /* What follows is compiled once for each form of output and each word size. */
 
 enum output {

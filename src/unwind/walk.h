@@ -36,7 +36,7 @@ struct usp_frame_state {
 	bool sp_is_bound; // The true sp may be higher.
 };
 
-struct usp_walk {
+struct __attribute__((may_alias)) usp_walk { // A public cursor is one in disguise.
 	const struct usp_arch *arch;
 	const struct usp_walk_source *source;
 	const void *context; // The source's.
@@ -62,6 +62,9 @@ struct usp_walk {
 
 /** Starts at `registers`, once those and the members down to `tag` are set. False if they lack the pc or sp. */
 bool usp_walk_begin(struct usp_walk *walk, bool interrupted);
+
+/** Makes the caller of the innermost frame the innermost. */
+void usp_walk_drop_frame(struct usp_walk *walk);
 
 /** Moves to the next frame, which at first is the innermost. False once `end` is set. */
 bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out);
