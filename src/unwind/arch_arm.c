@@ -23,6 +23,7 @@ static const struct usp_idiom idioms[] = {
 	{ "|0170a0e3 000000ef", USP_IDIOM_RETURNED_TO, ROOT }, // clone ends the thread.
 	{ "|0127 00df", USP_IDIOM_RETURNED_TO, ROOT },
 	{ "|4ff00107 00df", USP_IDIOM_RETURNED_TO, ROOT },
+	{ "|0400b0e1 ??????1a", USP_IDIOM_RETURNED_TO, PLANTED_ROOT }, // Where glibc's makecontext returns to.
 
 	{ "|??4?2de9", USP_IDIOM_INTERRUPTED, IN_LINK_REGISTER }, // push {..., lr}
 	{ "|04e02de5", USP_IDIOM_INTERRUPTED, IN_LINK_REGISTER },

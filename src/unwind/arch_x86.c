@@ -21,6 +21,7 @@ static const struct usp_idiom idioms[] = {
 	{ "58 b877000000 |cd80", USP_IDIOM_TRAMPOLINE, SIGNAL_AT(0) },
 	{ "|b8ad000000 cd80", USP_IDIOM_TRAMPOLINE, SIGNAL_AT(160) }, // rt_sigreturn
 	{ "b8ad000000 |cd80", USP_IDIOM_TRAMPOLINE, SIGNAL_AT(160) },
+	{ "|8d249c 833c2400", USP_IDIOM_RETURNED_TO, PLANTED_ROOT }, // Where glibc's makecontext returns to.
 
 	// A PLT, which lld does not describe: its header, then an entry. Each is absolute, or relative to %ebx.
 	{ "|ff35???????? ff25", USP_IDIOM_INTERRUPTED, PUSHED(1, 4) },

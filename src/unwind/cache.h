@@ -18,12 +18,16 @@ struct usp_cache_entry {
 	_Atomic uint64_t key, rule;
 	/** A hint: where the entry of this frame's caller last was, in bytes from the first. Stacks repeat, so a walk
 	 * can fetch the next rule without waiting for the return address, which it needs only to confirm it. */
-	_Atomic uint32_t caller;
+	_Atomic uint32_t caller_offset;
+	_Atomic uint32_t caller_pc; // Its low half, so that a wrong hint costs no access to memory. 0 is no hint.
 };
 
 /** All zero is empty. */
 struct usp_rule_cache {
 	struct usp_cache_entry entries[USP_CACHE_SLOTS + USP_CACHE_PROBES];
+	/** A hint for stacks that do not repeat: the frame size, in words, of a rule whose home is this slot. It is
+	 * small enough for the processor's first cache, where the entries are not. */
+	_Atomic uint8_t frame_words[USP_CACHE_SLOTS];
 };
 
 #define USP_RELAXED(object) atomic_load_explicit(object, memory_order_relaxed)
@@ -35,13 +39,13 @@ static inline uint64_t usp_cache_tag(uint64_t space, uint64_t state)
 
 static inline uint64_t usp_cache_key(uint64_t pc, uint64_t tag, uint64_t rule_bits)
 {
-	return (pc ^ tag) + rule_bits * UINT64_C(0x9e3779b97f4a7c15);
+	return (pc ^ tag) + rule_bits * 0x7feb352d;
 }
 
 /** Neighbouring code gets neighbouring entries, so that few pages are touched. */
-static inline struct usp_cache_entry *usp_cache_home(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag)
+static inline size_t usp_cache_home(uint64_t pc, uint64_t tag)
 {
-	return &cache->entries[(pc >> 2 ^ pc >> 16 ^ tag) % USP_CACHE_SLOTS];
+	return (pc >> 4 ^ pc >> 18 ^ tag) % USP_CACHE_SLOTS;
 }
 
 /** Sets `rule_bits` either way. */
@@ -55,16 +59,18 @@ static inline bool usp_cache_entry_matches(struct usp_cache_entry *entry, uint64
 static inline struct usp_cache_entry *usp_cache_find(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag,
 						     uint64_t *rule_bits)
 {
-	struct usp_cache_entry *entry = usp_cache_home(cache, pc, tag);
-	for (const struct usp_cache_entry *end = entry + USP_CACHE_PROBES; entry < end; entry++)
-		if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
+	struct usp_cache_entry *entry = &cache->entries[usp_cache_home(pc, tag)];
+	if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
+		return entry;
+	for (size_t probe = 1; probe < USP_CACHE_PROBES; probe++)
+		if (usp_cache_entry_matches(++entry, pc, tag, rule_bits))
 			return entry;
 	return NULL;
 }
 
 static inline void usp_cache_add(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag, struct usp_rule rule)
 {
-	struct usp_cache_entry *home = usp_cache_home(cache, pc, tag);
+	struct usp_cache_entry *home = &cache->entries[usp_cache_home(pc, tag)];
 	uint64_t key = usp_cache_key(pc, tag, usp_rule_bits(rule));
 	size_t probe = 0;
 	while (probe < USP_CACHE_PROBES && USP_RELAXED(&home[probe].key))
@@ -78,5 +84,5 @@ static inline void usp_cache_add(struct usp_rule_cache *cache, uint64_t pc, uint
 	}
 	atomic_store_explicit(&home[probe].rule, usp_rule_bits(rule), memory_order_relaxed);
 	atomic_store_explicit(&home[probe].key, key, memory_order_relaxed);
-	atomic_store_explicit(&home[probe].caller, 0, memory_order_relaxed);
+	atomic_store_explicit(&home[probe].caller_pc, 0, memory_order_relaxed);
 }

@@ -46,6 +46,25 @@ static enum usp_unwind_end recover(const struct usp_cfi_machine *machine, const 
 	return usp_memory_read(inputs->memory, slot, arch->word_size, out);
 }
 
+/** To the end of a realigned function's epilogue, GCC says that registers are saved around the frame pointer. Once that
+ *  points outside the frame, it is the caller's again, and so are they. */
+static void forget_stale_slots(struct usp_cfi_machine *machine, const struct usp_frame_inputs *inputs, uint64_t cfa)
+{
+	const struct usp_arch *arch = inputs->arch;
+	struct usp_cfi_row *row = &machine->row;
+	uint64_t fp = usp_registers_get(inputs->registers, arch->fp);
+	if (row->locations[arch->fp] != USP_CFI_AT_EXPRESSION || row->cfa_expression || machine->fde->is_signal ||
+	    (fp >= inputs->registers->values[arch->sp] && fp < cfa))
+		return;
+	for (unsigned number = 0; number < arch->pc; number++) {
+		if (row->locations[number] != USP_CFI_AT_EXPRESSION)
+			continue;
+		struct usp_cursor code = usp_cfi_expression(machine->fde, row->values[number]);
+		if (usp_cursor_u8(&code) == DW_OP_breg0 + arch->fp)
+			row->locations[number] = USP_CFI_SAME;
+	}
+}
+
 enum usp_unwind_end usp_cfi_step(const struct usp_fde *fde, uint64_t address, const struct usp_frame_inputs *inputs,
 				 struct usp_registers *caller)
 {
@@ -58,6 +77,7 @@ enum usp_unwind_end usp_cfi_step(const struct usp_fde *fde, uint64_t address, co
 	uint64_t cfa, return_address;
 	USP_STEP(find_cfa(&machine, inputs, &cfa));
 	cfa &= arch->data_mask;
+	forget_stale_slots(&machine, inputs, cfa);
 	USP_STEP(recover(&machine, inputs, fde->ra_column, cfa, &return_address));
 
 	// Assembly may keep its CFA in any register across a call to code of its own, so all are carried over.

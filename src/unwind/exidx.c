@@ -23,11 +23,11 @@ static bool open_instructions(struct usp_span span, struct usp_exidx_entry *out)
 	struct usp_cursor cur = usp_span_cursor(span);
 	uint32_t first = usp_cursor_u32(&cur), personality = first >> 24;
 	if (personality < 0x80) // The address of a routine. The next word is as GCC's and LLVM's routines read it.
-		*out = (struct usp_exidx_entry){ span.data, 5, 8 + 4 * (usp_cursor_u32(&cur) >> 24) };
+		*out = (struct usp_exidx_entry){ span.data, 5, 8 + 4 * (usp_cursor_u32(&cur) >> 24), out->function };
 	else if (personality == 0x80)
-		*out = (struct usp_exidx_entry){ span.data, 1, 4 };
+		*out = (struct usp_exidx_entry){ span.data, 1, 4, out->function };
 	else
-		*out = (struct usp_exidx_entry){ span.data, 2, 4 + 4 * (first >> 16 & 0xff) };
+		*out = (struct usp_exidx_entry){ span.data, 2, 4 + 4 * (first >> 16 & 0xff), out->function };
 	return !cur.failed && personality <= 0x82 && out->end <= span.size;
 }
 
@@ -47,9 +47,9 @@ bool usp_exidx_find(const struct usp_image *image, struct usp_span index, uint64
 	uint32_t word = usp_load_u32(index.data + offset, false);
 	if (word == CANNOT_UNWIND)
 		return false;
-	if (word >> 31)
-		return open_instructions((struct usp_span){ .data = index.data + offset, .size = 4 }, out);
-	return open_instructions(usp_image_bytes(image, follow(index, offset)), out);
+	struct usp_span inline_word = { .data = index.data + offset, .size = 4 };
+	out->function = follow(index, offset - 4) & ~1u;
+	return open_instructions(word >> 31 ? inline_word : usp_image_bytes(image, follow(index, offset)), out);
 }
 
 struct operation {

@@ -9,6 +9,7 @@
 struct usp_exidx_entry {
 	const uint8_t *words;
 	uint32_t next, end;
+	uint32_t function; // Where the first of the functions that share the entry starts.
 };
 
 /** False if no entry covers the address, or if it says that the function cannot be unwound. */

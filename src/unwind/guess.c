@@ -5,6 +5,17 @@ enum {
 	MAX_FRAME_SIZE = 16 << 20 // A frame pointer further above sp is some other value.
 };
 
+/** The first link of a chain may be any pointer, such as one to a table of functions. So if it leads into compiled
+ * code, there must be a call there. Interpreters, which have no tables, push return addresses of their own making. */
+static bool is_credible(struct usp_walk *walk, uint64_t pc, bool in_chain)
+{
+	enum usp_rule_kind kind = usp_walk_rule(walk, pc, false).kind;
+	if (kind >= USP_RULE_NO_INFO)
+		return kind != USP_RULE_NOT_CODE;
+	return in_chain || kind == USP_RULE_SIGNAL || kind == USP_RULE_INTERPRET_SIGNAL ||
+	       usp_walk_follows_call(walk, pc);
+}
+
 static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp_frame_record *record,
 					 struct usp_frame_state *frame)
 {
@@ -15,7 +26,8 @@ static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp
 		return USP_END_NO_INFO;
 	USP_STEP(usp_memory_read(&walk->memory, base + record->ra_offset, arch->word_size, &pc));
 	USP_STEP(usp_memory_read(&walk->memory, base + record->fp_offset, arch->word_size, pointer));
-	if (!pc && !*pointer && frame->method == USP_FOUND_FRAME_POINTER)
+	bool in_chain = frame->method == USP_FOUND_FRAME_POINTER;
+	if (!pc && !*pointer && in_chain)
 		return USP_END_ROOT;
 	frame->pc = pc & walk->code_mask;
 	frame->sp = base + record->cfa_offset;
@@ -23,7 +35,7 @@ static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp
 	frame->method = USP_FOUND_FRAME_POINTER;
 	frame->interrupted = false;
 	frame->sp_is_bound = arch->record_floats;
-	return usp_walk_rule(walk, frame->pc, false).kind == USP_RULE_NOT_CODE ? USP_END_NO_INFO : USP_END_UNKNOWN;
+	return is_credible(walk, frame->pc, in_chain) ? USP_END_UNKNOWN : USP_END_NO_INFO;
 }
 
 static enum usp_unwind_end follow_any_record(struct usp_walk *walk, struct usp_frame_state *frame)

@@ -107,6 +107,8 @@ static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *
 	const struct usp_idiom *idiom = usp_idiom_find(walk->arch, &window, uses);
 	if (idiom)
 		return idiom->rule;
+	if (interrupted && found->source == USP_SOURCE_EXIDX && found->exidx.function == pc - code->bias)
+		return usp_arch_entry_rule(walk->arch);
 	if (has_table && !interrupted && !may_follow_call(walk->arch, &window) &&
 	    starts_function(code->table, pc - code->bias))
 		return usp_rule_of_kind(USP_RULE_PLANTED_ROOT);
@@ -152,7 +154,7 @@ static uint64_t tag_for(uint64_t tag, bool interrupted)
 	return interrupted ? ~tag : tag;
 }
 
-static bool find_cached(struct usp_walk *walk, uint64_t pc, bool interrupted, uint64_t tag, struct usp_rule *out)
+static inline bool find_cached(struct usp_walk *walk, uint64_t pc, bool interrupted, uint64_t tag, struct usp_rule *out)
 {
 	uint64_t bits;
 	if (!walk->cache || !usp_cache_find(walk->cache, pc, tag_for(tag, interrupted), &bits))

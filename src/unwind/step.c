@@ -57,20 +57,6 @@ enum usp_unwind_end usp_step_quick(struct usp_walk *walk, struct usp_rule rule, 
 	return USP_END_UNKNOWN;
 }
 
-struct usp_frame_state usp_walk_frame_of_registers(const struct usp_walk *walk)
-{
-	const struct usp_arch *arch = walk->arch;
-	const struct usp_registers *registers = &walk->registers;
-	return (struct usp_frame_state){
-		.pc = registers->values[arch->pc] & walk->code_mask,
-		.sp = registers->values[arch->sp] & arch->data_mask,
-		.fp = usp_registers_get(registers, arch->fp),
-		.thumb_fp = usp_registers_get(registers, arch->thumb_fp),
-		.link = usp_registers_get(registers, arch->link),
-		.interrupted = walk->registers_interrupted,
-	};
-}
-
 static void put_frame(struct usp_walk *walk, const struct usp_frame_state *frame)
 {
 	const struct usp_arch *arch = walk->arch;
@@ -133,7 +119,8 @@ static enum usp_unwind_end apply(struct usp_walk *walk, const struct usp_descrip
 
 static enum usp_unwind_end interpret(struct usp_walk *walk)
 {
-	struct usp_frame_state frame = usp_walk_frame_of_registers(walk);
+	struct usp_frame_state frame;
+	usp_walk_frame_of_registers(walk, &frame);
 	struct usp_place place;
 	struct usp_description description;
 	usp_walk_describe(walk, frame.pc, frame.interrupted, USP_WANT_ENTRY, &place, &description);
@@ -146,7 +133,8 @@ void usp_walk_update_registers(struct usp_walk *walk)
 {
 	while (walk->behind && interpret(walk) == USP_END_UNKNOWN)
 		walk->behind--;
-	struct usp_frame_state reached = usp_walk_frame_of_registers(walk);
+	struct usp_frame_state reached;
+	usp_walk_frame_of_registers(walk, &reached);
 	if (walk->behind || reached.pc != walk->frame.pc || reached.sp != walk->frame.sp)
 		usp_walk_forget_registers(walk);
 }
@@ -161,7 +149,7 @@ enum usp_unwind_end usp_step_exact(struct usp_walk *walk, struct usp_frame_state
 		USP_STEP(interpret(walk));
 	}
 	walk->behind = 0;
-	*frame = usp_walk_frame_of_registers(walk);
+	usp_walk_frame_of_registers(walk, frame);
 	frame->method = frame->interrupted ? USP_FOUND_SIGNAL : USP_FOUND_INTERPRETER;
 	return USP_END_UNKNOWN;
 }

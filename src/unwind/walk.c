@@ -16,7 +16,7 @@ bool usp_walk_begin(struct usp_walk *walk, bool interrupted)
 		walk->cache = NULL;
 	walk->recent_tag = walk->tag;
 	walk->registers_interrupted = interrupted;
-	walk->frame = usp_walk_frame_of_registers(walk);
+	usp_walk_frame_of_registers(walk, &walk->frame);
 	walk->visited = false;
 	walk->stalls = 0;
 	walk->behind = 0;
@@ -54,8 +54,6 @@ static enum usp_unwind_end step_without_rule(struct usp_walk *walk, struct usp_f
 static enum usp_unwind_end find_caller(struct usp_walk *walk, struct usp_frame_state *frame)
 {
 	enum usp_rule_kind kind = walk->rule.kind;
-	if (kind == USP_RULE_ROOT || kind == USP_RULE_PLANTED_ROOT)
-		return USP_END_ROOT;
 	if (kind == USP_RULE_SIGNAL)
 		return usp_step_exact(walk, frame);
 	bool by_record = walk->mode == USP_UNWIND_FP && (!frame->interrupted || kind > USP_RULE_PLT);
@@ -66,31 +64,39 @@ static enum usp_unwind_end find_caller(struct usp_walk *walk, struct usp_frame_s
 	return walk->mode == USP_UNWIND_QUT ? USP_END_MISSING_REGISTER : usp_step_exact(walk, frame);
 }
 
-/** Leaves the frame that was last visited, if any. */
-static enum usp_unwind_end leave(struct usp_walk *walk)
+static enum usp_unwind_end move_to_caller(struct usp_walk *walk)
 {
-	if (!walk->visited)
-		return USP_END_UNKNOWN;
-	struct usp_frame_state caller = walk->frame;
-	USP_STEP(find_caller(walk, &caller));
-	if (caller.sp <= walk->frame.sp) {
-		bool allowed = caller.interrupted || (walk->frame.interrupted && caller.sp == walk->frame.sp);
-		if (!caller.pc && !caller.interrupted)
+	struct usp_frame_state *frame = &walk->frame;
+	uint64_t callee_sp = frame->sp;
+	bool callee_interrupted = frame->interrupted;
+	USP_STEP(find_caller(walk, frame));
+	if (frame->sp <= callee_sp) {
+		bool allowed = frame->interrupted || (callee_interrupted && frame->sp == callee_sp);
+		if (!frame->pc && !frame->interrupted)
 			return USP_END_ROOT;
 		if (!allowed || ++walk->stalls > MAX_STALLS)
 			return USP_END_NO_PROGRESS;
 	}
-	walk->frame = caller;
-	walk->visited = false;
-	if (caller.method == USP_FOUND_QUICK)
+	if (frame->method == USP_FOUND_QUICK)
 		walk->behind++;
-	else if (usp_method_is_guess(caller.method))
+	else if (usp_method_is_guess(frame->method))
 		usp_walk_forget_registers(walk);
 	return USP_END_UNKNOWN;
 }
 
+/** Leaves the frame that was last visited, if any. */
+static inline enum usp_unwind_end leave(struct usp_walk *walk)
+{
+	if (!walk->visited)
+		return USP_END_UNKNOWN;
+	walk->visited = false;
+	if (walk->rule.kind == USP_RULE_ROOT || walk->rule.kind == USP_RULE_PLANTED_ROOT)
+		return USP_END_ROOT;
+	return move_to_caller(walk);
+}
+
 /** Looks up the current frame, which tells whether it is one, and how to name it. */
-static enum usp_unwind_end visit(struct usp_walk *walk, struct usp_frame *out)
+static inline enum usp_unwind_end visit(struct usp_walk *walk, struct usp_frame *out)
 {
 	const struct usp_frame_state *frame = &walk->frame;
 	if (!frame->pc && !frame->interrupted)
@@ -116,18 +122,6 @@ bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out)
 	return walk->end == USP_END_UNKNOWN;
 }
 
-void usp_walk_drop_frame(struct usp_walk *walk)
-{
-	enum usp_unwind_mode mode = walk->mode;
-	if (mode == USP_UNWIND_FP) // The frame is this library's, which keeps no frame record.
-		walk->mode = USP_UNWIND_MIX;
-	struct usp_frame dropped;
-	if (usp_walk_next(walk, &dropped))
-		walk->end = leave(walk);
-	walk->frame.method = USP_FOUND_REGISTERS;
-	walk->mode = mode;
-}
-
 /* What follows is compiled once for each form of output and each word size. */
 
 enum output {
@@ -149,19 +143,66 @@ ALWAYS_INLINE char *store(enum output output, char *next, struct usp_frame frame
 	return next + output_sizes[output];
 }
 
-/** Finds the entry of a caller at `pc`, by its callee's hint if that is right. */
-ALWAYS_INLINE struct usp_cache_entry *find_caller_entry(const struct usp_walk *walk, struct usp_rule_cache *cache,
-							struct usp_cache_entry *callee, uint64_t pc, uint64_t tag,
-							uint64_t *rule_bits)
+/** Returns `actual`. Where the guess is right, the processor runs on with that, and does not wait for `actual`. */
+ALWAYS_INLINE int64_t predict(int64_t guess, int64_t actual)
 {
-	uint32_t hint = USP_RELAXED(&callee->caller);
-	struct usp_cache_entry *entry = (struct usp_cache_entry *)((char *)cache + hint);
-	if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
-		return entry;
-	entry = usp_cache_find(cache, pc, tag, rule_bits);
-	if (entry && (!hint || walk->updates_hints))
-		atomic_store_explicit(&callee->caller, (char *)entry - (char *)cache, memory_order_relaxed);
-	return entry;
+	int64_t hidden = guess;
+	__asm__("" : "+r"(hidden)); // Or the compiler would see that the two results are one.
+	if (USP_LIKELY(hidden == actual))
+		return guess;
+	__asm__ volatile(""); // And this keeps the branch from becoming a conditional move.
+	return actual;
+}
+
+/** A cached rule in use. */
+struct hit {
+	struct usp_cache_entry *entry; // NULL after a miss.
+	uint64_t bits, offset;
+};
+
+ALWAYS_INLINE void learn(struct usp_rule_cache *cache, struct usp_cache_entry *callee,
+			 const struct usp_cache_entry *caller, uint64_t pc, uint64_t tag, uint8_t frame_words)
+{
+	__asm__(""
+		: "+r"(pc)); // Or the lookup's intermediate values are kept for this, and crowd the loop's registers.
+	atomic_store_explicit(&callee->caller_offset, (const char *)caller - (char *)cache, memory_order_relaxed);
+	atomic_store_explicit(&callee->caller_pc, (uint32_t)pc, memory_order_relaxed);
+	atomic_store_explicit(&cache->frame_words[usp_cache_home(pc, tag)], frame_words, memory_order_relaxed);
+}
+
+/** Moves from a callee's rule to that of its caller at `pc`. What limits a walk is the chain from each return address
+ *  through its rule to the next return address, and each of the two hints cuts that chain. */
+ALWAYS_INLINE void find_caller_rule(const struct usp_walk *walk, struct usp_rule_cache *cache, uint64_t pc,
+				    uint64_t tag, size_t word, struct hit *hit)
+{
+	struct usp_cache_entry *callee = hit->entry;
+	uint32_t hinted_pc = USP_RELAXED(&callee->caller_pc);
+	hit->entry = (struct usp_cache_entry *)((char *)cache + USP_RELAXED(&callee->caller_offset));
+	if (USP_LIKELY(hinted_pc == (uint32_t)pc && usp_cache_entry_matches(hit->entry, pc, tag, &hit->bits))) {
+		hit->offset = usp_rule_offset(usp_rule_from_bits(hit->bits));
+		return;
+	}
+	uint64_t guess = USP_RELAXED(&cache->frame_words[usp_cache_home(pc, tag)]) * word;
+	hit->entry = usp_cache_find(cache, pc, tag, &hit->bits);
+	hit->offset = predict(guess, usp_rule_offset(usp_rule_from_bits(hit->bits)));
+	if (USP_UNLIKELY(!hinted_pc || walk->updates_hints) && hit->entry)
+		learn(cache, callee, hit->entry, pc, tag, hit->offset / word);
+}
+
+/** The commonest rule of all: from sp, with the return address just below the CFA. One comparison tells. */
+ALWAYS_INLINE bool is_simplest(uint64_t bits, size_t word)
+{
+	uint64_t mask = usp_rule_bits((struct usp_rule){ .kind = UINT8_MAX, .ra_offset = -1 });
+	return (bits & mask) == usp_rule_bits((struct usp_rule){ .kind = USP_RULE_SP, .ra_offset = (int16_t)-word });
+}
+
+/** The CFA by any other plain rule, or UINT64_MAX. */
+ALWAYS_INLINE uint64_t plain_cfa(struct usp_rule rule, uint64_t offset, uint64_t sp, uint64_t fp)
+{
+	if (rule.kind == USP_RULE_SP)
+		return sp + offset;
+	int lowest = USP_MIN(rule.ra_offset, USP_MIN(rule.fp_offset, rule.thumb_fp_offset));
+	return rule.kind == USP_RULE_FP && fp + offset >= sp - lowest ? fp + offset : UINT64_MAX;
 }
 
 /** Stores and leaves frames for as long as their rules are cached and plain, and their slots lie in the window. */
@@ -169,36 +210,35 @@ ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t
 {
 	struct usp_frame_state *frame = &walk->frame;
 	struct usp_rule_cache *cache = walk->cache;
-	const uint64_t tag = walk->recent_tag, high = walk->memory.high;
+	const uint64_t tag = walk->recent_tag;
 	const uintptr_t shift = output == POINTERS ? 0 : walk->memory.shift;
 	const char *first = next;
-	uint64_t pc = frame->pc, sp = frame->sp, fp = frame->fp, bits;
+	uint64_t pc = frame->pc, sp = frame->sp;
 	enum usp_frame_method method = frame->method;
-	struct usp_cache_entry *entry = usp_cache_find(cache, pc, tag, &bits);
-	while (entry && next != end) {
-		struct usp_rule rule = usp_rule_from_bits(bits);
-		uint64_t cfa = sp + usp_rule_offset(rule);
-		if (rule.kind != USP_RULE_SP) {
-			cfa = fp + usp_rule_offset(rule);
-			int lowest =
-				USP_MIN(rule.ra_offset, USP_MIN(rule.fp_offset, word == 4 ? rule.thumb_fp_offset : 0));
-			if (rule.kind != USP_RULE_FP || cfa < sp - lowest)
-				break;
+	struct hit hit;
+	hit.entry = usp_cache_find(cache, pc, tag, &hit.bits);
+	hit.offset = usp_rule_offset(usp_rule_from_bits(hit.bits));
+	while (hit.entry && next != end) {
+		uint64_t cfa = sp + hit.offset, ra_slot = cfa - word;
+		if (USP_UNLIKELY(!is_simplest(hit.bits, word))) {
+			cfa = plain_cfa(usp_rule_from_bits(hit.bits), hit.offset, sp, frame->fp);
+			ra_slot = cfa + usp_rule_from_bits(hit.bits).ra_offset;
 		}
-		if (USP_UNLIKELY(cfa > high))
+		if (USP_UNLIKELY(cfa > walk->memory.high))
 			break;
 		next = store(output, next, (struct usp_frame){ pc, sp, method, true });
-		pc = usp_peek(shift + cfa + rule.ra_offset, word) & walk->code_mask;
-		if (rule.fp_offset)
-			fp = usp_peek(shift + cfa + rule.fp_offset, word);
-		if (word == 4 && rule.thumb_fp_offset)
-			frame->thumb_fp = usp_peek(shift + cfa + rule.thumb_fp_offset, word);
+		pc = usp_peek(shift + ra_slot, word) & walk->code_mask;
+		if (hit.bits & usp_rule_bits((struct usp_rule){ .fp_offset = -1 }))
+			frame->fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).fp_offset, word);
+		if (word == 4 && usp_rule_from_bits(hit.bits).thumb_fp_offset)
+			frame->thumb_fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).thumb_fp_offset, word);
 		sp = cfa;
 		method = USP_FOUND_QUICK;
-		entry = find_caller_entry(walk, cache, entry, pc, tag, &bits);
+		find_caller_rule(walk, cache, pc, tag, word, &hit);
 	}
-	if (next != first)
-		*frame = (struct usp_frame_state){ pc, sp, fp, frame->thumb_fp, .method = USP_FOUND_QUICK };
+	frame->pc = pc;
+	frame->sp = sp;
+	frame->method = method;
 	walk->behind += (next - first) / output_sizes[output];
 	return next;
 }
@@ -207,8 +247,8 @@ static inline bool can_run_cached(const struct usp_walk *walk)
 {
 	const struct usp_frame_state *frame = &walk->frame;
 	// The margin keeps sums with a rule's offsets from wrapping around.
-	return walk->cache && walk->mode != USP_UNWIND_FP && !frame->interrupted && !frame->sp_is_bound &&
-	       usp_memory_in_window(&walk->memory, frame->sp, 1) &&
+	return walk->cache && walk->mode != USP_UNWIND_FP && !frame->interrupted && !frame->link &&
+	       !frame->sp_is_bound && usp_memory_in_window(&walk->memory, frame->sp, 1) &&
 	       walk->memory.high < UINT64_MAX - USP_RULE_MAX_OFFSET;
 }
 
@@ -222,7 +262,7 @@ ALWAYS_INLINE size_t walk_into(struct usp_walk *walk, enum output output, size_t
 			*first_guessed = (next - (char *)buffer) / output_sizes[output];
 		if (can_run_cached(walk))
 			next = run_cached(walk, output, word, next, end);
-		struct usp_frame frame;
+		struct usp_frame frame = { 0 };
 		walk->end = visit(walk, &frame);
 		if (walk->end == USP_END_UNKNOWN && next == end)
 			walk->end = USP_END_DEPTH_LIMIT;
@@ -249,4 +289,18 @@ size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t cap
 	if (walk->arch->word_size == 4)
 		return walk_into(walk, ADDRESSES, 4, addresses, capacity, first_guessed);
 	return walk_into(walk, ADDRESSES, 8, addresses, capacity, first_guessed);
+}
+
+void usp_walk_drop_frame(struct usp_walk *walk)
+{
+	enum usp_unwind_mode mode = walk->mode;
+	if (mode == USP_UNWIND_FP) // The frame is this library's, which keeps no frame record.
+		walk->mode = USP_UNWIND_MIX;
+	struct usp_frame dropped;
+	bool done = can_run_cached(walk) && run_cached(walk, FRAMES, sizeof(void *), (char *)&dropped,
+						       (char *)(&dropped + 1)) != (char *)&dropped;
+	if (!done && usp_walk_next(walk, &dropped))
+		walk->end = leave(walk);
+	walk->frame.method = USP_FOUND_REGISTERS;
+	walk->mode = mode;
 }

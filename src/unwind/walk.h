@@ -79,6 +79,21 @@ static inline bool usp_method_is_guess(enum usp_frame_method method)
 	return method == USP_FOUND_FRAME_POINTER || method == USP_FOUND_LEAF;
 }
 
+/** What quick rules track of `registers`. */
+static inline void usp_walk_frame_of_registers(const struct usp_walk *walk, struct usp_frame_state *out)
+{
+	const struct usp_arch *arch = walk->arch;
+	const struct usp_registers *registers = &walk->registers;
+	*out = (struct usp_frame_state){
+		.pc = registers->values[arch->pc] & walk->code_mask,
+		.sp = registers->values[arch->sp] & arch->data_mask,
+		.fp = usp_registers_get(registers, arch->fp),
+		.thumb_fp = usp_registers_get(registers, arch->thumb_fp),
+		.link = usp_registers_get(registers, arch->link),
+		.interrupted = walk->registers_interrupted,
+	};
+}
+
 /* lookup.c */
 
 /** The rule for a frame at `pc`, through the cache. */
@@ -105,5 +120,3 @@ enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state
 void usp_walk_update_registers(struct usp_walk *walk);
 /** Makes the current frame's few registers all that is known. */
 void usp_walk_forget_registers(struct usp_walk *walk);
-/** What quick rules track of `registers`. */
-struct usp_frame_state usp_walk_frame_of_registers(const struct usp_walk *walk);
