@@ -1,7 +1,152 @@
+/* Finds the traces below a folder, and joins those that are parts of one. */
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include "ctf/reader.h"
 #include "ctf/source.h"
 
-enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options USP_UNUSED,
-				 usp_ctf_receiver *receive USP_UNUSED, void *context USP_UNUSED, struct usp_error *err)
+typedef USP_VEC(const char *) path_list;
+
+struct found_trace {
+	const char *path;
+	struct ctf_schema schema;
+	path_list files;
+};
+
+struct search {
+	USP_VEC(struct found_trace) traces;
+	struct usp_map by_identity; // Hash to index plus 1.
+	struct usp_map by_text;	    // The same, for metadata that has an identity: rotated chunks repeat it.
+	struct usp_map visited;	    // Links may lead to one folder twice, or in a circle.
+	struct usp_arena arena;
+};
+
+struct listing {
+	path_list files, folders;
+	const char *metadata;
+};
+
+static void search_deinit(struct search *search)
 {
-	return usp_fail(err, USP_E_UNSUPPORTED, "%s: this build reads no CTF", path);
+	USP_FOR_EACH(trace, &search->traces) {
+		usp_ctf_schema_deinit(&trace->schema);
+		usp_vec_deinit(&trace->files);
+	}
+	usp_vec_deinit(&search->traces);
+	usp_map_deinit(&search->by_identity);
+	usp_map_deinit(&search->by_text);
+	usp_map_deinit(&search->visited);
+	usp_arena_deinit(&search->arena);
+}
+
+static void listing_deinit(struct listing *listing)
+{
+	usp_vec_deinit(&listing->files);
+	usp_vec_deinit(&listing->folders);
+}
+
+static bool add_entry(struct search *search, const char *folder, const char *name, struct listing *listing)
+{
+	const char *path =
+		usp_arena_printf(&search->arena, "%s%s%s", folder, usp_ends_with(folder, "/") ? "" : "/", name);
+	struct stat status;
+	if (!path || *name == '.' || stat(path, &status) != 0)
+		return path;
+	if (S_ISDIR(status.st_mode))
+		return usp_vec_push(&listing->folders, path);
+	if (S_ISREG(status.st_mode) && strcmp(name, "metadata") == 0)
+		return (listing->metadata = path);
+	return !S_ISREG(status.st_mode) || !status.st_size || usp_vec_push(&listing->files, path);
+}
+
+static enum usp_status list_folder(struct search *search, const char *folder, struct listing *listing,
+				   struct usp_error *err)
+{
+	USP_AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, NULL, versionsort);
+	if (count < 0)
+		return usp_fail_errno(err, "%s", folder);
+	bool ok = true;
+	for (int i = 0; i < count; i++) {
+		ok = ok && add_entry(search, folder, entries[i]->d_name, listing);
+		free(entries[i]);
+	}
+	return ok ? USP_OK : usp_fail_nomem(err);
+}
+
+static size_t count_classes(const struct ctf_schema *schema)
+{
+	return schema->streams.count + schema->events.count;
+}
+
+/* The index, plus 1, of the trace that a folder's metadata belongs to. Of its parts the fullest metadata is kept. */
+static enum usp_status place_trace(struct search *search, const char *folder, const char *metadata, size_t *index,
+				   struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	USP_AUTO_DEINIT(usp_ctf_schema) struct ctf_schema schema = { 0 };
+	USP_TRY(usp_ctf_read_metadata(metadata, &text, err));
+	uint64_t text_hash = usp_hash_bytes(usp_buffer_string(&text), text.count);
+	if ((*index = usp_map_get(&search->by_text, text_hash)))
+		return USP_OK;
+	enum usp_status status = usp_ctf_parse_metadata(&schema, &text, err);
+	if (status != USP_OK) {
+		usp_error_prefix(err, "%s", metadata);
+		return status;
+	}
+	uint64_t identity =
+		schema.identity ? usp_hash_bytes(schema.identity, strlen(schema.identity)) + schema.version : 0;
+	if (!(*index = usp_map_get(&search->by_identity, identity))) {
+		if (!usp_vec_push(&search->traces, (struct found_trace){ .path = folder }))
+			return usp_fail_nomem(err);
+		*index = search->traces.count;
+	}
+	if (schema.identity &&
+	    (!usp_map_set(&search->by_identity, identity, *index) || !usp_map_set(&search->by_text, text_hash, *index)))
+		return usp_fail_nomem(err);
+	struct ctf_schema *kept = &search->traces.items[*index - 1].schema;
+	if (count_classes(&schema) > count_classes(kept)) {
+		struct ctf_schema lesser = *kept;
+		*kept = schema;
+		schema = lesser;
+	}
+	return USP_OK;
+}
+
+static enum usp_status search_folder(struct search *search, const char *folder, struct usp_error *err)
+{
+	struct stat status;
+	if (stat(folder, &status) != 0)
+		return usp_fail_errno(err, "%s", folder);
+	uint64_t key = usp_hash_u64(status.st_dev) + status.st_ino;
+	if (usp_map_get(&search->visited, key))
+		return USP_OK;
+	if (!usp_map_set(&search->visited, key, true))
+		return usp_fail_nomem(err);
+	USP_AUTO_DEINIT(listing) struct listing listing = { 0 };
+	USP_TRY(list_folder(search, folder, &listing, err));
+	if (listing.metadata) {
+		size_t index;
+		USP_TRY(place_trace(search, folder, listing.metadata, &index, err));
+		USP_FOR_EACH(file, &listing.files)
+			if (!usp_vec_push(&search->traces.items[index - 1].files, *file))
+				return usp_fail_nomem(err);
+	}
+	USP_FOR_EACH(inner, &listing.folders)
+		USP_TRY(search_folder(search, *inner, err));
+	return USP_OK;
+}
+
+enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options, usp_ctf_receiver *receive,
+				 void *context, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(search) struct search search = { 0 };
+	USP_TRY(search_folder(&search, path, err));
+	USP_FOR_EACH(trace, &search.traces) {
+		struct usp_source *source;
+		USP_TRY(usp_ctf_reader_create(&trace->schema, trace->files.items, trace->files.count, options, &source,
+					      err));
+		USP_TRY(receive(context, trace->path, source, err));
+	}
+	return USP_OK;
 }

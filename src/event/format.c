@@ -64,9 +64,9 @@ char *usp_format_integer(char *out, const struct usp_type *type, uint64_t value)
 
 /* For each ASCII character: 0 if it stands for itself, else the letter of its escape. */
 static const char escapes[128] = {
-	[0 ... 6] = 'x', ['\a'] = 'a',	    ['\b'] = 'b', ['\t'] = 't',	     ['\n'] = 'n', ['\v'] = 'v',
-	['\f'] = 'f',	 ['\r'] = 'r',	    [14 ... 26] = 'x', [27] = 'e',   [28 ... 31] = 'x', ['"'] = '"',
-	['\''] = '\'',	 ['?'] = '?',	    ['\\'] = '\\', [127] = 'x',
+	[0 ... 6] = 'x', ['\a'] = 'a', ['\b'] = 'b',	  ['\t'] = 't', ['\n'] = 'n',	   ['\v'] = 'v',
+	['\f'] = 'f',	 ['\r'] = 'r', [14 ... 26] = 'x', [27] = 'e',	[28 ... 31] = 'x', ['"'] = '"',
+	['\''] = '\'',	 ['?'] = '?',  ['\\'] = '\\',	  [127] = 'x',
 };
 
 static char *put_hex_byte(char *out, uint8_t byte)

@@ -11,7 +11,7 @@ struct usp_source_options {
 	unsigned jobs; // Threads to use at most; 0 is one for each CPU.
 	enum usp_unwind_mode unwind;
 	bool no_stacks;	 // Nobody looks at stacks, so none need be unwound.
-	bool no_threads; // Nobody looks at pid, tid or comm, so they need not be worked out.
+	bool no_threads; // Nobody looks at the pid, tid or comm of what is no sample, so they need not be worked out.
 };
 
 enum usp_clock_kind {

@@ -25,6 +25,7 @@ struct usp_type {
 	uint64_t bits;	  // As stored; 0 where that varies. For a sequence, of its length.
 	uint8_t base;	  // In which an integer is shown; 0 is 10.
 	bool is_signed, big_endian;
+	bool global; // It is among the catalog's global types.
 
 	const struct usp_type *element; // Also an enumeration's container.
 	uint64_t length;		// Of an array, of `members` or of `entries`.

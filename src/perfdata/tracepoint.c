@@ -193,7 +193,8 @@ static const struct usp_type *make_type(const struct tep_format_field *field, co
 	number->bits = (uint64_t)width * 8;
 	number->base = field->flags & TEP_FIELD_IS_POINTER ? 16 : 10;
 	number->big_endian = big_endian;
-	const struct tep_print_flag_sym *symbols = list ? NULL : find_symbols(field->event->print_fmt.args, field->name, 0);
+	const struct tep_print_flag_sym *symbols =
+		list ? NULL : find_symbols(field->event->print_fmt.args, field->name, 0);
 	return symbols ? make_enum(type, symbols, arena) : type;
 }
 
@@ -286,7 +287,8 @@ void usp_tracepoint_decode(struct usp_tracepoint *tracepoint, const void *raw, s
 		return;
 	for (uint32_t i = 0; i < tracepoint->root->child_count; i++) {
 		const struct usp_type *type = tracepoint->root->children[i].type;
-		struct usp_cursor data = find_data(usp_cursor_over(raw, size, tracepoint->big_endian), &tracepoint->members[i]);
+		struct usp_cursor data =
+			find_data(usp_cursor_over(raw, size, tracepoint->big_endian), &tracepoint->members[i]);
 		if (data.failed)
 			return;
 		if (usp_type_is_integer(type))

@@ -44,7 +44,9 @@ static bool number_of(const struct usp_datum *datum, struct usp_number *out)
 
 static double real_of(const struct usp_number *number)
 {
-	return number->is_real ? number->real : number->negative ? -(double)number->magnitude : (double)number->magnitude;
+	return number->is_real	  ? number->real
+	       : number->negative ? -(double)number->magnitude
+				  : (double)number->magnitude;
 }
 
 static unsigned relation_of(int order)
@@ -86,9 +88,10 @@ static unsigned compare_label(const struct usp_comparison *comparison, const str
 	unsigned sides = 0;
 	for (size_t i = 0; i < type->length; i++)
 		if (text_matches(comparison->text, type->entries[i].label))
-			sides |= usp_ordered(value, type->is_signed) < usp_ordered(type->entries[i].low, type->is_signed)
-					 ? USP_LESS
-					 : USP_GREATER;
+			sides |=
+				usp_ordered(value, type->is_signed) < usp_ordered(type->entries[i].low, type->is_signed)
+					? USP_LESS
+					: USP_GREATER;
 	return sides == (USP_LESS | USP_GREATER) ? 0 : sides;
 }
 

@@ -29,7 +29,8 @@ struct usp_durations {
 	struct usp_arena arena;
 };
 
-/** `sort` is a list of fields, of either end, with commas; `span`, `event` and `name` are the span's name, as NULL is. */
+/** `sort` is a list of fields, of either end, with commas; `span`, `event` and `name` are the span's name, as NULL is.
+ */
 enum usp_status usp_durations_init(struct usp_durations *durations, const struct usp_trace *trace,
 				   const struct usp_spans_options *options, const char *sort, struct usp_error *err);
 /** Reads the trace to its end. After a failure other than USP_E_NOMEM the rows hold what came before it. */

@@ -57,8 +57,9 @@ static enum usp_status gather(struct usp_during *during, struct usp_timeline *ti
 		if (!add_span(during, span))
 			return usp_fail_nomem(err);
 	if (threadless && timeline->inputs.count > 1)
-		usp_notice(&timeline->options.notices, "some spans begin with an event that names no thread, so no sample "
-						       "falls within them (for LTTng: lttng add-context -u -t vtid)");
+		usp_notice(&timeline->options.notices,
+			   "some spans begin with an event that names no thread, so no sample "
+			   "falls within them (for LTTng: lttng add-context -u -t vtid)");
 	return USP_OK;
 }
 

@@ -54,8 +54,8 @@ static enum usp_status parse_numbers(struct usp_word_list list, const char *opti
 				last = strtoll(at = end + 1, &end, 10);
 			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first ||
 			    last - first >= LONGEST_RANGE)
-				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7", option,
-						list.items[i]);
+				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7",
+						option, list.items[i]);
 			for (; first <= last; first++)
 				if (!usp_map_set(set, (uint32_t)first, true))
 					return usp_fail_nomem(err);
@@ -108,9 +108,9 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 	if (options->time)
 		USP_TRY(usp_window_parse(options->time, timeline, &filter->window, err));
 	if (options->during)
-		return usp_during_init(&filter->during, timeline,
-				       &(struct usp_spans_options){ options->during, options->span_key, options->where },
-				       err);
+		return usp_during_init(
+			&filter->during, timeline,
+			&(struct usp_spans_options){ options->during, options->span_key, options->where }, err);
 	return options->where ? usp_where_create(timeline->catalog, options->where, &filter->where, err) : USP_OK;
 }
 
@@ -134,6 +134,7 @@ bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event)
 	return keeps_type(filter, event->type) && keeps_number(&filter->pids, event->has & USP_HAS_PID, event->pid) &&
 	       keeps_number(&filter->tids, event->has & USP_HAS_TID, event->tid) &&
 	       keeps_number(&filter->cpus, event->has & USP_HAS_CPU, event->cpu) &&
-	       any_matches(&filter->comms, event->comm) && (!filter->where || usp_where_matches(filter->where, event)) &&
+	       any_matches(&filter->comms, event->comm) &&
+	       (!filter->where || usp_where_matches(filter->where, event)) &&
 	       (!filter->has_during || usp_during_contains(&filter->during, event));
 }

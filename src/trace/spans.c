@@ -130,9 +130,12 @@ static enum usp_status settle_roles(struct usp_spans *spans, const struct usp_ca
 	USP_FOR_EACH(type, &catalog->event_types)
 		usp_nearest_offer(&nearest, spans->end_glob ? (*type)->name : spans->roles.items[(*type)->id].name);
 	spans->scratch.count = 0;
-	return usp_fail(err, USP_E_INVALID, spans->end_glob ? "no event is named '%s'%s"
+	return usp_fail(
+		err, USP_E_INVALID,
+		spans->end_glob
+			? "no event is named '%s'%s"
 			: "no events make a span '%s': it takes X_begin and X_end, X_entry and X_exit, or BEGIN..END%s",
-			nearest.typed, usp_nearest_text(&nearest, &spans->scratch));
+		nearest.typed, usp_nearest_text(&nearest, &spans->scratch));
 }
 
 static bool parse_span(struct usp_spans *spans, const char *text)

@@ -15,8 +15,8 @@ struct usp_span {
 };
 
 struct usp_spans_options {
-	/* BEGIN..END, with globs; or a glob for the names of pairs: X_begin and X_end, or X_entry and X_exit, make the span
-	 * X, and syscall_entry_X and syscall_exit_X the span syscall_X. */
+	/* BEGIN..END, with globs; or a glob for the names of pairs: X_begin and X_end, or X_entry and X_exit, make the
+	 * span X, and syscall_entry_X and syscall_exit_X the span syscall_X. */
 	const char *span;
 	const char *key;   // A field whose value pairs the ends. Without one, spans nest on each thread.
 	const char *where; // Leaves out the spans that it is false for.

@@ -53,7 +53,18 @@ static enum usp_status load_group(struct usp_timeline *timeline, size_t group, s
 	return USP_OK;
 }
 
-enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_event **event, struct usp_error *err)
+/* Fills an empty heap from the next group that has an event, if there is one. */
+static __attribute__((noinline)) enum usp_status refill(struct usp_timeline *timeline, struct usp_error *err)
+{
+	while (!timeline->heap_count && timeline->next_group < timeline->group_count)
+		USP_TRY(load_group(timeline, timeline->next_group++, err));
+	if (timeline->heap_count || timeline->failure.status == USP_OK)
+		return USP_OK;
+	return usp_fail(err, timeline->failure.status, "%s", timeline->failure.message);
+}
+
+static __attribute__((noinline)) enum usp_status merge_next(struct usp_timeline *timeline, struct usp_event **event,
+							    struct usp_error *err)
 {
 	struct usp_heap_item *heap = timeline->heap;
 	if (timeline->heap_count) {
@@ -65,18 +76,20 @@ enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_even
 		else
 			usp_heap_pop(heap, &timeline->heap_count);
 	}
-	while (!timeline->heap_count) {
-		*event = NULL;
-		if (timeline->next_group < timeline->group_count)
-			USP_TRY(load_group(timeline, timeline->next_group++, err));
-		else if (timeline->failure.status != USP_OK)
-			return usp_fail(err, timeline->failure.status, "%s", timeline->failure.message);
-		else
-			return USP_OK;
-	}
-	*event = timeline->inputs.items[heap->order].head;
-	(*event)->time = (*event)->has & USP_HAS_TIME ? heap->time : 0;
+	if (!timeline->heap_count)
+		USP_TRY(refill(timeline, err));
+	*event = timeline->heap_count ? timeline->inputs.items[heap->order].head : NULL;
+	if (*event)
+		(*event)->time = (*event)->has & USP_HAS_TIME ? heap->time : 0;
 	return USP_OK;
+}
+
+enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_event **event, struct usp_error *err)
+{
+	struct usp_source *first = timeline->inputs.items->source;
+	if (timeline->inputs.count == 1 && timeline->heap_count) // There is nothing to merge, and no shift.
+		return first->ops->next(first, event, err);
+	return merge_next(timeline, event, err);
 }
 
 static enum usp_status seek_input(struct usp_timeline *timeline, struct usp_input *input, int64_t time, bool stacks,

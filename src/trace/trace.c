@@ -81,7 +81,7 @@ enum usp_status usp_trace_seek(struct usp_trace *trace, int64_t ns, struct usp_e
 	return trace->ended ? usp_fail(err, trace->failure.status, "%s", trace->failure.message) : USP_OK;
 }
 
-static void report_cuts(struct usp_trace *trace)
+static __attribute__((cold)) void report_cuts(struct usp_trace *trace)
 {
 	USP_FOR_EACH(input, &trace->timeline.inputs) {
 		const struct usp_error *cut = &input->source->facts.cut;
@@ -121,6 +121,14 @@ uint64_t usp_trace_lost(const struct usp_trace *trace)
 	uint64_t lost = 0;
 	USP_FOR_EACH(input, &trace->timeline.inputs)
 		lost += input->source->facts.lost;
+	return lost;
+}
+
+uint64_t usp_trace_lost_packets(const struct usp_trace *trace)
+{
+	uint64_t lost = 0;
+	USP_FOR_EACH(input, &trace->timeline.inputs)
+		lost += input->source->facts.lost_packets;
 	return lost;
 }
 

@@ -42,5 +42,8 @@ const char *usp_trace_source_path(const struct usp_trace *trace, size_t index);
 /** Valid until the next seek. */
 const struct usp_source_facts *usp_trace_source_facts(const struct usp_trace *trace, size_t index);
 
+/** Whole packets of a CTF stream, whose events usp_trace_lost cannot count. */
+uint64_t usp_trace_lost_packets(const struct usp_trace *trace);
+
 /** What gives Unix time when added to an event's time. False if that is unknown. */
 bool usp_trace_wall_offset(const struct usp_trace *trace, int64_t *offset);

@@ -60,7 +60,8 @@ static int64_t time_of(struct bound bound, struct usp_interval whole, int64_t op
 	case PERCENT:
 		if (bound.billionths == 100 * USP_NS_PER_S)
 			return whole.end;
-		return (uint64_t)whole.begin + (uint64_t)((long double)length * bound.billionths / (100 * USP_NS_PER_S));
+		return (uint64_t)whole.begin +
+		       (uint64_t)((long double)length * bound.billionths / (100 * USP_NS_PER_S));
 	default:
 		return open;
 	}
@@ -73,7 +74,8 @@ enum usp_status usp_window_parse(const char *text, struct usp_timeline *timeline
 	const char *at = text;
 	if (!parse_bound(&at, &from) || *at++ != ',' || !parse_bound(&at, &to) || *at)
 		return usp_fail(err, USP_E_INVALID,
-				"--time '%s': write FROM,TO, each as seconds, +SECONDS from the start, 0%% to 100%%, or nothing",
+				"--time '%s': write FROM,TO, each as seconds, +SECONDS from the start, 0%% to 100%%, "
+				"or nothing",
 				text);
 	struct usp_interval whole = { timeline->first_time, timeline->first_time };
 	if (from.kind == PERCENT || to.kind == PERCENT)

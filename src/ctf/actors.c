@@ -1,0 +1,135 @@
+#include "ctf/actors.h"
+
+struct ctf_running {
+	int32_t tid;
+	const char *comm;
+};
+
+static const struct usp_field *find_in(const struct usp_event_type *type, enum usp_scope scope, const char *name,
+				       bool text)
+{
+	const struct usp_field *field = type->roots[scope] ? usp_field_find_child(type->roots[scope], name) : NULL;
+	return field && (text ? field->type->class == USP_TYPE_STRING : usp_type_is_integer(field->type)) ? field
+													  : NULL;
+}
+
+static const struct usp_field *find_context(const struct usp_event_type *type, const char *name, bool text)
+{
+	const struct usp_field *field = NULL;
+	for (int scope = USP_SCOPE_CONTEXT; scope >= 0 && !field; scope--)
+		field = find_in(type, scope, name, text);
+	return field;
+}
+
+/* The kernel's own number comes before that within a namespace, as it is the one that samples carry. */
+static const struct usp_field *find_id(const struct usp_event_type *type, const char *name, const char *virtual_name,
+				       const char *perf_name)
+{
+	const struct usp_field *field = find_context(type, name, false);
+	field = field ? field : find_context(type, virtual_name, false);
+	return field ? field : find_in(type, USP_SCOPE_PAYLOAD, perf_name, false);
+}
+
+static struct ctf_actor_fields find_fields(const struct usp_event_type *type)
+{
+	struct ctf_actor_fields fields = {
+		.pid = find_id(type, "pid", "vpid", "perf_pid"),
+		.tid = find_id(type, "tid", "vtid", "perf_tid"),
+		.cpu = find_context(type, "cpu_id", false),
+		.comm = find_context(type, "procname", true),
+		.period = find_in(type, USP_SCOPE_PAYLOAD, "perf_period", false),
+	};
+	bool fork = strcmp(type->name, "sched_process_fork") == 0;
+	if (strcmp(type->name, "sched_switch") == 0 && fields.cpu && !fields.tid) {
+		fields.next_tid = find_in(type, USP_SCOPE_PAYLOAD, "next_tid", false);
+		fields.next_comm = find_in(type, USP_SCOPE_PAYLOAD, "next_comm", true);
+	} else if (fork || strcmp(type->name, "lttng_statedump_process_state") == 0) {
+		fields.known_tid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_tid" : "tid", false);
+		fields.known_pid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_pid" : "pid", false);
+	}
+	return fields;
+}
+
+void usp_ctf_actors_init(struct ctf_actors *actors, struct ctf_schema *schema, struct usp_interner *names)
+{
+	const char *pid = usp_ctf_environment(schema, "vpid");
+	*actors = (struct ctf_actors){ .names = names,
+				       .has_pid = pid,
+				       .pid = pid ? strtol(pid, NULL, 10) : 0,
+				       .comm = usp_ctf_environment(schema, "procname") };
+	USP_FOR_EACH(event, &schema->events) {
+		event->actor = find_fields(event->type);
+		actors->follows_switches |= event->actor.next_tid != NULL;
+	}
+}
+
+static const char *intern_name(struct ctf_actors *actors, const struct usp_value *value)
+{
+	uint32_t id = usp_intern(actors->names, value->bytes, usp_string_length(value));
+	return id == USP_NO_ID ? NULL : actors->names->keys.items[id].data;
+}
+
+static bool note_switch(struct ctf_actors *actors, const struct ctf_actor_fields *fields, const struct usp_event *event)
+{
+	size_t index = usp_map_get(&actors->by_cpu, (uint32_t)event->cpu);
+	if (!index && (!usp_vec_push(&actors->running, (struct ctf_running){ 0 }) ||
+		       !usp_map_set(&actors->by_cpu, (uint32_t)event->cpu, index = actors->running.count)))
+		return false;
+	struct ctf_running *running = &actors->running.items[index - 1];
+	ctf_read_number(event, fields->next_tid, &running->tid);
+	return !fields->next_comm ||
+	       (running->comm = intern_name(actors, &event->values[USP_SCOPE_PAYLOAD][fields->next_comm->slot]));
+}
+
+static bool follow(struct ctf_actors *actors, const struct ctf_actor_fields *fields, struct usp_event *event)
+{
+	int32_t tid, pid;
+	if (ctf_read_number(event, fields->known_tid, &tid) && ctf_read_number(event, fields->known_pid, &pid) &&
+	    !usp_map_set(&actors->processes, (uint32_t)tid, (uint64_t)(uint32_t)pid + 1))
+		return false;
+	size_t index = fields->cpu && !fields->tid ? usp_map_get(&actors->by_cpu, (uint32_t)event->cpu) : 0;
+	if (index) {
+		const struct ctf_running *running = &actors->running.items[index - 1];
+		uint64_t process = usp_map_get(&actors->processes, (uint32_t)running->tid);
+		event->has |= USP_HAS_TID;
+		event->tid = running->tid;
+		event->comm = fields->comm ? event->comm : running->comm;
+		if (process && !fields->pid) {
+			event->has |= USP_HAS_PID;
+			event->pid = process - 1;
+		}
+	}
+	return !fields->next_tid || note_switch(actors, fields, event);
+}
+
+static bool fill_comm(struct ctf_actors *actors, struct ctf_stream *stream, const struct usp_value *value)
+{
+	size_t length = stream->comm_length;
+	if (stream->comm && value->count >= length && memcmp(value->bytes, stream->comm, length) == 0 &&
+	    (value->count == length || !value->bytes[length]))
+		return true;
+	stream->comm_length = usp_string_length(value);
+	return (stream->comm = intern_name(actors, value));
+}
+
+bool usp_ctf_actors_fill(struct ctf_actors *actors, struct ctf_stream *stream, struct usp_event *event)
+{
+	const struct ctf_actor_fields *fields = &stream->event->actor;
+	event->pid = actors->pid;
+	event->comm = actors->comm;
+	event->has |= ctf_read_number(event, fields->pid, &event->pid) || actors->has_pid ? USP_HAS_PID : 0;
+	event->has |= ctf_read_number(event, fields->tid, &event->tid) ? USP_HAS_TID : 0;
+	if (fields->comm) {
+		if (!fill_comm(actors, stream, &event->values[fields->comm->scope][fields->comm->slot]))
+			return false;
+		event->comm = stream->comm;
+	}
+	return !actors->follows_switches || follow(actors, fields, event);
+}
+
+void usp_ctf_actors_deinit(struct ctf_actors *actors)
+{
+	usp_vec_deinit(&actors->running);
+	usp_map_deinit(&actors->by_cpu);
+	usp_map_deinit(&actors->processes);
+}

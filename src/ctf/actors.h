@@ -1,0 +1,32 @@
+/* Works out the process, thread and CPU of each event: from its contexts, from the trace's environment, or in a kernel
+ * trace without those, by following sched_switch. */
+#pragma once
+
+#include "ctf/stream.h"
+
+/** All zero must be initialised. */
+struct ctf_actors {
+	struct usp_interner *names;
+	bool has_pid;
+	int32_t pid; // Of the one process that the trace is of.
+	const char *comm;
+
+	bool follows_switches;
+	USP_VEC(struct ctf_running) running;
+	struct usp_map by_cpu;	  // Index plus 1.
+	struct usp_map processes; // Thread to process, plus 1.
+};
+
+/** Finds the fields of each declared event class. Thread names are kept in `names`. */
+void usp_ctf_actors_init(struct ctf_actors *actors, struct ctf_schema *schema, struct usp_interner *names);
+/** False when out of memory. */
+bool usp_ctf_actors_fill(struct ctf_actors *actors, struct ctf_stream *stream, struct usp_event *event);
+/** Forgets what was followed. */
+void usp_ctf_actors_deinit(struct ctf_actors *actors);
+
+static inline bool ctf_read_number(const struct usp_event *event, const struct usp_field *field, int32_t *out)
+{
+	if (field)
+		*out = event->values[field->scope][field->slot].integer;
+	return field;
+}

@@ -1,0 +1,80 @@
+/* One data stream: its files, their packets, and the events in those. */
+#pragma once
+
+#include "base/file.h"
+#include "ctf/decode.h"
+
+/** What the streams of one trace share. Only one of them decodes at a time. */
+struct ctf_shared {
+	struct ctf_schema schema;
+	struct usp_source_facts *facts;
+	struct ctf_pool pool;
+	struct usp_value *rows[USP_SCOPE_COUNT]; // The first, which packets keep for themselves, serves the headers.
+};
+
+/** A file, and what its first packet says. */
+struct ctf_file {
+	const char *path;
+	uint64_t class_id, stream_id, begin, end, sequence;
+};
+
+/** Stands for a number that a packet does not have. */
+#define CTF_ABSENT UINT64_MAX
+
+struct ctf_packet {
+	uint64_t offset, size; // In bytes. The size may reach past the end of the file.
+	uint64_t begin, end, sequence, discarded;
+	bool cut; // The file ends before its content does, or it has no size.
+};
+
+/** Set `shared` and the files, and the rest to zero. */
+struct ctf_stream {
+	struct ctf_decoder decoder;
+	const struct ctf_stream_class *class;
+	/* The next event, of which only the header is read. `event` is NULL after the last. */
+	const struct ctf_event_class *event;
+	int64_t time; // INT64_MIN without a clock.
+	uint64_t event_start;
+	bool quick_time; // The clock counts nanoseconds, from `origin`.
+	int64_t origin;
+
+	struct ctf_shared *shared;
+	const struct ctf_file *files;
+	size_t file_count, file;
+	struct usp_mapped_file map;
+	uint64_t released; // The bytes of the mapping that were given back.
+	struct ctf_packet packet, previous;
+	bool has_previous, catching_up; // The second: this file's packets may repeat those of the file before.
+	struct usp_value *packet_row;
+	struct ctf_pool packet_pool;
+	const char *comm; // Of its last event.
+	size_t comm_length;
+};
+
+/** Fills in what the first packet of a file says. If that cannot be read, the file has no stream id. */
+enum usp_status usp_ctf_file_probe(struct ctf_shared *shared, struct ctf_file *file, struct usp_error *err);
+
+/** Moves to the start of the packet that holds `time`, or an earlier one, and reads the header of an event. */
+enum usp_status usp_ctf_stream_seek(struct ctf_stream *stream, int64_t time, struct usp_error *err);
+/** Reads the header of the next event, once the last one's body has been read. */
+enum usp_status usp_ctf_stream_advance(struct ctf_stream *stream, struct usp_error *err);
+/** Reads the rest of the event into the shared rows. If the file ends within it, `event` becomes NULL: advance. */
+enum usp_status usp_ctf_stream_read_body(struct ctf_stream *stream, struct usp_error *err);
+/** The time of its last event, or INT64_MIN. A seek must follow. */
+enum usp_status usp_ctf_stream_last_time(struct ctf_stream *stream, int64_t *time, struct usp_error *err);
+void usp_ctf_stream_deinit(struct ctf_stream *stream);
+
+/* packet.c */
+
+/** Maps a file of the stream. */
+enum usp_status usp_ctf_enter_file(struct ctf_stream *stream, size_t file, struct usp_error *err);
+/** Reads the header and context at a byte offset. USP_E_TRUNCATED if the file ends within them, or in zeros. */
+enum usp_status usp_ctf_read_packet(struct ctf_stream *stream, uint64_t offset, struct usp_error *err);
+/** Moves to the next packet, in this file or a later one, and counts what was lost. After the last, `file` is
+ *  `file_count`. */
+enum usp_status usp_ctf_next_packet(struct ctf_stream *stream, struct usp_error *err);
+/** Notes that the file ends early, where `err` says. */
+void usp_ctf_note_cut(struct ctf_stream *stream, const char *where, uint64_t byte);
+/** Puts the file and the byte before a failure's message. */
+enum usp_status usp_ctf_fail_at(const struct ctf_stream *stream, uint64_t bit, enum usp_status status,
+				struct usp_error *err);
