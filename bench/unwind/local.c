@@ -93,23 +93,20 @@ static inline function *pick(struct run *run)
 		return (depth ? pick(run)(run, depth - 1) : bottom(run)) + pad[0]; \
 	}
 #define LIST(n) function##n,
+// clang-format off
 #define TEN(each, n) \
-	each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7) each(n##8) each(n##9)
-#define HUNDRED(each, n)                                                                                \
-	TEN(each, n##0)                                                                                 \
-	TEN(each, n##1)                                                                                 \
-	TEN(each, n##2)                                                                                 \
-	TEN(each, n##3) TEN(each, n##4) TEN(each, n##5) TEN(each, n##6) TEN(each, n##7) TEN(each, n##8) \
-		TEN(each, n##9)
-#define THOUSAND(each, n)                                                                                   \
-	HUNDRED(each, n##0)                                                                                 \
-	HUNDRED(each, n##1)                                                                                 \
-	HUNDRED(each, n##2)                                                                                 \
-	HUNDRED(each, n##3) HUNDRED(each, n##4) HUNDRED(each, n##5) HUNDRED(each, n##6) HUNDRED(each, n##7) \
-		HUNDRED(each, n##8) HUNDRED(each, n##9)
+	each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) \
+	each(n##5) each(n##6) each(n##7) each(n##8) each(n##9)
+#define HUNDRED(each, n) \
+	TEN(each, n##0) TEN(each, n##1) TEN(each, n##2) TEN(each, n##3) TEN(each, n##4) \
+	TEN(each, n##5) TEN(each, n##6) TEN(each, n##7) TEN(each, n##8) TEN(each, n##9)
+#define THOUSAND(each, n) \
+	HUNDRED(each, n##0) HUNDRED(each, n##1) HUNDRED(each, n##2) HUNDRED(each, n##3) HUNDRED(each, n##4) \
+	HUNDRED(each, n##5) HUNDRED(each, n##6) HUNDRED(each, n##7) HUNDRED(each, n##8) HUNDRED(each, n##9)
 THOUSAND(DEFINE, 1)
 THOUSAND(DEFINE, 2)
 static function *const functions[FUNCTIONS] = { THOUSAND(LIST, 1) THOUSAND(LIST, 2) };
+// clang-format on
 
 /** Nanoseconds a frame, in the fastest round, for the same stack again and again. */
 static double same_stack(walker *walk, int walks)

@@ -17,8 +17,6 @@ enum {
 	CAPACITY = 4096
 };
 
-extern char **environ;
-
 struct sample {
 	struct usp_registers registers;
 	struct usp_walk_options options;
@@ -77,13 +75,13 @@ static bool take_sample(struct usp_target *target, pid_t child, struct sample *o
 	return true;
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv, char **environment)
 {
 	struct usp_target *target = NULL;
 	size_t wanted = argc > 2 ? strtoul(argv[1], NULL, 10) : 0, count = 0, different = 0;
 	struct sample *samples = calloc(wanted + 1, sizeof(*samples));
 	pid_t child;
-	if (!wanted || !samples || posix_spawnp(&child, argv[2], NULL, NULL, argv + 2, environ) != 0)
+	if (!wanted || !samples || posix_spawnp(&child, argv[2], NULL, NULL, argv + 2, environment) != 0)
 		return 2;
 	usleep(200000); // Until its libraries are loaded.
 	if (usp_target_open_process(child, &target, NULL) == USP_OK)

@@ -16,8 +16,7 @@ int usp_backtrace(void **pcs, int capacity)
 	usp_local_prepare(&walk, USP_CACHE_GLOBAL);
 	usp_walk_begin(&walk, false);
 	usp_local_open_stack(&walk.memory, walk.frame.sp);
-	usp_walk_drop_frame(&walk);
-	return (int)usp_walk_pointers(&walk, pcs, capacity);
+	return (int)usp_walk_callers(&walk, pcs, capacity);
 }
 
 static bool configure(struct usp_walk *walk, const struct usp_walk_options *options)

@@ -15,7 +15,7 @@ enum {
 };
 
 struct usp_cache_entry {
-	_Atomic uint64_t key, rule;
+	_Alignas(8) _Atomic uint64_t key, rule;
 	/** A hint: where the entry of this frame's caller last was, in bytes from the first. Stacks repeat, so a walk
 	 * can fetch the next rule without waiting for the return address, which it needs only to confirm it. */
 	_Atomic uint32_t caller_offset;
@@ -45,7 +45,7 @@ static inline uint64_t usp_cache_key(uint64_t pc, uint64_t tag, uint64_t rule_bi
 /** Neighbouring code gets neighbouring entries, so that few pages are touched. */
 static inline size_t usp_cache_home(uint64_t pc, uint64_t tag)
 {
-	return (pc >> 4 ^ pc >> 18 ^ tag) % USP_CACHE_SLOTS;
+	return (pc >> 5 ^ pc >> 19 ^ tag) % USP_CACHE_SLOTS;
 }
 
 /** Sets `rule_bits` either way. */

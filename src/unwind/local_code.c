@@ -77,7 +77,7 @@ struct region {
 /** Regions that were read from the maps. As in the rule cache, a hash stands in for a lock. */
 static struct {
 	_Atomic uintptr_t start, end, header;
-	_Atomic uint64_t check;
+	_Alignas(8) _Atomic uint64_t check;
 } regions[128];
 
 static uint64_t region_check(const struct region *region, uint64_t tag)

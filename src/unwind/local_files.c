@@ -10,7 +10,7 @@
 struct file {
 	struct file *next;
 	uint64_t device, inode;
-	_Atomic uint64_t identity; // Of the image that it last served.
+	_Alignas(8) _Atomic uint64_t identity; // Of the image that it last served.
 	bool useful;
 	struct usp_unwind_table table;
 };

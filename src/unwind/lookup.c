@@ -154,10 +154,16 @@ static uint64_t tag_for(uint64_t tag, bool interrupted)
 	return interrupted ? ~tag : tag;
 }
 
+/** The cache is laid out for return addresses, which are far apart. Any instruction may be interrupted. */
+static uint64_t key_for(uint64_t pc, bool interrupted)
+{
+	return interrupted ? pc << 3 | pc >> 61 : pc;
+}
+
 static inline bool find_cached(struct usp_walk *walk, uint64_t pc, bool interrupted, uint64_t tag, struct usp_rule *out)
 {
 	uint64_t bits;
-	if (!walk->cache || !usp_cache_find(walk->cache, pc, tag_for(tag, interrupted), &bits))
+	if (!walk->cache || !usp_cache_find(walk->cache, key_for(pc, interrupted), tag_for(tag, interrupted), &bits))
 		return false;
 	walk->recent_tag = tag;
 	*out = usp_rule_from_bits(bits);
@@ -173,7 +179,8 @@ __attribute__((noinline)) static struct usp_rule find_uncached(struct usp_walk *
 		describe_place(walk, pc, interrupted, walk->mode == USP_UNWIND_DWARF ? USP_WANT_ENTRY : USP_WANT_RULE,
 			       &place, &description);
 		if (walk->cache && place.cacheable)
-			usp_cache_add(walk->cache, pc, tag_for(place.tag, interrupted), description.rule);
+			usp_cache_add(walk->cache, key_for(pc, interrupted), tag_for(place.tag, interrupted),
+				      description.rule);
 	}
 	usp_walk_release(walk, &place);
 	return description.rule;

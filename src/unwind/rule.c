@@ -23,7 +23,7 @@ struct usp_rule usp_rule_make(const struct usp_arch *arch, unsigned base, int64_
 	if (!offset_fits(offset) || !slot_fits(arch, ra_offset, INT16_MIN) || !slot_fits(arch, fp_offset, INT16_MIN) ||
 	    !slot_fits(arch, thumb_fp_offset, INT8_MIN) || base == USP_NO_REGISTER)
 		return INTERPRET;
-	struct usp_rule rule = { offset / USP_RULE_UNIT, USP_RULE_INTERPRET, thumb_fp_offset, fp_offset, ra_offset };
+	struct usp_rule rule = { USP_RULE_INTERPRET, thumb_fp_offset, ra_offset, fp_offset, offset / USP_RULE_UNIT };
 	int64_t lowest = USP_MIN(ra_offset, USP_MIN(fp_offset, thumb_fp_offset));
 	if (base == arch->sp)
 		rule.kind = ra_offset && offset + lowest >= 0 ? USP_RULE_SP : USP_RULE_SP_EDGE;
@@ -63,7 +63,7 @@ static bool match_plt(const struct usp_arch *arch, struct usp_cursor code, struc
 	uint8_t threshold = (rest[2] - DW_OP_lit0) & 15, shift = __builtin_ctz(arch->word_size);
 	const uint8_t expected[] = { DW_OP_lit0 + 15, DW_OP_and, DW_OP_lit0 + threshold, DW_OP_ge, DW_OP_lit0 + shift,
 				     DW_OP_shl,	      DW_OP_plus };
-	*rule = (struct usp_rule){ offset / USP_RULE_UNIT, USP_RULE_PLT, 0, threshold, -arch->word_size };
+	*rule = (struct usp_rule){ USP_RULE_PLT, 0, -arch->word_size, threshold, offset / USP_RULE_UNIT };
 	return memcmp(rest, expected, sizeof(expected)) == 0;
 }
 
@@ -79,7 +79,7 @@ static bool match_realigned(const struct usp_cfi_machine *machine, struct usp_cu
 	code = usp_cfi_expression(machine->fde, machine->row.values[arch->fp]);
 	if (!match_register(&code, arch->fp, &fp_offset) || usp_cursor_left(&code) || fp_offset != (int16_t)fp_offset)
 		return false;
-	*rule = (struct usp_rule){ -offset / USP_RULE_UNIT, USP_RULE_REALIGNED, 0, fp_offset, -arch->word_size };
+	*rule = (struct usp_rule){ USP_RULE_REALIGNED, 0, -arch->word_size, fp_offset, -offset / USP_RULE_UNIT };
 	return true;
 }
 

@@ -29,11 +29,11 @@ enum {
 };
 
 struct usp_rule {
-	uint16_t units; // The offset, in units of USP_RULE_UNIT bytes.
 	uint8_t kind;
 	/* Where each register was saved, in bytes from the CFA. 0: it still holds the caller's value. */
 	int8_t thumb_fp_offset;
-	int16_t fp_offset, ra_offset;
+	int16_t ra_offset, fp_offset;
+	uint16_t units; // The offset, in units of USP_RULE_UNIT bytes.
 };
 
 static inline struct usp_rule usp_rule_of_kind(enum usp_rule_kind kind)

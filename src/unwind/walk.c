@@ -95,13 +95,13 @@ static inline enum usp_unwind_end leave(struct usp_walk *walk)
 	return move_to_caller(walk);
 }
 
-/** Looks up the current frame, which tells whether it is one, and how to name it. */
-static inline enum usp_unwind_end visit(struct usp_walk *walk, struct usp_frame *out)
+/** Takes up the current frame. Its rule, looked up unless `known`, tells whether it is one, and how to name it. */
+static inline enum usp_unwind_end visit(struct usp_walk *walk, const struct usp_rule *known, struct usp_frame *out)
 {
 	const struct usp_frame_state *frame = &walk->frame;
 	if (!frame->pc && !frame->interrupted)
 		return USP_END_ROOT;
-	walk->rule = usp_walk_rule(walk, frame->pc, frame->interrupted);
+	walk->rule = known ? *known : usp_walk_rule(walk, frame->pc, frame->interrupted);
 	enum usp_rule_kind kind = walk->rule.kind;
 	if (kind == USP_RULE_NOT_CODE && !frame->interrupted)
 		return USP_END_BAD_ADDRESS;
@@ -118,8 +118,20 @@ bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out)
 	if (walk->end == USP_END_UNKNOWN)
 		walk->end = leave(walk);
 	if (walk->end == USP_END_UNKNOWN)
-		walk->end = visit(walk, out);
+		walk->end = visit(walk, NULL, out);
 	return walk->end == USP_END_UNKNOWN;
+}
+
+void usp_walk_drop_frame(struct usp_walk *walk)
+{
+	enum usp_unwind_mode mode = walk->mode;
+	if (mode == USP_UNWIND_FP) // The frame is this library's, which keeps no frame record.
+		walk->mode = USP_UNWIND_MIX;
+	struct usp_frame dropped;
+	if (usp_walk_next(walk, &dropped))
+		walk->end = leave(walk);
+	walk->frame.method = USP_FOUND_REGISTERS;
+	walk->mode = mode;
 }
 
 /* What follows is compiled once for each form of output and each word size. */
@@ -163,8 +175,8 @@ struct hit {
 ALWAYS_INLINE void learn(struct usp_rule_cache *cache, struct usp_cache_entry *callee,
 			 const struct usp_cache_entry *caller, uint64_t pc, uint64_t tag, uint8_t frame_words)
 {
-	__asm__(""
-		: "+r"(pc)); // Or the lookup's intermediate values are kept for this, and crowd the loop's registers.
+	// Or the lookup's intermediate values are kept for this, and crowd the loop's registers.
+	__asm__("" : "+r"(pc), "+r"(callee));
 	atomic_store_explicit(&callee->caller_offset, (const char *)caller - (char *)cache, memory_order_relaxed);
 	atomic_store_explicit(&callee->caller_pc, (uint32_t)pc, memory_order_relaxed);
 	atomic_store_explicit(&cache->frame_words[usp_cache_home(pc, tag)], frame_words, memory_order_relaxed);
@@ -192,7 +204,7 @@ ALWAYS_INLINE void find_caller_rule(const struct usp_walk *walk, struct usp_rule
 /** The commonest rule of all: from sp, with the return address just below the CFA. One comparison tells. */
 ALWAYS_INLINE bool is_simplest(uint64_t bits, size_t word)
 {
-	uint64_t mask = usp_rule_bits((struct usp_rule){ .kind = UINT8_MAX, .ra_offset = -1 });
+	uint64_t mask = usp_rule_bits((struct usp_rule){ .kind = UINT8_MAX, .thumb_fp_offset = -1, .ra_offset = -1 });
 	return (bits & mask) == usp_rule_bits((struct usp_rule){ .kind = USP_RULE_SP, .ra_offset = (int16_t)-word });
 }
 
@@ -205,8 +217,10 @@ ALWAYS_INLINE uint64_t plain_cfa(struct usp_rule rule, uint64_t offset, uint64_t
 	return rule.kind == USP_RULE_FP && fp + offset >= sp - lowest ? fp + offset : UINT64_MAX;
 }
 
-/** Stores and leaves frames for as long as their rules are cached and plain, and their slots lie in the window. */
-ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t word, char *next, const char *end)
+/** Stores and leaves frames for as long as their rules are cached and plain, and their slots lie in the window.
+ *  `current` is the rule of the current frame, before and after. */
+ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t word, struct hit *current, char *next,
+			       const char *end)
 {
 	struct usp_frame_state *frame = &walk->frame;
 	struct usp_rule_cache *cache = walk->cache;
@@ -214,10 +228,7 @@ ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t
 	const uintptr_t shift = output == POINTERS ? 0 : walk->memory.shift;
 	const char *first = next;
 	uint64_t pc = frame->pc, sp = frame->sp;
-	enum usp_frame_method method = frame->method;
-	struct hit hit;
-	hit.entry = usp_cache_find(cache, pc, tag, &hit.bits);
-	hit.offset = usp_rule_offset(usp_rule_from_bits(hit.bits));
+	struct hit hit = *current;
 	while (hit.entry && next != end) {
 		uint64_t cfa = sp + hit.offset, ra_slot = cfa - word;
 		if (USP_UNLIKELY(!is_simplest(hit.bits, word))) {
@@ -226,81 +237,90 @@ ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t
 		}
 		if (USP_UNLIKELY(cfa > walk->memory.high))
 			break;
-		next = store(output, next, (struct usp_frame){ pc, sp, method, true });
+		next = store(output, next,
+			     (struct usp_frame){ pc, sp, next == first ? frame->method : USP_FOUND_QUICK, true });
 		pc = usp_peek(shift + ra_slot, word) & walk->code_mask;
-		if (hit.bits & usp_rule_bits((struct usp_rule){ .fp_offset = -1 }))
+		if (USP_UNLIKELY(usp_rule_from_bits(hit.bits).fp_offset))
 			frame->fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).fp_offset, word);
 		if (word == 4 && usp_rule_from_bits(hit.bits).thumb_fp_offset)
 			frame->thumb_fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).thumb_fp_offset, word);
 		sp = cfa;
-		method = USP_FOUND_QUICK;
 		find_caller_rule(walk, cache, pc, tag, word, &hit);
 	}
+	*current = hit;
 	frame->pc = pc;
 	frame->sp = sp;
-	frame->method = method;
+	if (next != first)
+		frame->method = USP_FOUND_QUICK;
 	walk->behind += (next - first) / output_sizes[output];
 	return next;
 }
 
-static inline bool can_run_cached(const struct usp_walk *walk)
+/** A miss also where the frame is not one for run_cached. */
+ALWAYS_INLINE struct hit find_first_rule(const struct usp_walk *walk)
 {
 	const struct usp_frame_state *frame = &walk->frame;
+	struct hit hit = { 0 };
 	// The margin keeps sums with a rule's offsets from wrapping around.
-	return walk->cache && walk->mode != USP_UNWIND_FP && !frame->interrupted && !frame->link &&
-	       !frame->sp_is_bound && usp_memory_in_window(&walk->memory, frame->sp, 1) &&
-	       walk->memory.high < UINT64_MAX - USP_RULE_MAX_OFFSET;
+	if (walk->cache && walk->mode != USP_UNWIND_FP && !frame->interrupted && !frame->link && !frame->sp_is_bound &&
+	    usp_memory_in_window(&walk->memory, frame->sp, 1) && walk->memory.high < UINT64_MAX - USP_RULE_MAX_OFFSET)
+		hit.entry = usp_cache_find(walk->cache, frame->pc, walk->recent_tag, &hit.bits);
+	hit.offset = usp_rule_offset(usp_rule_from_bits(hit.bits));
+	return hit;
 }
 
-ALWAYS_INLINE size_t walk_into(struct usp_walk *walk, enum output output, size_t word, void *buffer, size_t capacity,
-			       uint32_t *first_guessed)
+/** `hit` is the rule of the current frame, which has not been visited. */
+ALWAYS_INLINE size_t walk_from(struct usp_walk *walk, struct hit hit, enum output output, size_t word, void *buffer,
+			       size_t capacity, uint32_t *first_guessed)
 {
 	char *next = buffer;
 	const char *end = capacity ? next + capacity * output_sizes[output] : next;
-	while (walk->end == USP_END_UNKNOWN && (walk->end = leave(walk)) == USP_END_UNKNOWN) {
+	while (walk->end == USP_END_UNKNOWN) {
 		if (first_guessed && !*first_guessed && next != end && usp_method_is_guess(walk->frame.method))
 			*first_guessed = (next - (char *)buffer) / output_sizes[output];
-		if (can_run_cached(walk))
-			next = run_cached(walk, output, word, next, end);
+		next = run_cached(walk, output, word, &hit, next, end);
 		struct usp_frame frame = { 0 };
-		walk->end = visit(walk, &frame);
+		struct usp_rule rule = usp_rule_from_bits(hit.bits);
+		walk->end = visit(walk, hit.entry ? &rule : NULL, &frame);
 		if (walk->end == USP_END_UNKNOWN && next == end)
 			walk->end = USP_END_DEPTH_LIMIT;
+		if (walk->end != USP_END_UNKNOWN)
+			break;
+		next = store(output, next, frame);
+		walk->end = leave(walk);
 		if (walk->end == USP_END_UNKNOWN)
-			next = store(output, next, frame);
+			hit = find_first_rule(walk);
 	}
 	return (next - (char *)buffer) / output_sizes[output];
 }
 
-size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity)
+ALWAYS_INLINE size_t walk_into(struct usp_walk *walk, enum output output, void *buffer, size_t capacity,
+			       uint32_t *first_guessed)
 {
+	if (walk->end == USP_END_UNKNOWN)
+		walk->end = leave(walk);
 	if (walk->arch->word_size == 4)
-		return walk_into(walk, FRAMES, 4, frames, capacity, NULL);
-	return walk_into(walk, FRAMES, 8, frames, capacity, NULL);
+		return walk_from(walk, find_first_rule(walk), output, 4, buffer, capacity, first_guessed);
+	return walk_from(walk, find_first_rule(walk), output, 8, buffer, capacity, first_guessed);
 }
 
-size_t usp_walk_pointers(struct usp_walk *walk, void **pcs, size_t capacity)
+size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity)
 {
-	return walk_into(walk, POINTERS, sizeof(void *), pcs, capacity, NULL);
+	return walk_into(walk, FRAMES, frames, capacity, NULL);
 }
 
 size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, uint32_t *first_guessed)
 {
-	if (walk->arch->word_size == 4)
-		return walk_into(walk, ADDRESSES, 4, addresses, capacity, first_guessed);
-	return walk_into(walk, ADDRESSES, 8, addresses, capacity, first_guessed);
+	return walk_into(walk, ADDRESSES, addresses, capacity, first_guessed);
 }
 
-void usp_walk_drop_frame(struct usp_walk *walk)
+size_t usp_walk_callers(struct usp_walk *walk, void **pcs, size_t capacity)
 {
-	enum usp_unwind_mode mode = walk->mode;
-	if (mode == USP_UNWIND_FP) // The frame is this library's, which keeps no frame record.
-		walk->mode = USP_UNWIND_MIX;
-	struct usp_frame dropped;
-	bool done = can_run_cached(walk) && run_cached(walk, FRAMES, sizeof(void *), (char *)&dropped,
-						       (char *)(&dropped + 1)) != (char *)&dropped;
-	if (!done && usp_walk_next(walk, &dropped))
-		walk->end = leave(walk);
-	walk->frame.method = USP_FOUND_REGISTERS;
-	walk->mode = mode;
+	void *own;
+	struct hit hit = find_first_rule(walk);
+	if (run_cached(walk, POINTERS, sizeof(own), &hit, (char *)&own, (char *)(&own + 1)) == (char *)&own) {
+		usp_walk_drop_frame(walk);
+		hit.entry = NULL;
+	}
+	return walk_from(walk, hit, POINTERS, sizeof(own), pcs, capacity, NULL);
 }

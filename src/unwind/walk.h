@@ -71,8 +71,9 @@ bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out);
 
 /* Each stores the frames that are left, up to `capacity`, returns how many, and sets `end`. */
 size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity);
-size_t usp_walk_pointers(struct usp_walk *walk, void **pcs, size_t capacity);
 size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, uint32_t *first_guessed);
+/** For a walk of this thread that has just begun: leaves out the innermost frame. */
+size_t usp_walk_callers(struct usp_walk *walk, void **pcs, size_t capacity);
 
 static inline bool usp_method_is_guess(enum usp_frame_method method)
 {

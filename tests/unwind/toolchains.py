@@ -28,7 +28,8 @@ class Toolchain:
                 run("cmake", "-S", ROOT, "-B", folder, "-DUNSPOOL_RT_ONLY=ON", "-DUNSPOOL_WERROR=ON",
                     "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_C_COMPILER={self.compiler}", "-DCMAKE_BUILD_TYPE=None",
                     "-DCMAKE_C_FLAGS=-O1", f"-DUNSPOOL_SANITIZE={self.sanitizer}")
-            run("cmake", "--build", folder, "--target", "unspool-rt-static", stdout=None)
+            result = run("cmake", "--build", folder, "--target", "unspool-rt-static", status=None)
+        assert result.returncode == 0, result.stdout + result.stderr
         return folder / "libunspool-rt.a"
 
     def build(self, *arguments, output=None):

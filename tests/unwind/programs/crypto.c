@@ -15,6 +15,7 @@ static volatile long samples, reached, interpreted;
 
 static void on_timer(int signal, siginfo_t *info, void *context)
 {
+	(void)signal, (void)info;
 	struct usp_registers registers;
 	usp_registers_from_context(context, &registers);
 	void *pc = (void *)(uintptr_t)usp_registers_pc(&registers);

@@ -27,6 +27,7 @@ void *__wrap_malloc(size_t size)
 
 static void on_signal(int signal)
 {
+	(void)signal;
 	static void *pcs[32];
 	static struct usp_snapshot exact;
 	handler_sp = (uintptr_t)__builtin_frame_address(0);

@@ -53,6 +53,7 @@ static void check(const struct usp_registers *registers, enum usp_unwind_mode mo
 
 static void on_trap(int signal, siginfo_t *info, void *context)
 {
+	(void)signal, (void)info;
 	struct usp_registers registers;
 	greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
 	usp_registers_from_context(context, &registers);
@@ -66,13 +67,13 @@ static void on_trap(int signal, siginfo_t *info, void *context)
 	}
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
 	void *pcs[USP_SNAPSHOT_FRAMES];
 	outer_frames = usp_backtrace(pcs, USP_SNAPSHOT_FRAMES);
 	sigaction(SIGTRAP, &(struct sigaction){ .sa_sigaction = on_trap, .sa_flags = SA_SIGINFO }, NULL);
 	__asm__ volatile("int3" ::: "memory");
-	workload(argc);
+	workload(1);
 	printf("%ld\n", checked);
 	return wrong != 0;
 }

@@ -44,6 +44,7 @@ static bool ends_in_root(const struct usp_snapshot *walk)
 /** Startup code without tables may cut a stack short, but what tables gave must be right, whichever cache served it. */
 static void on_timer(int signal, siginfo_t *info, void *context)
 {
+	(void)signal, (void)info;
 	if (!root.count)
 		return;
 	struct usp_registers registers;
@@ -95,11 +96,11 @@ static void spawn(long round)
 	pid_t child = fork();
 	if (child == 0) {
 		walk_here();
-		_exit(0);
+		_exit((int)(round % 100));
 	}
 	while (waitpid(child, &status, 0) < 0 && errno == EINTR)
 		;
-	CHECK(status == 0);
+	CHECK(WIFEXITED(status) && WEXITSTATUS(status) == round % 100);
 }
 
 static void set_timer_signal(int how)
