@@ -33,7 +33,8 @@ const struct cli_option cli_input_options[] = {
 	{ "vmlinux", 0, "FILE", "the kernel's ELF file", .text = &given.symbols.vmlinux },
 	{ "kallsyms", 0, "FILE", "a copy of /proc/kallsyms", .text = &given.symbols.kallsyms },
 	{ "proguard-mapping-file", 0, "FILE", "undo ProGuard's or R8's renaming; may repeat", .list = &given.proguard },
-	{ "show-art-frames", 0, NULL, "keep the frames of Android's interpreter", .on = &given.symbols.show_art_frames },
+	{ "show-art-frames", 0, NULL, "keep the frames of Android's interpreter",
+	  .on = &given.symbols.show_art_frames },
 	{ "unwind", 0, "mix|qut|dwarf|fp", "how to unwind recorded copies of stacks (mix)", .choice = &given.unwind },
 	{ "strict", 0, NULL, "fail if an input was cut short", .on = &given.strict },
 	{ "jobs", 'j', "N", "use at most N threads (one for each CPU)", .number = &given.jobs, .least = 1,
@@ -84,14 +85,13 @@ static int open_paths(struct cli_input *input, struct usp_word_list paths)
 int cli_input_open(struct cli_input *input, int count, char **operands)
 {
 	USP_AUTO_VEC cli_list paths = { 0 };
-	if (!usp_vec_reserve(&paths, given.paths.count + count + 1))
-		return cli_error("out of memory");
+	bool ok = given.paths.count || count || usp_vec_push(&paths, "perf.data");
 	USP_FOR_EACH(path, &given.paths)
-		paths.items[paths.count++] = *path;
+		ok = ok && usp_vec_push(&paths, *path);
 	for (int i = 0; i < count; i++)
-		paths.items[paths.count++] = operands[i];
-	if (!paths.count)
-		paths.items[paths.count++] = "perf.data";
+		ok = ok && usp_vec_push(&paths, operands[i]);
+	if (!ok)
+		return cli_error("out of memory");
 	return open_paths(input, words(&paths));
 }
 

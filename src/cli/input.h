@@ -17,7 +17,7 @@ extern const struct cli_option cli_input_options[];
 struct cli_input {
 	/* Set before opening. */
 	bool no_stacks, no_threads; // As in struct usp_source_options.
-	bool pairs_spans;	    // The command applies `where` and `span_key` to spans itself, unless --during takes them.
+	bool pairs_spans; // The command applies `where` and `span_key` to spans itself, unless --during takes them.
 
 	struct usp_symbolizer *symbolizer;
 	struct usp_trace *trace;

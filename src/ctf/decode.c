@@ -45,11 +45,12 @@ void usp_ctf_pool_grow(struct ctf_pool *pool)
 
 static inline enum ctf_fault take_values(struct ctf_pool *pool, uint64_t count, struct usp_value **out)
 {
+	count = USP_MAX(count, 1); // So that even an empty row has an address.
 	if (count > MOST_VALUES - pool->used)
 		return CTF_TOO_MANY_VALUES;
 	pool->used += count;
 	if (USP_LIKELY(pool->used <= pool->capacity))
-		*out = pool->items ? pool->items + pool->used - count : NULL;
+		*out = pool->items + pool->used - count;
 	else if (!(*out = usp_arena_alloc(&pool->overflow, count, sizeof(**out))))
 		return CTF_NO_MEMORY;
 	return CTF_FINE;
@@ -170,7 +171,7 @@ static enum ctf_fault read_list(struct ctf_decoder *decoder, const struct ctf_op
 	*value = (struct usp_value){ .items = rows, .count = count };
 	for (uint64_t i = 0; i < count && !fault; i++) {
 		uint64_t start = decoder->pos;
-		fault = usp_ctf_decode(decoder, op->body, width ? rows + i * width : NULL);
+		fault = usp_ctf_decode(decoder, op->body, rows + i * width);
 		if (!fault && decoder->pos == start && ++decoder->pool->empty_elements > MOST_EMPTY_ELEMENTS)
 			fault = CTF_TOO_MANY_EMPTY;
 	}

@@ -106,7 +106,8 @@ enum usp_status usp_ctf_stream_advance(struct ctf_stream *stream, struct usp_err
 	stream->event_start = stream->decoder.pos;
 	// The CPU's own prefetching stops at the end of each page.
 	__builtin_prefetch((const void *)((uintptr_t)stream->decoder.data + stream->event_start / 8 + PREFETCH_BYTES));
-	if (stream->class && read_short_header(&stream->decoder, stream->class->short_header, &id))
+	if (stream->decoder.pos < stream->decoder.limit &&
+	    read_short_header(&stream->decoder, stream->class->short_header, &id))
 		return enter_event(stream, id, err);
 	return read_any_header(stream, err);
 }

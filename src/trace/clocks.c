@@ -39,31 +39,44 @@ static bool find_shift(const struct usp_source_facts *from, const struct usp_sou
 	       !__builtin_sub_overflow(from->clock.wall_offset, to->clock.wall_offset, shift);
 }
 
-static bool join_earlier(struct usp_timeline *timeline, struct usp_input *input, bool exact)
+/* The model that the input was related to, or NULL. */
+static const struct usp_input *join(const struct usp_input *models, struct usp_input *input, bool exact)
 {
-	// The leaders of thousands of traces are among the first few, and this keeps the search linear.
-	const struct usp_input *end = USP_MIN(input, timeline->inputs.items + USP_MIN(timeline->inputs.count, 256));
-	for (const struct usp_input *other = timeline->inputs.items; other < end; other++) {
+	for (const struct usp_input *model = models; model; model = model->next_model) {
 		int64_t shift;
-		if (find_shift(&input->source->facts, &other->source->facts, exact, &shift) &&
-		    !__builtin_add_overflow(shift, other->shift, &shift)) {
+		if (find_shift(&input->source->facts, &model->source->facts, exact, &shift) &&
+		    !__builtin_add_overflow(shift, model->shift, &shift)) {
 			input->shift = shift;
-			input->group = other->group;
-			return true;
+			input->group = model->group;
+			return model;
 		}
 	}
-	return false;
+	return NULL;
+}
+
+/* Only an input that brings a new clock serves as a model for later ones, so thousands of like traces are cheap. */
+static void form_groups(struct usp_timeline *timeline)
+{
+	const struct usp_input *models = NULL, **end = &models;
+	USP_FOR_EACH(input, &timeline->inputs) {
+		// A shared kernel clock is exact, so it is tried before the wall clock, which is only as good as NTP.
+		const struct usp_input *model = join(models, input, true);
+		model = model ? model : join(models, input, false);
+		if (!model)
+			input->group = timeline->group_count++;
+		const struct usp_source_facts *facts = &input->source->facts;
+		if (!model || !same_kernel_clock(facts, &model->source->facts) ||
+		    facts->clock.has_wall_offset != model->source->facts.clock.has_wall_offset) {
+			*end = input;
+			end = &input->next_model;
+		}
+	}
 }
 
 void usp_timeline_relate_clocks(struct usp_timeline *timeline)
 {
+	form_groups(timeline);
 	const struct usp_input *leader = NULL;
-	USP_FOR_EACH(input, &timeline->inputs) {
-		// A shared kernel clock is exact, so it is tried before the wall clock, which is only as good as NTP.
-		if (join_earlier(timeline, input, true) || join_earlier(timeline, input, false))
-			continue;
-		input->group = timeline->group_count++;
-	}
 	USP_FOR_EACH(input, &timeline->inputs) {
 		if (!input->head)
 			continue;

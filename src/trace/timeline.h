@@ -7,9 +7,10 @@
 struct usp_input {
 	char *path;
 	struct usp_source *source;
-	struct usp_registry *registry; // Of a recording, which can be opened again; NULL for CTF.
-	int64_t shift;		       // From its clock to the timeline's.
-	size_t group;		       // Inputs whose clocks can be related share one. Groups are read in turn.
+	struct usp_registry *registry;	    // Of a recording, which can be opened again; NULL for CTF.
+	int64_t shift;			    // From its clock to the timeline's.
+	size_t group;			    // Inputs whose clocks can be related share one. Groups are read in turn.
+	const struct usp_input *next_model; // While clocks are being related.
 
 	bool started, peeked; // `peeked`: `head` has not been handed on, and is its first event.
 	struct usp_event *head;

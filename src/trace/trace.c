@@ -137,6 +137,11 @@ const struct usp_catalog *usp_trace_catalog(const struct usp_trace *trace)
 	return &trace->catalog;
 }
 
+struct usp_symbolizer *usp_trace_symbolizer(const struct usp_trace *trace)
+{
+	return trace->timeline.options.symbolizer;
+}
+
 bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_type *type)
 {
 	return usp_filter_keeps_name(&trace->filter, type->name);

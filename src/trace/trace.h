@@ -33,6 +33,7 @@ enum usp_status usp_trace_create(const struct usp_trace_config *config, struct u
 USP_DEFINE_AUTO(usp_trace)
 
 const struct usp_catalog *usp_trace_catalog(const struct usp_trace *trace);
+struct usp_symbolizer *usp_trace_symbolizer(const struct usp_trace *trace);
 /** Whether the `events` filter lets a type through. */
 bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_type *type);
 
