@@ -52,5 +52,8 @@ int cli_run(const struct cli_command *command, int argc, char **argv);
 
 void cli_print_help(const struct cli_command *command, FILE *file);
 
+/** The whole command line, as main got it. */
+extern char *const *cli_arguments;
+
 /** The command in progress, or NULL. */
 extern const struct cli_command *cli_current;

@@ -12,6 +12,8 @@ static const struct cli_command *const commands[] = {
 	NULL
 };
 
+char *const *cli_arguments;
+
 static void print_overview(FILE *file)
 {
 	fputs("unspool: a profiler and tracer for Linux and Android\n\nUsage: unspool COMMAND [OPTION...]\n\n", file);
@@ -54,7 +56,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	cli_arguments = argv;
 	int status = dispatch(argc - 1, argv + 1);
+	cli_progress_clear();
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == CLI_SUCCESS)
 		return cli_error("cannot write to standard output: %s", strerror(errno));
 	return status;

@@ -4,12 +4,34 @@
 
 #include "base/text.h"
 
+static bool progress_shown;
+
+void cli_progress_clear(void)
+{
+	if (progress_shown)
+		fputs("\r\033[K", stderr);
+	progress_shown = false;
+}
+
+void cli_progress(const char *format, ...)
+{
+	if (!isatty(STDERR_FILENO))
+		return;
+	va_list args;
+	va_start(args, format);
+	fputs("\r\033[Kunspool: ", stderr);
+	vfprintf(stderr, format, args);
+	va_end(args);
+	progress_shown = true;
+}
+
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list args)
 {
 	char message[2048];
 	vsnprintf(message, sizeof(message), format, args);
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer safe = { 0 };
 	usp_text_printable(&safe, message);
+	cli_progress_clear();
 	fflush(stdout);
 	fprintf(stderr, "unspool: %s\n", safe.failed ? "out of memory" : usp_buffer_string(&safe));
 }

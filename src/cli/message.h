@@ -12,6 +12,10 @@ USP_PRINTF(1) int cli_usage_error(const char *format, ...);
 /** Reports a library's failure, and returns the exit status: USP_E_INVALID is wrong usage. */
 int cli_fail(const struct usp_error *err);
 
+/** If standard error is a terminal, shows a line there until the next message or cli_progress_clear. */
+USP_PRINTF(1) void cli_progress(const char *format, ...);
+void cli_progress_clear(void);
+
 /** Shows a library's notices. */
 extern const struct usp_notices cli_notices;
 

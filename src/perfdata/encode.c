@@ -19,6 +19,7 @@ bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_ma
 			out->device = (uint64_t)usp_cursor_u32(&identity) << 32;
 			out->device |= usp_cursor_u32(&identity);
 			out->inode = usp_cursor_u64(&identity);
+			out->generation = usp_cursor_u64(&identity);
 		} else if (identity.data) {
 			out->build_id_size = USP_MIN(identity.data[0], sizeof(out->build_id));
 			memcpy(out->build_id, identity.data + 4, out->build_id_size);
@@ -150,7 +151,7 @@ void usp_perf_encode_map(struct usp_buffer *out, const struct usp_perf_origin *o
 		usp_buffer_append(out, map->build_id, sizeof(map->build_id));
 	} else {
 		put_pair_if(out, true, map->device >> 32, map->device);
-		usp_buffer_append(out, (uint64_t[]){ map->inode, 0 }, 16);
+		usp_buffer_append(out, (uint64_t[]){ map->inode, map->generation }, 16);
 	}
 	put_pair_if(out, true, map->protection, map->flags);
 	put_padded(out, map->path, 8);

@@ -15,7 +15,7 @@ struct usp_perf_origin {
 struct usp_perf_map {
 	int32_t pid, tid;
 	uint64_t start, length, offset;
-	uint64_t device, inode; // Zero where the record has a build id instead.
+	uint64_t device, inode, generation; // Zero where the record has a build id instead.
 	uint8_t build_id[20], build_id_size;
 	uint32_t protection, flags;
 	bool kernel;

@@ -73,6 +73,10 @@ static uint64_t generic_config(const struct perf_event_attr *attr)
 void usp_perf_event_name(const struct perf_event_attr *attr, struct usp_buffer *out)
 {
 	uint64_t config = generic_config(attr);
+	if (attr->type == PERF_TYPE_SOFTWARE && attr->config1 == USP_PERF_OFF_CPU_MARK) {
+		usp_buffer_text(out, USP_PERF_OFF_CPU_EVENT);
+		return;
+	}
 	for (const struct usp_perf_generic_event *event = usp_perf_generic_events; event->name; event++) {
 		if (event->type == attr->type && event->config == config) {
 			usp_buffer_text(out, event->name);

@@ -88,6 +88,15 @@ enum {
 
 /** perf's name for samples whose period is the time that a thread waited. */
 #define USP_PERF_OFF_CPU_EVENT "offcpu-time"
+/** Our config1 for it, by which it is known in a recording that was left without its names. */
+#define USP_PERF_OFF_CPU_MARK UINT64_C(0x74696177)
+
+/* How the kernel spells two kinds of mapping. */
+#define USP_ANONYMOUS_PATH "//anon"
+#define USP_DELETED_SUFFIX " (deleted)"
+
+/** The key of the meta information that marks a recording as ours. */
+#define USP_PERF_META_VERSION "unspool_version"
 
 /** The upper half of the word that unspool puts after a sample's last field: "USP1" in little-endian order. */
 #define USP_PERF_WALK_MAGIC UINT32_C(0x31505355)

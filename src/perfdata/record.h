@@ -55,6 +55,7 @@ struct usp_perf_sample {
 	uint64_t register_abi, register_mask;
 	uint64_t last_word; // A word after the last field: hiperf's stack id, or our walk.
 	struct usp_perf_walk walk;
+	bool walk_again; // The stack copy is to be unwound although the chain has user frames.
 };
 
 /** False if the fields do not fit in the record. */

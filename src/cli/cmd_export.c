@@ -1,0 +1,88 @@
+#include <strings.h>
+
+#include "cli/export.h"
+#include "cli/input.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "cli/profile_options.h"
+
+/* In the order of FORMAT_NAMES. */
+static const struct format {
+	cli_exporter *write;
+	const char *endings[3]; // Of a file's name, where they leave no doubt.
+} formats[] = {
+	{ usp_export_folded, { ".folded", ".collapsed" } },
+	{ usp_export_svg, { ".svg" } },
+	{ usp_export_perf_script, { ".perf-script" } },
+};
+#define FORMAT_NAMES "folded|svg|perf-script"
+
+static int chosen = -1;
+static const char *output_path, *output_title;
+
+static const struct cli_option options[] = {
+	{ "format", 0, FORMAT_NAMES, "by default, what the ending of -o says", .choice = &chosen },
+	{ "output", 'o', "FILE", "where to write (standard output)", .text = &output_path },
+	{ "title", 0, "TEXT", "the heading of a picture or a page (the recorded command)", .text = &output_title },
+	{ 0 },
+};
+
+static const struct format *format_by_ending(const char *path)
+{
+	size_t length = strlen(path);
+	for (const struct format *format = formats; format < formats + USP_COUNT(formats); format++)
+		for (const char *const *ending = format->endings; *ending; ending++)
+			if (length >= strlen(*ending) && strcasecmp(path + length - strlen(*ending), *ending) == 0)
+				return format;
+	return NULL;
+}
+
+static const char *default_title(const struct usp_trace *trace)
+{
+	const struct usp_source_facts *facts = usp_trace_source_facts(trace, 0);
+	for (size_t i = 0; i < facts->extra_count; i++) {
+		const char *command = strstr(facts->extra[i].value, " -- ");
+		if (command && strcmp(facts->extra[i].key, "command_line") == 0)
+			return command + strlen(" -- ");
+	}
+	return usp_base_name(usp_trace_source_path(trace, 0));
+}
+
+int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
+{
+	struct cli_input input = { 0 };
+	int exit_status = cli_input_open(&input, count, operands);
+	if (exit_status != CLI_SUCCESS)
+		return exit_status;
+	struct usp_error err;
+	struct cli_output output;
+	enum usp_status status = cli_output_open(&output, path, &err);
+	if (status == USP_OK) {
+		struct usp_export job = { .trace = input.trace,
+					  .symbolizer = input.symbolizer,
+					  .profile = cli_profile_options,
+					  .notices = cli_notices,
+					  .title = title ?: default_title(input.trace),
+					  .file = output.file };
+		status = cli_output_close(&output, write(&job, &err), &err);
+	}
+	return cli_input_finish(&input, status, &err);
+}
+
+static int run(int count, char **operands)
+{
+	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path ?: "");
+	if (!format)
+		return cli_usage_error("give --format " FORMAT_NAMES ", or to -o a name that tells it, such as flame.svg");
+	return cli_export_inputs(format->write, output_path, output_title, count, operands);
+}
+
+const struct cli_command cli_export = {
+	.name = "export",
+	.summary = "writes a flame graph, or another tool's format",
+	.operands = "[INPUT...]",
+	.examples = "unspool export -o flame.svg\n"
+		    "unspool export --format folded --weight period",
+	.options = { options, cli_profile_option_table, cli_input_options },
+	.run = run,
+};

@@ -1,0 +1,131 @@
+#include "cli/input.h"
+#include "cli/message.h"
+#include "cli/profile_options.h"
+#include "cli/report_spans.h"
+#include "cli/terminal.h"
+#include "profile/caveats.h"
+
+enum { NO_TREE = -1 };
+
+static const char *sort, *spans, *call_graph;
+static bool children;
+static int tree = NO_TREE, format;
+static struct usp_report_options report_options = { .percent_limit = -1 };
+
+static const struct cli_option options[] = {
+	{ "sort", 's', "KEY,...", "what tells rows apart: symbol, module, srcline, comm, pid, tid, cpu, event, or a field. "
+				  "The default is symbol,module, or event for a trace without stacks", .text = &sort },
+	{ "children", 0, NULL, "also count what each function calls, and order by that", .on = &children },
+	{ "tree", 0, "callers|callees", "a tree: from the hot functions up, or from the roots down", .choice = &tree },
+	{ "percent-limit", 0, "P", "leave out rows under P percent (0; 0.5 for a tree as text)",
+	  .real = &report_options.percent_limit, .most = 100 },
+	{ "format", 0, "text|json|csv", "the form of the output", .choice = &format },
+	{ "spans", 0, "SPAN", "the durations of spans instead; by default, of every pair of events", .text = &spans,
+	  .implied = "*" },
+	{ "dsos", 'd', "MODULE,...", "show only the rows of these modules", .text = &report_options.modules },
+	{ "symbols", 'S', "NAME,...", "show only the rows of these functions", .text = &report_options.symbols },
+	{ "call-graph", 'g', "ORDER", "perf's way to ask for a tree: caller, callee or none", .text = &call_graph,
+	  .implied = "" },
+	{ "no-children", .off = &children },
+	{ .name = "stdio" },
+	{ .name = "show-nr-samples", .letter = 'n' },
+	{ 0 },
+};
+
+/* perf takes the value of -g as a word of its own too, and that reaches us as an operand. */
+static void take_call_graph_operand(int *count, char **operands)
+{
+	static const char *const words[] = { "graph", "flat", "fractal", "folded", "none", "caller", "callee" };
+	for (int i = 0; call_graph && !*call_graph && i < *count; i++) {
+		for (size_t word = 0; word < USP_COUNT(words); word++) {
+			if (usp_starts_with(operands[i], words[word]) && strchr(",", operands[i][strlen(words[word])])) {
+				call_graph = operands[i];
+				memmove(operands + i, operands + i + 1, (--*count - i) * sizeof(*operands));
+				return;
+			}
+		}
+	}
+}
+
+static enum usp_report_shape chosen_shape(void)
+{
+	if (tree != NO_TREE)
+		return USP_REPORT_CALLERS + tree;
+	if (call_graph && !strstr(call_graph, "none") && format == CLI_SPANS_TEXT)
+		return strstr(call_graph, "callee") ? USP_REPORT_CALLERS : USP_REPORT_CALLEES;
+	return children ? USP_REPORT_CHILDREN : USP_REPORT_SELF;
+}
+
+static bool has_stacks(const struct usp_profile *profile)
+{
+	bool any_event = false;
+	USP_FOR_EACH(total, &profile->events) {
+		if (total->type && (total->has_stacks || total->type->sampled))
+			return true;
+		any_event |= total->type != NULL;
+	}
+	return !any_event;
+}
+
+static enum usp_status write_report(const struct usp_report *report, struct usp_error *err)
+{
+	cli_progress_clear();
+	if (format == CLI_SPANS_JSON)
+		return usp_report_write_json(report, stdout, err);
+	if (format == CLI_SPANS_CSV)
+		return usp_report_write_csv(report, stdout, err);
+	FILE *file = cli_pager_open();
+	return cli_pager_close(file, usp_report_write_text(report, cli_text_style(), file, err));
+}
+
+static enum usp_status report(struct cli_input *input, struct usp_keys *keys, struct usp_error *err)
+{
+	// Which keys suit the input is known only once it has been read.
+	struct usp_profile_options wanted = cli_profile_options;
+	wanted.all_events |= !sort;
+	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
+	USP_TRY(usp_profile_create(input->trace, input->symbolizer, &wanted, &profile, err));
+	if (!sort)
+		USP_TRY(usp_keys_parse(has_stacks(profile) ? "symbol,module" : "event", keys, &cli_profile_options, err));
+	if (!cli_profile_options.all_events && !usp_profile_drop_other_events(profile))
+		return usp_fail_nomem(err);
+
+	report_options.keys = keys;
+	report_options.shape = chosen_shape();
+	if (report_options.percent_limit < 0)
+		report_options.percent_limit = report_options.shape >= USP_REPORT_CALLERS && format == CLI_SPANS_TEXT ? 0.5 : 0;
+	USP_AUTO_DEINIT(usp_report) struct usp_report rows = { 0 };
+	USP_TRY(usp_report_build(profile, &report_options, &rows, err));
+	USP_TRY(write_report(&rows, err));
+	usp_profile_explain(profile, cli_profile_options.all_events, &cli_notices);
+	return USP_OK;
+}
+
+static int run(int count, char **operands)
+{
+	if (spans)
+		return cli_report_spans(count, operands, spans, sort, format);
+	take_call_graph_operand(&count, operands);
+	struct usp_error err;
+	struct usp_keys keys;
+	if (sort && usp_keys_parse(sort, &keys, &cli_profile_options, &err) != USP_OK)
+		return cli_fail(&err);
+	struct cli_input input = { 0 };
+	int exit_status = cli_input_open(&input, count, operands);
+	if (exit_status != CLI_SUCCESS)
+		return exit_status;
+	return cli_input_finish(&input, report(&input, &keys, &err), &err);
+}
+
+const struct cli_command cli_report = {
+	.name = "report",
+	.summary = "where the time went, as a table or a call tree",
+	.operands = "[INPUT...]",
+	.examples = "unspool report\n"
+		    "unspool report --children --percent-limit 1\n"
+		    "unspool report --tree callers --focus malloc\n"
+		    "unspool report --sort event,fields.status trace/\n"
+		    "unspool report --during app:request --where 'status == SERVER_ERROR'",
+	.options = { options, cli_profile_option_table, cli_input_options },
+	.run = run,
+};

@@ -1,0 +1,17 @@
+#include "cli/export.h"
+#include "cli/input.h"
+#include "cli/profile_options.h"
+
+static int run(int count, char **operands)
+{
+	return cli_export_inputs(usp_export_perf_script, NULL, NULL, count, operands);
+}
+
+const struct cli_command cli_script = {
+	.name = "script",
+	.summary = "each sample as perf script shows it; short for export --format perf-script",
+	.operands = "[INPUT...]",
+	.examples = "unspool script | stackcollapse-perf.pl",
+	.options = { cli_profile_option_table, cli_input_options },
+	.run = run,
+};

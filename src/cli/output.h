@@ -1,0 +1,16 @@
+/* The file that -o names. It takes the place of an earlier one only once it is whole. */
+#pragma once
+
+#include "base/buffer.h"
+
+struct cli_output {
+	FILE *file;
+	const char *path;
+	char *target, *temporary; // NULL if we write straight to the path.
+};
+
+/** NULL and "-" are standard output. Refuses to replace a recording. */
+enum usp_status cli_output_open(struct cli_output *output, const char *path, struct usp_error *err);
+
+/** Keeps the file if `status` is USP_OK and all of it was written. Returns the final status. */
+enum usp_status cli_output_close(struct cli_output *output, enum usp_status status, struct usp_error *err);

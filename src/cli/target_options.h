@@ -1,0 +1,19 @@
+/* The options that say whom to watch and by which events, and the signals that steer the watching. */
+#pragma once
+
+#include "cli/command.h"
+#include "record/target.h"
+
+extern const struct cli_option cli_target_option_table[];
+extern cli_list cli_events;
+
+/** What the options asked for. */
+struct usp_target_options cli_target(void);
+
+/** Has SIGINT, SIGTERM and SIGHUP call `stop` from their handler. Call it after the command has been forked, which then
+ *  keeps the dispositions that we were given. */
+void cli_catch_stop_signals(void (*stop)(void));
+
+/** Sees the command to its end, once we watch it no longer. A signal that stopped us is passed on to it; with
+ *  `end_it`, it is asked to end in any case. Returns the exit status that is ours too. */
+int cli_await_workload(struct usp_workload *workload, bool end_it);

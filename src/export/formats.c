@@ -1,0 +1,10 @@
+#include "export/formats.h"
+
+#include "profile/caveats.h"
+
+enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err)
+{
+	USP_TRY(usp_profile_create(job->trace, job->symbolizer, &job->profile, out, err));
+	usp_profile_explain(*out, job->profile.all_events, &job->notices);
+	return USP_OK;
+}

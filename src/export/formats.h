@@ -1,0 +1,22 @@
+/* The formats of `export`. Each has a file of its own. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/profile.h"
+
+struct usp_export {
+	struct usp_trace *trace; // Not yet read.
+	struct usp_symbolizer *symbolizer;
+	struct usp_profile_options profile; // What the user asked for.
+	struct usp_notices notices;
+	const char *title;
+	FILE *file;
+};
+
+/** Reads the trace into a profile with the user's options, as changed in `job`, and gives its caveats as notices. */
+enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err);
+
+enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error *err);

@@ -1,0 +1,59 @@
+/* A report as JSON. Rows are written one by one, so that memory does not follow their number twice. */
+#include <inttypes.h>
+
+#include "export/json.h"
+#include "export/report.h"
+
+static json_object *cell_value(struct usp_cell cell)
+{
+	if (!cell.text)
+		return json_object_new_int64(cell.number);
+	if (!cell.has_number)
+		return usp_json_text(cell.text);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer line = { 0 };
+	usp_buffer_printf(&line, "%s:%" PRId64, cell.text, cell.number);
+	return usp_json_text(usp_buffer_string(&line));
+}
+
+static json_object *row_value(const struct usp_report *report, const struct usp_row *row)
+{
+	json_object *value = json_object_new_object();
+	const struct usp_keys *keys = report->options.keys;
+	for (size_t i = 0; i < keys->count; i++) {
+		struct usp_cell cell = usp_report_cell(report, row, &keys->items[i]);
+		if (cell.text || cell.has_number)
+			usp_json_set(value, keys->items[i].name, cell_value(cell));
+	}
+	if (usp_report_inlined(report, row))
+		usp_json_set(value, "inlined", json_object_new_boolean(true));
+	if (usp_report_is_tree(report))
+		usp_json_set(value, "depth", json_object_new_uint64(row->depth));
+	usp_json_set(value, "self", json_object_new_uint64(row->self));
+	usp_json_set(value, "total", json_object_new_uint64(row->total));
+	usp_json_set(value, "self_weight", json_object_new_uint64(row->self_weight));
+	usp_json_set(value, "total_weight", json_object_new_uint64(row->total_weight));
+	return value;
+}
+
+static void append_json(struct usp_buffer *out, const char *before, json_object *value)
+{
+	const char *text = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+	out->failed |= !text;
+	usp_buffer_text(out, before);
+	usp_buffer_text(out, text ?: "");
+	json_object_put(value);
+}
+
+enum usp_status usp_report_write_json(const struct usp_report *report, FILE *file, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
+	append_json(&out, "{\"event\":", usp_json_text(report->profile->event));
+	append_json(&out, ",\"unit\":", usp_json_text(report->profile->unit));
+	usp_buffer_printf(&out, ",\"samples\":%" PRIu64 ",\"rows\":[", report->samples);
+	USP_FOR_EACH(row, &report->rows) {
+		append_json(&out, row == report->rows.items ? "\n" : ",\n", row_value(report, row));
+		USP_TRY(usp_buffer_flush_if_full(&out, file, err));
+	}
+	usp_buffer_text(&out, "\n]}\n");
+	return usp_buffer_flush(&out, file, err);
+}

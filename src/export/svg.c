@@ -1,0 +1,136 @@
+/* A flame graph as one SVG file. It is whole without its script, which adds zoom and search. */
+#include <inttypes.h>
+
+#include "export/assets.h"
+#include "export/formats.h"
+#include "export/words.h"
+#include "profile/flame.h"
+
+enum { WIDTH = 1200, MARGIN = 10, ROW_HEIGHT = 17, TOP = 56, BOTTOM = 30 };
+static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
+
+struct box {
+	uint64_t start, next; // The weight to its left, and to the left of its next child.
+	uint32_t depth;
+};
+
+struct graph {
+	const struct usp_profile *profile;
+	struct usp_flame flame;
+	struct box *boxes;
+	uint32_t depth;
+	double scale; // Pixels for a unit of weight.
+	struct usp_buffer out;
+};
+
+static void graph_deinit(struct graph *graph)
+{
+	usp_flame_deinit(&graph->flame);
+	free(graph->boxes);
+	usp_buffer_deinit(&graph->out);
+}
+
+static bool is_visible(const struct graph *graph, uint32_t node)
+{
+	return graph->flame.sums.items[node].total_weight * graph->scale >= narrowest;
+}
+
+static void lay_out(struct graph *graph)
+{
+	const struct usp_flame *flame = &graph->flame;
+	graph->scale = (WIDTH - 2.0 * MARGIN) / USP_MAX(flame->sums.items[USP_ROOT].total_weight, 1);
+	for (size_t i = 0; i + 1 < flame->sums.count; i++) {
+		uint32_t node = flame->order[i];
+		struct box *parent = &graph->boxes[flame->tree.nodes.items[node].parent];
+		graph->boxes[node] = (struct box){ parent->next, parent->next, parent->depth + 1 };
+		parent->next += flame->sums.items[node].total_weight;
+		if (is_visible(graph, node))
+			graph->depth = USP_MAX(graph->depth, parent->depth + 1);
+	}
+}
+
+/* The hue tells the kind of code; a hash of the name varies it, so that neighbours differ. */
+static void write_colour(struct usp_buffer *out, const struct usp_flame_name *name)
+{
+	static const uint8_t user[] = { 240, 120, 60 }, kernel[] = { 130, 150, 235 }, jit[] = { 110, 180, 100 },
+			     inlined[] = { 240, 180, 110 }, other[] = { 200, 195, 195 };
+	const struct usp_function *function = name->function;
+	bool named = function && function->named;
+	const uint8_t *base = !named ? other : function->kernel ? kernel : function->jit ? jit : function->inlined ? inlined : user;
+	uint64_t hash = usp_hash_bytes(name->text, strlen(name->text));
+	usp_buffer_printf(out, "#%02x%02x%02x", base[0] + (int)(hash & 15), base[1] + (int)(hash >> 8 & (named ? 63 : 15)),
+			  base[2] + (int)(hash >> 16 & 15));
+}
+
+static void write_box(struct graph *graph, uint32_t node, const struct usp_flame_name *name)
+{
+	struct usp_buffer *out = &graph->out;
+	const struct usp_flame_sum *sum = &graph->flame.sums.items[node];
+	const struct box *box = &graph->boxes[node];
+	double x = MARGIN + box->start * graph->scale, width = sum->total_weight * graph->scale;
+	unsigned y = TOP + (graph->depth - box->depth) * ROW_HEIGHT;
+
+	usp_buffer_printf(out, "<g data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>", box->start, sum->total_weight);
+	usp_words_xml(out, name->text);
+	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%)</title>", sum->total, 100 * width / (WIDTH - 2 * MARGIN));
+	usp_buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width, ROW_HEIGHT - 1);
+	write_colour(out, name);
+	usp_buffer_printf(out, "\"/><text x=\"%.0f\" y=\"%u\">", x + 3, y + 12);
+	int room = (width - 4) / character_width;
+	if (room >= 3) {
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer label = { 0 };
+		usp_words_fit(&label, name->text, room);
+		usp_words_xml(out, usp_buffer_string(&label));
+	}
+	usp_buffer_text(out, "</text></g>\n");
+}
+
+static void write_frame(struct graph *graph, const char *title)
+{
+	struct usp_buffer *out = &graph->out;
+	const struct usp_profile *profile = graph->profile;
+	unsigned height = TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
+	usp_buffer_printf(out,
+			  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+			  "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"DejaVu Sans Mono, "
+			  "Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
+			  "<rect width=\"100%%\" height=\"100%%\" fill=\"#fdfcfa\"/>\n"
+			  "<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
+			  WIDTH, height, usp_asset("svg-flame.css"), WIDTH / 2);
+	usp_words_xml(out, title);
+	usp_buffer_printf(out, "</text>\n<text x=\"%d\" y=\"40\" text-anchor=\"middle\" fill=\"#666\">", WIDTH / 2);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_buffer_printf(&summary, "%" PRIu64 " samples of %s, ", profile->count, profile->event);
+	usp_words_quantity(&summary, profile->weight, profile->unit);
+	usp_words_xml(out, profile->count ? usp_buffer_string(&summary) : "No samples");
+	usp_buffer_printf(out,
+			  "</text>\n<text id=\"reset\" x=\"%d\" y=\"22\"/><text id=\"details\" x=\"%d\" y=\"%u\"/>\n"
+			  "<text id=\"search\" x=\"%d\" y=\"22\" text-anchor=\"end\"/>"
+			  "<text id=\"matched\" x=\"%d\" y=\"40\" text-anchor=\"end\"/>\n",
+			  MARGIN, MARGIN, height - 10, WIDTH - MARGIN, WIDTH - MARGIN);
+}
+
+enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err)
+{
+	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
+	USP_TRY(usp_export_profile(job, &profile, err));
+	USP_AUTO_DEINIT(graph) struct graph graph = { .profile = profile };
+	USP_TRY(usp_flame_build(profile, &graph.flame, err));
+	graph.boxes = calloc(graph.flame.sums.count, sizeof(*graph.boxes));
+	if (!graph.boxes)
+		return usp_fail_nomem(err);
+	lay_out(&graph);
+
+	write_frame(&graph, job->title);
+	usp_buffer_text(&graph.out, "<g id=\"frames\">\n");
+	if (is_visible(&graph, USP_ROOT))
+		write_box(&graph, USP_ROOT, &(struct usp_flame_name){ .text = "all" });
+	for (size_t i = 0; i + 1 < graph.flame.sums.count; i++) {
+		uint32_t node = graph.flame.order[i];
+		if (is_visible(&graph, node))
+			write_box(&graph, node, &graph.flame.names.items[graph.flame.tree.nodes.items[node].label]);
+		USP_TRY(usp_buffer_flush_if_full(&graph.out, job->file, err));
+	}
+	usp_buffer_printf(&graph.out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
+	return usp_buffer_flush(&graph.out, job->file, err);
+}

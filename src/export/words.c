@@ -1,0 +1,120 @@
+#include "export/words.h"
+
+#include "base/text.h"
+
+#define ELLIPSIS "…"
+
+void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *unit)
+{
+	static const char *const times[] = { "ns", "µs", "ms", "s" }, *const multiples[] = { "", "k", "M", "G" };
+	bool time = strcmp(unit, "ns") == 0;
+	double scaled = weight;
+	size_t step = 0;
+	for (; scaled >= 1000 && step + 1 < USP_COUNT(times) && (time || weight >= 1000000); step++)
+		scaled /= 1000;
+	usp_buffer_printf(out, "%.*f ", step == 0 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2, scaled);
+	if (!time && step)
+		usp_buffer_printf(out, "%s ", multiples[step]);
+	usp_text_printable(out, time ? times[step] : unit);
+}
+
+static bool starts_character(char byte)
+{
+	return (byte & 0xc0) != 0x80;
+}
+
+static size_t columns(const struct usp_buffer *text)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < text->count; i++)
+		count += starts_character(text->items[i]);
+	return count;
+}
+
+/* Whether a bracket belongs to the name of an operator, as in operator<< or operator->. */
+static bool in_operator(const char *name, size_t pos)
+{
+	while (pos && strchr("<>-=", name[pos - 1]))
+		pos--;
+	return pos >= 8 && memcmp(name + pos - 8, "operator", 8) == 0;
+}
+
+/* Copies a name, with an ellipsis for what is within more than `most` pairs of the two brackets. */
+static void elide(struct usp_buffer *out, const char *name, const char brackets[2], unsigned most)
+{
+	out->count = 0;
+	unsigned depth = 0;
+	for (size_t pos = 0; name[pos]; pos++) {
+		bool bracket = (name[pos] == brackets[0] || name[pos] == brackets[1]) && !in_operator(name, pos);
+		if (bracket && name[pos] == brackets[1] && depth)
+			depth--;
+		if (depth <= most)
+			usp_buffer_char(out, name[pos]);
+		if (bracket && name[pos] == brackets[0] && depth++ == most && name[pos + 1] != brackets[1])
+			usp_buffer_text(out, ELLIPSIS);
+	}
+}
+
+static size_t offset_of_column(const struct usp_buffer *text, size_t column)
+{
+	size_t pos = 0;
+	for (; pos < text->count; pos++)
+		if (starts_character(text->items[pos]) && column-- == 0)
+			break;
+	return pos;
+}
+
+size_t usp_words_fit(struct usp_buffer *out, const char *name, size_t width)
+{
+	static const struct {
+		char brackets[2];
+		unsigned most;
+	} steps[] = { { "<>", 2 }, { "<>", 1 }, { "<>", 0 }, { "()", 0 } };
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer longer = { 0 };
+	usp_text_printable(&text, name);
+	for (size_t i = 0; i < USP_COUNT(steps) && width && columns(&text) > width; i++) {
+		longer.count = 0;
+		usp_buffer_append(&longer, text.items, text.count);
+		elide(&text, usp_buffer_string(&longer), steps[i].brackets, steps[i].most);
+	}
+	out->failed |= text.failed || longer.failed;
+	size_t count = columns(&text);
+	if (!width || count <= width) {
+		usp_buffer_append(out, text.items, text.count);
+		return count;
+	}
+	size_t head = (width - 1) / 3, tail = offset_of_column(&text, count - (width - 1 - head));
+	usp_buffer_append(out, text.items, offset_of_column(&text, head));
+	usp_buffer_text(out, ELLIPSIS);
+	usp_buffer_append(out, text.items + tail, text.count - tail);
+	return width;
+}
+
+static void replace(struct usp_buffer *out, const char *text, const char *special, const char *const replacements[])
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer printable = { 0 };
+	usp_text_printable(&printable, text);
+	for (const char *rest = usp_buffer_string(&printable); *rest;) {
+		size_t plain = strcspn(rest, special);
+		usp_buffer_append(out, rest, plain);
+		rest += plain;
+		if (*rest)
+			usp_buffer_text(out, replacements[strchr(special, *rest++) - special]);
+	}
+	out->failed |= printable.failed;
+}
+
+void usp_words_csv(struct usp_buffer *out, const char *text)
+{
+	const char *first = text + strspn(text, " ");
+	bool number = text[0] == '-' && text[1] && !text[1 + strspn(text + 1, "0123456789.")];
+	usp_buffer_text(out, *first && strchr("=+-@", *first) && !number ? "\"'" : "\"");
+	replace(out, text, "\"", (const char *[]){ "\"\"" });
+	usp_buffer_char(out, '"');
+}
+
+void usp_words_xml(struct usp_buffer *out, const char *text)
+{
+	replace(out, text, "&<>\"'", (const char *[]){ "&amp;", "&lt;", "&gt;", "&quot;", "&#39;" });
+}

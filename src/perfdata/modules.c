@@ -1,0 +1,189 @@
+#include "perfdata/modules.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+
+#include "symbols/files.h"
+#include "symbols/kernel.h"
+#include "symbols/mapping.h"
+
+struct usp_perf_path {
+	struct usp_module_build_id build_id;
+	const char *stored_as; // hiperf maps a kernel module by its bare name, and keeps its symbols under its path.
+};
+
+static struct usp_perf_path *path_entry(struct usp_perf_modules *modules, const char *path, size_t length)
+{
+	uint32_t id = usp_intern(&modules->paths, path, length);
+	return id != USP_NO_ID && usp_vec_extend_to(&modules->by_path, id + 1) ? &modules->by_path.items[id] : NULL;
+}
+
+/* The kernel's mapping has the name of a symbol after its path. */
+static struct usp_perf_path *entry_of(struct usp_perf_modules *modules, const char *path)
+{
+	return path_entry(modules, path, usp_starts_with(path, USP_KERNEL_PATH) ? strlen(USP_KERNEL_PATH) : strlen(path));
+}
+
+static bool take_build_ids(struct usp_perf_modules *modules)
+{
+	for (; modules->build_ids_seen < modules->file->build_ids.count; modules->build_ids_seen++) {
+		const struct usp_perf_build_id *id = &modules->file->build_ids.items[modules->build_ids_seen];
+		struct usp_perf_path *entry = entry_of(modules, id->path);
+		if (!entry)
+			return false;
+		entry->build_id.size = memcmp(id->bytes, (uint8_t[sizeof(id->bytes)]){ 0 }, sizeof(id->bytes)) ? id->size : 0;
+		memcpy(entry->build_id.bytes, id->bytes, sizeof(id->bytes));
+	}
+	return true;
+}
+
+/* simpleperf records no mapping for the code of a symbol map. */
+static bool invent_mappings(struct usp_perf_modules *modules, const struct usp_perfdata_module *stored,
+			    struct usp_module *module)
+{
+	enum { PAGE = 4096 };
+	int32_t pid = strtol(usp_base_name(stored->path) + strcspn(usp_base_name(stored->path), "0123456789"), NULL, 10);
+	for (size_t i = 0; i < stored->symbol_count; i++) {
+		const struct usp_perfdata_symbol *symbol = &stored->symbols[i];
+		struct usp_mapping mapping = { .start = symbol->vaddr / PAGE * PAGE,
+					       .end = usp_align_up(symbol->vaddr + symbol->length, PAGE),
+					       .module = module,
+					       .executable = true,
+					       .jit = true };
+		if (mapping.start < mapping.end && !usp_machine_map(modules->tasks->machine, pid, &mapping))
+			return false;
+	}
+	return true;
+}
+
+static enum usp_status store_symbols(struct usp_perf_modules *modules, const struct usp_perfdata_module *stored,
+				     struct usp_module *module, struct usp_error *err)
+{
+	USP_AUTO_FREE struct usp_symbol *symbols = calloc(stored->symbol_count + 1, sizeof(*symbols));
+	if (!symbols)
+		return usp_fail_nomem(err);
+	for (size_t i = 0; i < stored->symbol_count; i++)
+		symbols[i] = (struct usp_symbol){ stored->symbols[i].vaddr, stored->symbols[i].length, stored->symbols[i].name };
+	struct usp_stored_symbols names = { .min_vaddr = stored->min_vaddr,
+					    .min_offset = stored->min_offset,
+					    .symbols = symbols,
+					    .symbol_count = stored->symbol_count,
+					    .dex_offsets = stored->dex_offsets,
+					    .dex_offset_count = stored->dex_offset_count,
+					    .open_ended = modules->file->dialect == USP_PERFDATA_HIPERF };
+	return usp_module_store_symbols(module, &names, err);
+}
+
+static enum usp_status load_stored(struct usp_perf_modules *modules, const struct usp_perfdata_module *stored,
+				   struct usp_error *err)
+{
+	struct usp_perf_path *entry = entry_of(modules, stored->path);
+	if (!entry)
+		return usp_fail_nomem(err);
+	struct usp_module_build_id id = entry->build_id;
+	if (stored->build_id && usp_module_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
+		entry->build_id = id;
+	struct usp_module *module = usp_symbolizer_module(modules->symbolizer, stored->path, stored->kind, id.size ? &id : NULL);
+	if (!module)
+		return usp_fail_nomem(err);
+	enum usp_perfdata_dialect dialect = modules->file->dialect;
+	if (dialect == USP_PERFDATA_HIPERF && stored->kind == USP_PERFDATA_KERNEL_MODULE) {
+		const char *name = usp_base_name(stored->path);
+		entry = path_entry(modules, name, strlen(name) - strlen(".ko"));
+		if (!entry)
+			return usp_fail_nomem(err);
+		entry->stored_as = stored->path;
+	}
+	if (dialect == USP_PERFDATA_SIMPLEPERF && stored->kind == USP_PERFDATA_SYMBOL_MAP && !invent_mappings(modules, stored, module))
+		return usp_fail_nomem(err);
+	return store_symbols(modules, stored, module, err);
+}
+
+/* A recording of ours can embed two files of one path. Each module takes the one with its build id. */
+static enum usp_status load_embedded(struct usp_perf_modules *modules, const struct usp_perf_embedded *embedded,
+				     struct usp_error *err)
+{
+	struct usp_perf_path *entry = entry_of(modules, embedded->path);
+	if (!entry)
+		return usp_fail_nomem(err);
+	struct usp_module *module = usp_symbolizer_module(modules->symbolizer, embedded->path,
+							  usp_classify_path(embedded->path, false).kind, entry->build_id.size ? &entry->build_id : NULL);
+	if (!module)
+		return usp_fail_nomem(err);
+	// It is copied, because the symbolizer outlives us. One that is no ELF file leaves its module without a file.
+	for (size_t i = 0; (module = usp_symbolizer_module_at(modules->symbolizer, i)); i++)
+		if (strcmp(module->path, embedded->path) == 0 &&
+		    usp_module_use_memory(module, embedded->data, embedded->size, true, err) == USP_E_NOMEM)
+			return USP_E_NOMEM;
+	return USP_OK;
+}
+
+/* perf keeps no build id for the vdso or the kernel unless a sample's own address hit it. */
+static bool is_from_this_boot(const struct usp_perfdata *file)
+{
+	struct utsname host;
+	return file->hostname && file->os_release && uname(&host) == 0 && strcmp(host.nodename, file->hostname) == 0 &&
+	       strcmp(host.release, file->os_release) == 0;
+}
+
+enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct usp_error *err)
+{
+	struct usp_perfdata *file = modules->file;
+	if (!take_build_ids(modules))
+		return usp_fail_nomem(err);
+	if (file->arch)
+		usp_symbolizer_expect_arch(modules->symbolizer, file->arch);
+	if (is_from_this_boot(file))
+		usp_symbolizer_set_live(modules->symbolizer);
+	USP_FOR_EACH(stored, &file->modules)
+		USP_TRY(load_stored(modules, stored, err));
+	USP_FOR_EACH(embedded, &file->embedded)
+		USP_TRY(load_embedded(modules, embedded, err));
+	return USP_OK;
+}
+
+enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const struct usp_perf_record *record,
+				     struct usp_error *err)
+{
+	struct usp_perf_map map;
+	if (!usp_perf_map_parse(record, &map))
+		return usp_fail(err, USP_E_CORRUPT, "the mapping at byte %" PRIu64 " does not fit in its record", record->offset);
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+		return USP_OK;
+	const struct usp_perf_path *entry = take_build_ids(modules) ? entry_of(modules, map.path) : NULL;
+	if (!entry)
+		return usp_fail_nomem(err);
+	const char *path = map.kernel && entry->stored_as ? entry->stored_as : map.path;
+	struct usp_module_build_id id = entry_of(modules, path)->build_id;
+	if (map.build_id_size) {
+		id = (struct usp_module_build_id){ .size = map.build_id_size };
+		memcpy(id.bytes, map.build_id, map.build_id_size);
+	}
+	struct usp_raw_mapping raw = { .start = map.start,
+				       .end = map.start + USP_MIN(map.length, UINT64_MAX - map.start),
+				       .offset = map.offset,
+				       .path = path,
+				       .build_id = id.size ? &id : NULL,
+				       .pid = map.kernel ? USP_KERNEL_PID : map.pid,
+				       .kernel = map.kernel,
+				       .executable = map.protection & PROT_EXEC,
+				       .jit = map.protection & USP_PERF_PROT_JIT };
+	if (map.kernel && map.length == 0 && usp_starts_with(path, USP_KERNEL_PATH))
+		raw.end = UINT64_MAX;
+	struct usp_mapping mapping;
+	if (raw.start == raw.end)
+		return USP_OK;
+	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) || !usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
+		return usp_fail_nomem(err);
+	// Our own recordings have a mapping for each compiled function.
+	bool announces = map.offset == 0 && usp_is_jitdump(path) && !usp_perfdata_meta(modules->file, USP_PERF_META_VERSION);
+	return !announces || usp_perf_tasks_follow_jitdump(modules->tasks, map.pid, mapping.module) ? USP_OK : usp_fail_nomem(err);
+}
+
+void usp_perf_modules_deinit(struct usp_perf_modules *modules)
+{
+	usp_interner_deinit(&modules->paths);
+	usp_vec_deinit(&modules->by_path);
+}

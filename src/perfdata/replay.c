@@ -1,0 +1,177 @@
+#include "perfdata/replay.h"
+
+#include <inttypes.h>
+
+#include "perfdata/features.h"
+#include "symbols/kernel.h"
+
+/* An old stream, or a recording that was cut short, does not say. The registers that it sampled do. */
+static const struct usp_arch *arch_of(const struct usp_perfdata *file)
+{
+	if (file->arch)
+		return usp_arch_by_name(file->arch);
+	USP_FOR_EACH(attr, &file->attrs.list)
+		for (enum usp_arch_id id = USP_ARCH_X86_64; usp_arch_by_id(id); id++)
+			if (usp_arch_by_id(id)->perf_mask == (*attr)->attr.sample_regs_user)
+				return usp_arch_by_id(id);
+	return NULL;
+}
+
+enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path, struct usp_symbolizer *symbolizer,
+				     struct usp_error *err)
+{
+	USP_TRY(usp_perfdata_open(path, &replay->file, err));
+	struct usp_perfdata *file = replay->file;
+	USP_TRY(usp_perf_reader_create(file, &replay->reader, err));
+	USP_TRY(usp_perfdata_name_events(file, err));
+	replay->tasks = (struct usp_perf_tasks){ .machine = usp_machine_create(symbolizer),
+						 .exec_keeps_maps = file->dialect != USP_PERFDATA_PERF };
+	if (!replay->tasks.machine)
+		return usp_fail_nomem(err);
+	replay->modules = (struct usp_perf_modules){ .file = file, .symbolizer = symbolizer, .tasks = &replay->tasks };
+	USP_TRY(usp_perf_modules_load(&replay->modules, err));
+	replay->unwinding = (struct usp_perf_unwinding){
+		.arch = arch_of(file),
+		.pac_mask = strtoull(usp_perfdata_meta(file, "arm64_pac_mask") ?: "0", NULL, 0),
+		.max_frames = USP_DEFAULT_MAX_FRAMES,
+		.big_endian = file->big_endian,
+		.return_addresses = file->dialect == USP_PERFDATA_PERF,
+	};
+	return file->off_cpu && !file->pipe ? usp_perf_find_waits(file, &replay->waits, err) : USP_OK;
+}
+
+static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_record *record, struct usp_error *err)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	switch (record->type) {
+	case PERF_RECORD_MMAP:
+	case PERF_RECORD_MMAP2:
+		return usp_perf_modules_map(&replay->modules, record, err);
+	case PERF_RECORD_LOST:
+		usp_cursor_u64(&cur);
+		replay->lost += usp_cursor_u64(&cur);
+		return USP_OK;
+	case PERF_RECORD_LOST_SAMPLES:
+		// perf ends a recording with such a record, of no time, that counts its LOST records again.
+		replay->lost += record->time || !replay->lost ? usp_cursor_u64(&cur) : 0;
+		return USP_OK;
+	case USP_RECORD_KERNEL_SYMBOL: {
+		struct usp_cursor text = usp_cursor_slice(&cur, usp_cursor_u32(&cur));
+		return text.size ? usp_symbolizer_store_kallsyms(replay->modules.symbolizer, (const char *)text.data, text.size, err)
+				 : USP_OK;
+	}
+	case USP_RECORD_UNWINDING_RESULT:
+		usp_perf_record_deinit(&replay->unwinding_result);
+		replay->unwinding_result = *record;
+		record->owned = false;
+		return USP_OK;
+	default:
+		return usp_perf_tasks_apply(&replay->tasks, record) ? USP_OK : usp_fail_nomem(err);
+	}
+}
+
+/* simpleperf keeps the registers and the stack of a sample whose walk failed in a record just before it. */
+static void take_unwinding_result(struct usp_perf_replay *replay, struct usp_perf_moment *moment)
+{
+	struct usp_perf_sample *sample = &moment->sample, kept;
+	if (replay->unwinding_result.time != sample->time)
+		return;
+	moment->unwinding_result = replay->unwinding_result;
+	replay->unwinding_result = (struct usp_perf_record){ 0 };
+	moment->has_simpleperf_error = usp_perf_unwinding_result_parse(&moment->unwinding_result, &kept, &moment->simpleperf_error);
+	if (!moment->has_simpleperf_error || !kept.stack_size)
+		return;
+	sample->register_abi = kept.register_abi;
+	sample->register_mask = kept.register_mask;
+	sample->registers = kept.registers;
+	sample->stack = kept.stack;
+	sample->stack_size = kept.stack_size;
+	sample->walk_again = true;
+}
+
+static void hold(struct usp_space **slot, struct usp_space *space)
+{
+	if (*slot != space) {
+		usp_space_unref(*slot);
+		*slot = usp_space_ref(space);
+	}
+}
+
+static void let_go(struct usp_perf_moment *moment)
+{
+	hold(&moment->stack.space, NULL);
+	hold(&moment->stack.kernel_space, NULL);
+}
+
+static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_perf_moment *moment, struct usp_error *err)
+{
+	struct usp_perf_sample *sample = &moment->sample;
+	struct usp_machine *machine = replay->tasks.machine;
+	const struct usp_perf_attr *attr = usp_perf_attrs_find(&replay->file->attrs, &moment->record);
+	if (!usp_perf_sample_parse(&attr->attr, &moment->record, sample))
+		return usp_fail(err, USP_E_CORRUPT, "the fields of the sample at byte %" PRIu64 " do not fit in its record",
+				moment->record.offset);
+	moment->attr = attr;
+	if (replay->file->stack_nodes.count && sample->last_word && !sample->chain_count) {
+		moment->chain.count = 0;
+		usp_hiperf_expand_stack(replay->file, sample->pid, sample->last_word, &moment->chain);
+		sample->chain = (const uint8_t *)moment->chain.items;
+		sample->chain_count = moment->chain.count / 8;
+	}
+	if (replay->waits_taken < replay->waits.count && usp_perf_is_switch_event(replay->file, attr))
+		sample->period = replay->waits.items[replay->waits_taken++];
+	if (replay->unwinding_result.data)
+		take_unwinding_result(replay, moment);
+	for (struct usp_mapping code; usp_perf_tasks_next_compiled(&replay->tasks, sample->pid, sample->time, &code);) {
+		let_go(moment);
+		if (!usp_machine_map(machine, sample->pid, &code))
+			return usp_fail_nomem(err);
+	}
+	moment->comm = usp_machine_thread_name(machine, sample->pid, sample->tid);
+	if (!moment->comm && sample->pid == 0 && (attr->attr.sample_type & PERF_SAMPLE_TID))
+		moment->comm = "swapper";
+	hold(&moment->stack.space, usp_machine_space(machine, sample->pid));
+	hold(&moment->stack.kernel_space, usp_machine_space(machine, USP_KERNEL_PID));
+	return moment->chain.failed ? usp_fail_nomem(err) : USP_OK;
+}
+
+enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment, struct usp_error *err)
+{
+	moment->attr = NULL;
+	moment->has_simpleperf_error = false;
+	usp_perf_record_deinit(&moment->unwinding_result);
+	while (!moment->attr) {
+		usp_perf_record_deinit(&moment->record);
+		USP_TRY(usp_perf_reader_next(replay->reader, &moment->record, err));
+		if (!moment->record.data)
+			return USP_OK;
+		bool is_sample = moment->record.type == PERF_RECORD_SAMPLE;
+		if (!is_sample) // A space that nobody else holds changes in place.
+			let_go(moment);
+		enum usp_status status = is_sample ? take_sample(replay, moment, err) : apply(replay, &moment->record, err);
+		if (status != USP_OK) {
+			moment->attr = NULL;
+			usp_error_prefix(err, "%s", replay->file->path);
+			return status;
+		}
+	}
+	return USP_OK;
+}
+
+void usp_perf_replay_deinit(struct usp_perf_replay *replay)
+{
+	usp_perf_record_deinit(&replay->unwinding_result);
+	usp_vec_deinit(&replay->waits);
+	usp_perf_modules_deinit(&replay->modules);
+	usp_perf_tasks_deinit(&replay->tasks);
+	usp_perf_reader_destroy(replay->reader);
+	usp_perfdata_destroy(replay->file);
+}
+
+void usp_perf_moment_deinit(struct usp_perf_moment *moment)
+{
+	let_go(moment);
+	usp_perf_record_deinit(&moment->record);
+	usp_perf_record_deinit(&moment->unwinding_result);
+	usp_buffer_deinit(&moment->chain);
+}

@@ -1,0 +1,261 @@
+#include "perfdata/source.h"
+
+#include <time.h>
+
+#include "perfdata/event_names.h"
+#include "perfdata/replay.h"
+#include "perfdata/tracepoint.h"
+#include "perfdata/workers.h"
+
+enum { BATCH_SIZE = 256, MOST_FACTS = 12 };
+
+struct item {
+	struct usp_perf_moment moment;
+	usp_address_list addresses;
+	bool built;
+};
+
+struct batch {
+	struct item items[BATCH_SIZE];
+	size_t count;
+};
+
+struct declared {
+	struct usp_event_type *type;
+	struct usp_tracepoint *tracepoint; // Or NULL.
+};
+
+/* With stack copies to unwind, the workers have one batch while the other is handed out and filled again. */
+struct source {
+	struct usp_source base;
+	struct usp_registry *registry;
+	struct usp_perf_replay replay;
+	struct usp_tracepoints *tracepoints;
+	USP_VEC(struct declared) declared; // By attribute.
+	struct usp_fact facts[MOST_FACTS];
+	struct usp_event event;
+
+	struct usp_workers *workers;
+	struct batch batches[2];
+	unsigned current;
+	size_t handed_out;
+	bool ended;
+	struct usp_error failure;
+};
+
+static enum usp_status declare(struct source *source, struct usp_perf_attr *attr, struct usp_error *err)
+{
+	struct declared declared = { 0 };
+	if (source->tracepoints && attr->attr.type == PERF_TYPE_TRACEPOINT)
+		USP_TRY(usp_tracepoints_find(source->tracepoints, attr->attr.config, source->registry->catalog,
+					     &declared.tracepoint, err));
+	if (declared.tracepoint && usp_starts_with(attr->name, "tracepoint-"))
+		attr->name = usp_tracepoint_name(declared.tracepoint);
+	bool off_cpu = usp_starts_with(attr->name, USP_PERF_OFF_CPU_EVENT) || usp_perf_is_switch_event(source->replay.file, attr);
+	declared.type = usp_registry_declare(source->registry, &(struct usp_event_type){
+		.name = attr->name, .unit = off_cpu ? "ns" : usp_perf_event_unit(&attr->attr), .off_cpu = off_cpu, .sampled = true });
+	if (!declared.type || !usp_vec_push(&source->declared, declared))
+		return usp_fail_nomem(err);
+	if (declared.tracepoint)
+		usp_tracepoint_describe(declared.tracepoint, declared.type);
+	return USP_OK;
+}
+
+/* A pipe can describe more events as it goes. */
+static enum usp_status declare_new_events(struct source *source, struct usp_error *err)
+{
+	struct usp_perfdata *file = source->replay.file;
+	USP_TRY(usp_perfdata_name_events(file, err));
+	while (source->declared.count < file->attrs.list.count)
+		USP_TRY(declare(source, file->attrs.list.items[source->declared.count], err));
+	return USP_OK;
+}
+
+static void build_item(void *context, void *batch, size_t index, struct usp_walker *walker)
+{
+	const struct source *source = context;
+	struct item *item = &((struct batch *)batch)->items[index];
+	item->built = usp_perf_stack_build(&source->replay.unwinding, walker, &item->moment.sample, &item->addresses,
+					   &item->moment.stack);
+}
+
+static void fill(struct source *source, struct batch *batch, size_t size)
+{
+	for (batch->count = 0; batch->count < size && !source->ended; batch->count += !source->ended) {
+		struct usp_perf_moment *moment = &batch->items[batch->count].moment;
+		source->ended = usp_perf_replay_next(&source->replay, moment, &source->failure) != USP_OK || !moment->attr;
+	}
+}
+
+static struct item *next_item(struct source *source)
+{
+	struct batch *batch = &source->batches[source->current];
+	if (!source->workers) {
+		fill(source, batch, 1);
+		if (batch->count)
+			build_item(source, batch, 0, NULL);
+		return batch->count ? batch->items : NULL;
+	}
+	for (int turn = 0; turn < 2 && source->handed_out == batch->count; turn++) {
+		fill(source, batch, BATCH_SIZE);
+		usp_workers_finish(source->workers);
+		usp_workers_start(source->workers, batch, batch->count);
+		source->current ^= 1;
+		source->handed_out = 0;
+		batch = &source->batches[source->current];
+	}
+	return source->handed_out < batch->count ? &batch->items[source->handed_out++] : NULL;
+}
+
+static enum usp_status end(struct source *source, struct usp_error *err)
+{
+	const struct usp_perfdata *file = source->replay.file;
+	if (file->cut)
+		usp_error_set(&source->base.facts.cut, USP_E_TRUNCATED, "%s is cut short: %s", file->path, file->cut);
+	if (source->failure.status != USP_OK && err)
+		*err = source->failure;
+	return source->failure.status;
+}
+
+static enum usp_status next(struct usp_source *base, struct usp_event **out, struct usp_error *err)
+{
+	struct source *source = (struct source *)base;
+	const struct item *item = next_item(source);
+	base->facts.lost = source->replay.lost;
+	*out = NULL;
+	if (!item)
+		return end(source, err);
+	const struct usp_perf_moment *moment = &item->moment;
+	if (!item->built)
+		return usp_fail_nomem(err);
+	if (moment->attr->index >= source->declared.count)
+		USP_TRY(declare_new_events(source, err));
+	const struct declared *declared = &source->declared.items[moment->attr->index];
+	const struct usp_perf_sample *sample = &moment->sample;
+	uint64_t fields = moment->attr->attr.sample_type;
+	source->event = (struct usp_event){
+		.type = declared->type,
+		.has = USP_HAS_PERIOD | (fields & PERF_SAMPLE_TIME ? USP_HAS_TIME : 0) |
+		       (fields & PERF_SAMPLE_TID ? USP_HAS_PID | USP_HAS_TID : 0) | (fields & PERF_SAMPLE_CPU ? USP_HAS_CPU : 0),
+		.pid = sample->pid,
+		.tid = sample->tid,
+		.cpu = sample->cpu,
+		.time = USP_MIN(sample->time, INT64_MAX),
+		.period = sample->period,
+		.comm = moment->comm,
+		.stack = moment->stack,
+	};
+	if (declared->tracepoint)
+		usp_tracepoint_decode(declared->tracepoint, sample->raw, sample->raw_size, &source->event);
+	*out = &source->event;
+	return USP_OK;
+}
+
+static void destroy(struct usp_source *base)
+{
+	struct source *source = (struct source *)base;
+	usp_workers_destroy(source->workers);
+	for (size_t i = 0; i < USP_COUNT(source->batches) * BATCH_SIZE; i++) {
+		struct item *item = &source->batches[i / BATCH_SIZE].items[i % BATCH_SIZE];
+		usp_perf_moment_deinit(&item->moment);
+		usp_vec_deinit(&item->addresses);
+	}
+	usp_vec_deinit(&source->declared);
+	usp_tracepoints_destroy(source->tracepoints);
+	usp_perf_replay_deinit(&source->replay);
+	free(source);
+}
+
+static struct usp_clock clock_of(const struct usp_perfdata *file)
+{
+	struct usp_clock clock = { .kind = USP_CLOCK_NONE,
+				   .has_wall_offset = file->has_wall_clock,
+				   .wall_offset = file->wall_clock_offset };
+	const struct perf_event_attr *attr = file->attrs.list.count ? &file->attrs.list.items[0]->attr : NULL;
+	if (!attr || !(attr->sample_type & PERF_SAMPLE_TIME))
+		return clock;
+	static const enum usp_clock_kind kinds[] = { [CLOCK_REALTIME] = USP_CLOCK_REALTIME,
+						     [CLOCK_MONOTONIC] = USP_CLOCK_MONOTONIC,
+						     [CLOCK_MONOTONIC_RAW] = USP_CLOCK_MONOTONIC_RAW,
+						     [CLOCK_BOOTTIME] = USP_CLOCK_BOOTTIME };
+	bool known = attr->use_clockid && (uint32_t)attr->clockid < USP_COUNT(kinds) && kinds[attr->clockid];
+	clock.kind = known ? kinds[attr->clockid] : USP_CLOCK_PERF;
+	clock.has_wall_offset |= clock.kind == USP_CLOCK_REALTIME;
+	return clock;
+}
+
+static void describe(struct source *source)
+{
+	static const char *const formats[] = { [USP_PERFDATA_PERF] = "perf",
+					       [USP_PERFDATA_SIMPLEPERF] = "simpleperf",
+					       [USP_PERFDATA_HIPERF] = "hiperf" };
+	const struct usp_perfdata *file = source->replay.file;
+	struct usp_source_facts *facts = &source->base.facts;
+	*facts = (struct usp_source_facts){ .format = formats[file->dialect],
+					    .arch = file->arch,
+					    .hostname = file->hostname,
+					    .clock = clock_of(file),
+					    .has_last_time = file->last_time != 0,
+					    .last_time = USP_MIN(file->last_time, INT64_MAX),
+					    .extra = source->facts };
+	const struct usp_fact known[MOST_FACTS] = {
+		{ "command_line", file->command_line },
+		{ "recorder_version", file->version ?: usp_perfdata_meta(file, "simpleperf_version") },
+		{ "kernel", file->os_release },
+		{ "cpu", file->cpu_description },
+		{ "app", usp_perfdata_meta(file, "app_package_name") },
+		{ "app_type", usp_perfdata_meta(file, "app_type") },
+		{ "device", usp_perfdata_meta(file, "product_props") },
+		{ "android_version", usp_perfdata_meta(file, "android_version") },
+		{ "android_sdk_version", usp_perfdata_meta(file, "android_sdk_version") },
+		{ "android_build_type", usp_perfdata_meta(file, "android_build_type") },
+	};
+	for (size_t i = 0; i < USP_COUNT(known); i++)
+		if (known[i].value && *known[i].value)
+			source->facts[facts->extra_count++] = known[i];
+}
+
+static bool may_have_copies(const struct usp_perfdata *file)
+{
+	USP_FOR_EACH(attr, &file->attrs.list)
+		if ((*attr)->attr.sample_type & PERF_SAMPLE_STACK_USER)
+			return true;
+	return file->embedded.count > 0;
+}
+
+static enum usp_status read_tracing_data(struct source *source, struct usp_error *err)
+{
+	const struct usp_perfdata *file = source->replay.file;
+	source->tracepoints = usp_tracepoints_create();
+	if (!source->tracepoints)
+		return usp_fail_nomem(err);
+	enum usp_status status = usp_tracepoints_add_data(source->tracepoints, file->tracing_data.data, file->tracing_data.size, err);
+	if (status != USP_OK)
+		usp_error_prefix(err, "%s", file->path);
+	return status;
+}
+
+enum usp_status usp_perfdata_source_open(const char *path, const struct usp_source_options *options,
+					 struct usp_source **out, struct usp_error *err)
+{
+	static const struct usp_source_ops ops = { .next = next, .destroy = destroy };
+	struct source *source = calloc(1, sizeof(*source));
+	if (!source)
+		return usp_fail_nomem(err);
+	source->base.ops = &ops;
+	USP_AUTO(usp_source) struct usp_source *base = &source->base;
+	source->registry = options->registry;
+	USP_TRY(usp_perf_replay_open(&source->replay, path, options->symbolizer, err));
+	source->replay.unwinding.mode = options->unwind;
+	describe(source);
+	if (source->replay.file->tracing_data.size)
+		USP_TRY(read_tracing_data(source, err));
+	USP_TRY(declare_new_events(source, err));
+	if (!options->no_stacks && may_have_copies(source->replay.file)) {
+		source->workers = usp_workers_create(options->jobs, build_item, source);
+		if (!source->workers)
+			return usp_fail_nomem(err);
+	}
+	*out = USP_MOVE(base);
+	return USP_OK;
+}

@@ -1,0 +1,63 @@
+#include "perfdata/tasks.h"
+
+static void forget_jitdumps(struct usp_perf_tasks *tasks, int32_t pid)
+{
+	for (size_t i = tasks->jitdumps.count; i-- > 0;)
+		if (tasks->jitdumps.items[i].pid == pid)
+			tasks->jitdumps.items[i] = tasks->jitdumps.items[--tasks->jitdumps.count];
+}
+
+bool usp_perf_tasks_apply(struct usp_perf_tasks *tasks, const struct usp_perf_record *record)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	int32_t pid = usp_cursor_u32(&cur);
+	if (record->type == PERF_RECORD_COMM) {
+		int32_t tid = usp_cursor_u32(&cur);
+		const char *name = usp_cursor_string(&cur);
+		bool exec = (record->misc & PERF_RECORD_MISC_COMM_EXEC) && !tasks->exec_keeps_maps;
+		if (exec)
+			forget_jitdumps(tasks, pid);
+		return cur.failed || usp_machine_comm(tasks->machine, pid, tid, name, exec);
+	}
+	int32_t parent_pid = usp_cursor_u32(&cur), tid = usp_cursor_u32(&cur), parent_tid = usp_cursor_u32(&cur);
+	if (cur.failed)
+		return true;
+	if (record->type == PERF_RECORD_FORK) // perf marks those that it made up for running tasks.
+		return usp_machine_fork(tasks->machine, pid, tid, parent_pid, parent_tid,
+					!(record->misc & PERF_RECORD_MISC_FORK_EXEC));
+	if (record->type == PERF_RECORD_EXIT) {
+		usp_machine_exit(tasks->machine, pid, tid);
+		if (pid == tid)
+			forget_jitdumps(tasks, pid);
+	}
+	return true;
+}
+
+bool usp_perf_tasks_follow_jitdump(struct usp_perf_tasks *tasks, int32_t pid, struct usp_module *module)
+{
+	USP_FOR_EACH(dump, &tasks->jitdumps)
+		if (dump->pid == pid && dump->module == module)
+			return true;
+	return usp_vec_push(&tasks->jitdumps, (struct usp_perf_jitdump){ .pid = pid, .module = module });
+}
+
+bool usp_perf_tasks_next_compiled(struct usp_perf_tasks *tasks, int32_t pid, uint64_t time, struct usp_mapping *out)
+{
+	USP_FOR_EACH(dump, &tasks->jitdumps) {
+		if (dump->pid != pid)
+			continue;
+		dump->has_next = dump->has_next || usp_jitdump_next(dump->module, &dump->position, &dump->next);
+		if (dump->has_next && dump->next.time <= time) {
+			dump->has_next = false;
+			*out = dump->next.mapping;
+			return true;
+		}
+	}
+	return false;
+}
+
+void usp_perf_tasks_deinit(struct usp_perf_tasks *tasks)
+{
+	usp_machine_destroy(tasks->machine);
+	usp_vec_deinit(&tasks->jitdumps);
+}

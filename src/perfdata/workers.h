@@ -1,0 +1,20 @@
+/* Threads that work through a batch while the caller does something else. */
+#pragma once
+
+#include "base/error.h"
+#include "unwind/offline.h"
+
+struct usp_workers;
+
+/** Does one item of a batch, with the walker of the thread that it runs on. */
+typedef void usp_work(void *context, void *batch, size_t index, struct usp_walker *walker);
+
+/** `threads` counts the caller, and 0 is one for each CPU. NULL when out of memory. */
+struct usp_workers *usp_workers_create(unsigned threads, usp_work *work, void *context);
+/** Finishes the batch first. Accepts NULL. */
+void usp_workers_destroy(struct usp_workers *workers);
+
+/** The batch before must have been finished. */
+void usp_workers_start(struct usp_workers *workers, void *batch, size_t count);
+/** Joins in, and returns once the batch is done. */
+void usp_workers_finish(struct usp_workers *workers);

@@ -1,0 +1,94 @@
+#include "profile/flame.h"
+
+static uint32_t intern_name(struct usp_flame *flame, const char *text, const struct usp_function *function)
+{
+	uint32_t id = usp_intern(&flame->name_keys, text, strlen(text));
+	if (id == flame->names.count && !usp_vec_push(&flame->names, (struct usp_flame_name){ text, function }))
+		return USP_NO_ID;
+	return id;
+}
+
+static uint32_t named_child(struct usp_flame *flame, uint32_t parent, const char *text)
+{
+	uint32_t name = intern_name(flame, text, NULL);
+	return name == USP_NO_ID ? name : usp_tree_child(&flame->tree, parent, name);
+}
+
+/* Where a node of the profile's stacks went, the last time that it was placed below `top`. */
+struct placed {
+	uint32_t top, node;
+};
+
+static uint32_t place_stack(struct usp_flame *flame, const struct usp_profile *profile, uint32_t top, uint32_t stack,
+			    const uint32_t *names, struct placed *placed, usp_id_list *pending)
+{
+	const struct usp_node *nodes = profile->stacks.nodes.items;
+	for (pending->count = 0; stack != USP_ROOT && placed[stack].top != top; stack = nodes[stack].parent)
+		if (!usp_vec_push(pending, stack))
+			return USP_NO_ID;
+	uint32_t node = stack == USP_ROOT ? top : placed[stack].node;
+	while (pending->count) {
+		stack = pending->items[--pending->count];
+		node = usp_tree_child(&flame->tree, node, names[profile->table.frames.items[nodes[stack].label].function]);
+		placed[stack] = (struct placed){ top, node };
+	}
+	return node;
+}
+
+static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profile)
+{
+	USP_AUTO_FREE uint32_t *names = calloc(profile->table.functions.count + 1, sizeof(*names));
+	USP_AUTO_FREE struct placed *placed = calloc(profile->stacks.nodes.count + 1, sizeof(*placed));
+	USP_AUTO_VEC usp_id_list pending = { 0 };
+	if (!names || !placed)
+		return false;
+	for (size_t i = 0; i < profile->table.functions.count; i++) {
+		names[i] = intern_name(flame, profile->table.functions.items[i].name, &profile->table.functions.items[i]);
+		if (names[i] == USP_NO_ID)
+			return false;
+	}
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		const struct usp_context *context = &profile->contexts.items[bucket->context];
+		uint32_t top = named_child(flame, USP_ROOT, usp_context_comm(context));
+		if (usp_context_truncated(context))
+			top = named_child(flame, top, USP_TRUNCATED_NAME);
+		uint32_t node = top == USP_NO_ID ? top : place_stack(flame, profile, top, bucket->stack, names, placed, &pending);
+		if (node == USP_NO_ID || !usp_vec_extend_to(&flame->sums, flame->tree.nodes.count))
+			return false;
+		flame->sums.items[node].self += bucket->count;
+		flame->sums.items[node].self_weight += bucket->weight;
+	}
+	return true;
+}
+
+static int compare_names(uint32_t a, uint32_t b, void *context)
+{
+	const struct usp_flame *flame = context;
+	const struct usp_node *nodes = flame->tree.nodes.items;
+	return strcmp(flame->names.items[nodes[a].label].text, flame->names.items[nodes[b].label].text);
+}
+
+enum usp_status usp_flame_build(const struct usp_profile *profile, struct usp_flame *out, struct usp_error *err)
+{
+	*out = (struct usp_flame){ 0 };
+	if (!usp_vec_extend_to(&out->sums, 1) || !add_buckets(out, profile))
+		return usp_fail_nomem(err);
+	for (size_t node = out->sums.count - 1; node > 0; node--) {
+		struct usp_flame_sum *sum = &out->sums.items[node], *parent = &out->sums.items[out->tree.nodes.items[node].parent];
+		sum->total += sum->self;
+		sum->total_weight += sum->self_weight;
+		parent->total += sum->total;
+		parent->total_weight += sum->total_weight;
+	}
+	out->order = usp_tree_preorder(&out->tree, compare_names, out);
+	return out->order ? USP_OK : usp_fail_nomem(err);
+}
+
+void usp_flame_deinit(struct usp_flame *flame)
+{
+	usp_tree_deinit(&flame->tree);
+	usp_vec_deinit(&flame->names);
+	usp_vec_deinit(&flame->sums);
+	free(flame->order);
+	usp_interner_deinit(&flame->name_keys);
+}

@@ -1,0 +1,111 @@
+/* The keys of a report: their names, and their values in a row. */
+#include <strings.h>
+
+#include "profile/report.h"
+
+static const struct {
+	const char *name, *alias;
+} key_names[USP_KEY_FIELD] = {
+	[USP_KEY_SYMBOL] = { "symbol", "sym" }, [USP_KEY_MODULE] = { "module", "dso" },
+	[USP_KEY_SRCLINE] = { "srcline", "" },	[USP_KEY_COMM] = { "comm", "" },
+	[USP_KEY_PID] = { "pid", "" },		[USP_KEY_TID] = { "tid", "" },
+	[USP_KEY_CPU] = { "cpu", "" },		[USP_KEY_EVENT] = { "event", "" },
+};
+
+static struct usp_key key_named(const char *name)
+{
+	for (size_t kind = 0; kind < USP_KEY_FIELD; kind++)
+		if (strcasecmp(name, key_names[kind].name) == 0 || strcasecmp(name, key_names[kind].alias) == 0)
+			return (struct usp_key){ .kind = kind, .name = key_names[kind].name };
+	return (struct usp_key){ .kind = USP_KEY_FIELD, .name = name };
+}
+
+bool usp_keys_have(const struct usp_keys *keys, enum usp_key_kind kind)
+{
+	for (size_t i = 0; i < keys->count; i++)
+		if (keys->items[i].kind == kind)
+			return true;
+	return false;
+}
+
+enum usp_status usp_keys_parse(const char *text, struct usp_keys *keys, struct usp_profile_options *needs,
+			       struct usp_error *err)
+{
+	keys->count = 0;
+	if ((size_t)snprintf(keys->text, sizeof(keys->text), "%s", text) >= sizeof(keys->text))
+		return usp_fail(err, USP_E_INVALID, "the sort keys are past the limit of %zu characters", sizeof(keys->text) - 1);
+	size_t fields = 0;
+	for (char *rest = keys->text, *name; (name = strsep(&rest, ", \t"));) {
+		struct usp_key key = key_named(name);
+		if (!*name || (key.kind != USP_KEY_FIELD && usp_keys_have(keys, key.kind)))
+			continue;
+		if (key.kind == USP_KEY_FIELD && fields == USP_MAX_PROFILE_FIELDS)
+			return usp_fail(err, USP_E_INVALID, "the limit is %d fields to sort by", USP_MAX_PROFILE_FIELDS);
+		if (key.kind == USP_KEY_FIELD) {
+			key.field = fields++;
+			needs->fields[key.field] = name;
+		}
+		keys->items[keys->count++] = key;
+	}
+	if (!keys->count)
+		return usp_fail(err, USP_E_INVALID, "there is no key to sort by");
+	needs->by_cpu |= usp_keys_have(keys, USP_KEY_CPU);
+	needs->all_events |= usp_keys_have(keys, USP_KEY_EVENT);
+	if (usp_keys_have(keys, USP_KEY_SRCLINE))
+		needs->detail = USP_DETAIL_LINE;
+	return USP_OK;
+}
+
+static struct usp_cell text_cell(const char *text)
+{
+	return (struct usp_cell){ .text = text, .brief = text };
+}
+
+static struct usp_cell id_cell(int32_t id)
+{
+	return (struct usp_cell){ .has_number = id != -1, .number = id };
+}
+
+static struct usp_cell frame_cell(const struct usp_frame_table *table, uint32_t id, enum usp_key_kind kind)
+{
+	if (id >= USP_TRUNCATED_FRAME)
+		return text_cell(id == USP_TRUNCATED_FRAME ? USP_TRUNCATED_NAME : "[unknown]");
+	const struct usp_frame *frame = &table->frames.items[id];
+	const struct usp_function *function = usp_frame_function(table, id);
+	if (kind == USP_KEY_SYMBOL)
+		return text_cell(function->name);
+	if (kind == USP_KEY_SRCLINE && frame->file)
+		return (struct usp_cell){ frame->file, usp_base_name(frame->file), true, frame->line };
+	if (kind == USP_KEY_SRCLINE)
+		return text_cell("??:0");
+	if (!function->module)
+		return text_cell("[unknown]");
+	return (struct usp_cell){ .text = function->module->path, .brief = function->module->name };
+}
+
+struct usp_cell usp_report_cell(const struct usp_report *report, const struct usp_row *row, const struct usp_key *key)
+{
+	const struct usp_context *context = &report->profile->contexts.items[row->context];
+	switch (key->kind) {
+	case USP_KEY_COMM:
+		return text_cell(usp_context_comm(context));
+	case USP_KEY_PID:
+		return id_cell(context->pid);
+	case USP_KEY_TID:
+		return id_cell(context->tid);
+	case USP_KEY_CPU:
+		return id_cell(context->cpu);
+	case USP_KEY_EVENT:
+		return text_cell(context->type->name);
+	case USP_KEY_FIELD:
+		return text_cell(context->fields[key->field]);
+	default:
+		return frame_cell(&report->profile->table, row->frame, key->kind);
+	}
+}
+
+bool usp_report_inlined(const struct usp_report *report, const struct usp_row *row)
+{
+	return row->frame < USP_TRUNCATED_FRAME && usp_keys_have(report->options.keys, USP_KEY_SYMBOL) &&
+	       usp_frame_function(&report->profile->table, row->frame)->inlined;
+}

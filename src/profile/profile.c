@@ -1,0 +1,255 @@
+#include "profile/profile.h"
+
+#include <strings.h>
+
+#include "trace/selector.h"
+
+enum weight_kind { WEIGHT_PERIOD, WEIGHT_SAMPLES, WEIGHT_TIME, WEIGHT_FIELD };
+
+struct builder {
+	struct usp_profile *profile;
+	const struct usp_profile_options *options;
+	enum weight_kind weight;
+	struct usp_selector *weight_field, *fields[USP_MAX_PROFILE_FIELDS];
+	struct usp_interner context_keys;
+	struct usp_tree bucket_keys; // A stack's "child" for each context: bucket N is node N + 1.
+	struct usp_buffer text;
+	uint32_t last_context;
+	usp_id_list frames;
+	USP_VEC(struct usp_node) path; // The last stack from its root: each frame as a label, with its node as `parent`.
+	uint64_t untimed;	       // Events that the weight `time` does not fit.
+};
+
+static void builder_deinit(struct builder *builder)
+{
+	usp_selector_destroy(builder->weight_field);
+	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS; i++)
+		usp_selector_destroy(builder->fields[i]);
+	usp_interner_deinit(&builder->context_keys);
+	usp_tree_deinit(&builder->bucket_keys);
+	usp_buffer_deinit(&builder->text);
+	usp_vec_deinit(&builder->frames);
+	usp_vec_deinit(&builder->path);
+}
+
+static enum usp_status prepare(struct builder *builder, const struct usp_catalog *catalog, struct usp_error *err)
+{
+	static const char *const weights[] = { [WEIGHT_PERIOD] = "period", [WEIGHT_SAMPLES] = "samples", [WEIGHT_TIME] = "time" };
+	const struct usp_profile_options *options = builder->options;
+	while (options->weight && builder->weight < WEIGHT_FIELD && strcasecmp(options->weight, weights[builder->weight]) != 0)
+		builder->weight++;
+	if (builder->weight == WEIGHT_FIELD)
+		USP_TRY(usp_selector_create(catalog, options->weight, &builder->weight_field, err));
+	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && options->fields[i]; i++)
+		USP_TRY(usp_selector_create(catalog, options->fields[i], &builder->fields[i], err));
+	return usp_frame_table_filter(&builder->profile->table, options->focus, options->ignore, err);
+}
+
+/* False if the event has no such weight. */
+static bool weigh(struct builder *builder, const struct usp_event *event, uint64_t *out)
+{
+	*out = builder->weight != WEIGHT_SAMPLES && (event->has & USP_HAS_PERIOD) ? event->period : 1;
+	if (builder->weight == WEIGHT_TIME && strcmp(event->type->unit, "ns") != 0) {
+		builder->untimed++;
+		return false;
+	}
+	int64_t value;
+	if (builder->weight != WEIGHT_FIELD)
+		return true;
+	if (!usp_selector_integer(builder->weight_field, event, &value))
+		return false;
+	*out = USP_MAX(value, 0);
+	return true;
+}
+
+static uint32_t intern_context(struct builder *builder, const struct usp_event *event, struct usp_event_total *total)
+{
+	struct usp_profile *profile = builder->profile;
+	struct usp_context context = { .type = event->type,
+				       .comm = event->comm,
+				       .pid = event->has & USP_HAS_PID ? event->pid : -1,
+				       .tid = event->has & USP_HAS_TID ? event->tid : -1,
+				       .cpu = builder->options->by_cpu && (event->has & USP_HAS_CPU) ? event->cpu : -1,
+				       .end = event->stack.end };
+	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && builder->fields[i]; i++) {
+		builder->text.count = 0;
+		if (!usp_selector_text(builder->fields[i], event, &builder->text))
+			continue;
+		context.fields[i] = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
+		if (!context.fields[i] || builder->text.failed)
+			return USP_NO_ID;
+		total->has_fields = true;
+	}
+	if (profile->contexts.count && !memcmp(&context, &profile->contexts.items[builder->last_context], sizeof(context)))
+		return builder->last_context;
+	uint32_t id = usp_intern(&builder->context_keys, &context, sizeof(context));
+	if (id == profile->contexts.count && !usp_vec_push(&profile->contexts, context))
+		return USP_NO_ID;
+	return builder->last_context = id;
+}
+
+/* Most of a stack is as in the one before, and that part needs no lookup. */
+static uint32_t intern_stack(struct builder *builder)
+{
+	size_t count = builder->frames.count, depth = 0;
+	const uint32_t *frames = builder->frames.items;
+	size_t known = USP_MIN(builder->path.count, count);
+	while (depth < known && builder->path.items[depth].label == frames[count - 1 - depth])
+		depth++;
+	builder->path.count = depth;
+	uint32_t node = depth ? builder->path.items[depth - 1].parent : USP_ROOT;
+	for (; depth < count; depth++) {
+		node = usp_tree_child(&builder->profile->stacks, node, frames[count - 1 - depth]);
+		if (!usp_vec_push(&builder->path, (struct usp_node){ node, frames[count - 1 - depth] }))
+			return USP_NO_ID;
+	}
+	return node;
+}
+
+static bool add_event(struct builder *builder, const struct usp_event *event)
+{
+	struct usp_profile *profile = builder->profile;
+	uint64_t weight;
+	bool kept;
+	if (!weigh(builder, event, &weight))
+		return true;
+	if (!usp_frame_table_name(&profile->table, &event->stack, &builder->frames, &kept) ||
+	    !usp_vec_extend_to(&profile->events, event->type->name_id + 1))
+		return false;
+	struct usp_event_total *total = &profile->events.items[event->type->name_id];
+	// Even if --focus leaves none of them: it must not change which event a profile is of.
+	total->type = total->type ?: event->type;
+	total->has_stacks |= event->stack.count > 0;
+	if (!kept)
+		return true;
+	total->count++;
+	total->weight += weight;
+
+	struct usp_bucket bucket = { .context = intern_context(builder, event, total), .stack = intern_stack(builder) };
+	uint32_t key = usp_tree_child(&builder->bucket_keys, bucket.stack, bucket.context);
+	if (bucket.context == USP_NO_ID || key == USP_NO_ID || !usp_stack_health_add(&total->health, &event->stack) ||
+	    (key > profile->buckets.count && !usp_vec_push(&profile->buckets, bucket)))
+		return false;
+	profile->buckets.items[key - 1].count++;
+	profile->buckets.items[key - 1].weight += weight;
+	return !builder->options->timeline ||
+	       usp_vec_push(&profile->samples, (struct usp_timed_sample){ event->time, weight, key - 1 });
+}
+
+/* Samples come before a trace's events, and events with stacks before those without. */
+static int merit(const struct usp_event_total *total)
+{
+	return total->has_fields << 3 | total->type->sampled << 2 | total->has_stacks << 1 | !total->type->off_cpu;
+}
+
+static enum usp_status choose_events(struct builder *builder, struct usp_error *err)
+{
+	struct usp_profile *profile = builder->profile;
+	struct usp_event_total *first = NULL;
+	USP_FOR_EACH(total, &profile->events)
+		if (total->type && (!first || merit(total) > merit(first)))
+			first = total;
+	if (!first && builder->untimed)
+		return usp_fail(err, USP_E_INVALID, "--weight time needs samples of a clock, such as cpu-clock, and there are none");
+	profile->event = profile->unit = "";
+	if (!first)
+		return USP_OK;
+	builder->text.count = 0;
+	USP_FOR_EACH(total, &profile->events) {
+		total->chosen = total == first || (total->type && total->type->off_cpu && builder->weight == WEIGHT_TIME);
+		if (!total->chosen)
+			continue;
+		usp_buffer_printf(&builder->text, "%s%s", builder->text.count ? " + " : "", total->type->name);
+		profile->count += total->count;
+		profile->weight += total->weight;
+	}
+	const char *unit = builder->weight == WEIGHT_FIELD ? builder->options->weight : first->type->unit;
+	profile->event = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
+	profile->unit = usp_intern_string(&profile->table.strings, builder->weight == WEIGHT_SAMPLES ? "samples" : unit);
+	return profile->event && profile->unit && !builder->text.failed ? USP_OK : usp_fail_nomem(err);
+}
+
+bool usp_profile_drop_other_events(struct usp_profile *profile)
+{
+	USP_AUTO_FREE uint32_t *moved_to = calloc(profile->buckets.count + 1, sizeof(*moved_to));
+	if (!moved_to)
+		return false;
+	size_t kept = 0;
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		bool chosen = profile->events.items[profile->contexts.items[bucket->context].type->name_id].chosen;
+		moved_to[bucket - profile->buckets.items] = chosen ? kept : USP_NO_ID;
+		if (chosen)
+			profile->buckets.items[kept++] = *bucket;
+	}
+	profile->buckets.count = kept;
+	kept = 0;
+	USP_FOR_EACH(sample, &profile->samples) {
+		sample->bucket = moved_to[sample->bucket];
+		if (sample->bucket != USP_NO_ID)
+			profile->samples.items[kept++] = *sample;
+	}
+	profile->samples.count = kept;
+	return true;
+}
+
+static enum usp_status read_events(struct builder *builder, struct usp_trace *trace, struct usp_error *err)
+{
+	struct usp_profile *profile = builder->profile;
+	const struct usp_profile_options *options = builder->options;
+	for (bool first = true;; first = false) {
+		const struct usp_event *event;
+		USP_TRY(usp_trace_next(trace, &event, err));
+		if (!event)
+			return USP_OK;
+		profile->first_time = first ? event->time : profile->first_time;
+		profile->last_time = event->time;
+		if (options->observe)
+			USP_TRY(options->observe(options->context, event, err));
+		if (!add_event(builder, event))
+			return usp_fail_nomem(err);
+	}
+}
+
+enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
+				   const struct usp_profile_options *options, struct usp_profile **out,
+				   struct usp_error *err)
+{
+	USP_AUTO(usp_profile) struct usp_profile *profile = calloc(1, sizeof(*profile));
+	if (!profile)
+		return usp_fail_nomem(err);
+	profile->table = (struct usp_frame_table){ .symbolizer = symbolizer, .detail = options->detail };
+	USP_AUTO_DEINIT(builder) struct builder builder = { .profile = profile, .options = options };
+	USP_TRY(prepare(&builder, usp_trace_catalog(trace), err));
+	USP_TRY(read_events(&builder, trace, err));
+	USP_TRY(choose_events(&builder, err));
+	if (!options->all_events && !usp_profile_drop_other_events(profile))
+		return usp_fail_nomem(err);
+	for (size_t i = 0; i < usp_trace_source_count(trace); i++)
+		profile->lost += usp_trace_source_facts(trace, i)->lost;
+	*out = USP_MOVE(profile);
+	return USP_OK;
+}
+
+void usp_profile_destroy(struct usp_profile *profile)
+{
+	if (!profile)
+		return;
+	usp_frame_table_deinit(&profile->table);
+	usp_tree_deinit(&profile->stacks);
+	usp_vec_deinit(&profile->contexts);
+	usp_vec_deinit(&profile->buckets);
+	usp_vec_deinit(&profile->samples);
+	USP_FOR_EACH(total, &profile->events)
+		usp_stack_health_deinit(&total->health);
+	usp_vec_deinit(&profile->events);
+	free(profile);
+}
+
+bool usp_profile_stack(const struct usp_profile *profile, uint32_t stack, usp_id_list *out)
+{
+	out->count = 0;
+	for (; stack != USP_ROOT; stack = profile->stacks.nodes.items[stack].parent)
+		if (!usp_vec_push(out, profile->stacks.nodes.items[stack].label))
+			return false;
+	return true;
+}

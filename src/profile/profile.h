@@ -1,0 +1,96 @@
+/* A trace's events, summed by stack and by where they happened. Its size follows the distinct stacks. */
+#pragma once
+
+#include "event/stack_health.h"
+#include "profile/frames.h"
+#include "profile/tree.h"
+#include "trace/trace.h"
+
+enum { USP_MAX_PROFILE_FIELDS = 8 };
+
+struct usp_profile_options {
+	enum usp_detail detail;
+	const char *weight;	    // samples, period, time or a field. NULL is period.
+	const char *focus, *ignore; // Extended regular expressions for function names; may be NULL.
+	bool all_events;	    // Keeps every event type, not just the profile's own.
+	bool by_cpu;
+	bool timeline; // Also keeps each sample, so that memory follows the events.
+	const char *fields[USP_MAX_PROFILE_FIELDS]; // To tell events apart by. NULL ends them.
+
+	/** Optional. Called with each event of the trace before it is summed. */
+	enum usp_status (*observe)(void *context, const struct usp_event *event, struct usp_error *err);
+	void *context;
+};
+
+/** All that samples have in common, other than their stack. */
+struct usp_context {
+	const struct usp_event_type *type;
+	const char *comm;			    // NULL if unknown.
+	const char *fields[USP_MAX_PROFILE_FIELDS]; // As text; NULL where the event lacks one.
+	int32_t pid, tid, cpu;			    // -1 if unknown; so is `cpu` without `by_cpu`.
+	uint32_t end;				    // An enum usp_unwind_end.
+};
+
+struct usp_bucket {
+	uint32_t context;
+	uint32_t stack; // A node of `stacks`.
+	uint64_t count, weight;
+};
+
+struct usp_timed_sample {
+	int64_t time;
+	uint64_t weight;
+	uint32_t bucket;
+};
+
+/** The sums for all event types of one name. */
+struct usp_event_total {
+	const struct usp_event_type *type; // NULL if there was no such event.
+	uint64_t count, weight;
+	struct usp_stack_health health;
+	bool has_stacks, has_fields;
+	bool chosen; // It is one of the profile's own.
+};
+
+/** It points into the trace and the symbolizer, and must not outlast them. */
+struct usp_profile {
+	struct usp_frame_table table;
+	struct usp_tree stacks; // From the outermost frame down. A label is a frame.
+	USP_VEC(struct usp_context) contexts;
+	USP_VEC(struct usp_bucket) buckets;	  // Of the chosen events, or of all under `all_events`.
+	USP_VEC(struct usp_timed_sample) samples; // Of those buckets, in time order, under `timeline`.
+	USP_VEC(struct usp_event_total) events;	  // By name_id.
+
+	/* Of the chosen events: the first that has samples and, under the weight `time`, the time spent waiting. */
+	const char *event, *unit; // "" if there is none.
+	uint64_t count, weight;
+
+	uint64_t lost;
+	int64_t first_time, last_time;
+};
+
+/** Reads the trace to its end. A mistake in the options is USP_E_INVALID. */
+enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
+				   const struct usp_profile_options *options, struct usp_profile **out,
+				   struct usp_error *err);
+void usp_profile_destroy(struct usp_profile *profile);
+USP_DEFINE_AUTO(usp_profile)
+
+/** Leaves a profile that was made with `all_events` as if it had not been. False when out of memory. */
+USP_MUST_CHECK bool usp_profile_drop_other_events(struct usp_profile *profile);
+
+/** Replaces `out` by the frames of a stack, leaf first. False when out of memory. */
+USP_MUST_CHECK bool usp_profile_stack(const struct usp_profile *profile, uint32_t stack, usp_id_list *out);
+
+/** Whether its stacks are known not to reach their root. */
+static inline bool usp_context_truncated(const struct usp_context *context)
+{
+	return context->end != USP_END_ROOT && context->end != USP_END_UNKNOWN;
+}
+
+#define USP_TRUNCATED_NAME "[truncated]"
+
+static inline const char *usp_context_comm(const struct usp_context *context)
+{
+	return context->comm ?: "[unknown]";
+}

@@ -1,0 +1,242 @@
+#include "profile/report.h"
+
+#include "base/buffer.h"
+
+/* Contexts that agree on every key are of one class, and so are frames. A row is a pair of classes. */
+struct builder {
+	struct usp_report *report;
+	struct usp_interner classes;
+	usp_id_list context_classes, frame_classes; // USP_NO_ID marks a frame that is not shown.
+	uint32_t no_frame_class, truncated_class;
+	struct usp_tree keys;	      // Row N is node N + 1. Its parent is a class of contexts, or in a tree a row.
+	usp_id_list counted_in;	      // By row: the last bucket that added to its total, plus 1.
+	usp_id_list frames;
+	struct usp_buffer text;
+	uint64_t trace_weight; // Of all events that are not samples.
+};
+
+static void builder_deinit(struct builder *builder)
+{
+	usp_interner_deinit(&builder->classes);
+	usp_vec_deinit(&builder->context_classes);
+	usp_vec_deinit(&builder->frame_classes);
+	usp_tree_deinit(&builder->keys);
+	usp_vec_deinit(&builder->counted_in);
+	usp_vec_deinit(&builder->frames);
+	usp_buffer_deinit(&builder->text);
+}
+
+static uint32_t classify(struct builder *builder, struct usp_row row, bool by_frame)
+{
+	const struct usp_keys *keys = builder->report->options.keys;
+	builder->text.count = 0;
+	usp_buffer_char(&builder->text, by_frame + usp_report_inlined(builder->report, &row));
+	for (const struct usp_key *key = keys->items; key < keys->items + keys->count; key++) {
+		if ((key->kind <= USP_KEY_SRCLINE) != by_frame)
+			continue;
+		struct usp_cell cell = usp_report_cell(builder->report, &row, key);
+		usp_buffer_u64(&builder->text, cell.text || cell.has_number ? (uint64_t)cell.number : UINT64_MAX);
+		usp_buffer_append(&builder->text, cell.text ?: "", strlen(cell.text ?: "") + 1);
+	}
+	return builder->text.failed ? USP_NO_ID : usp_intern(&builder->classes, builder->text.items, builder->text.count);
+}
+
+/* A C++ name can hold commas itself, so the list is searched, not split. */
+static bool is_listed(const char *list, const char *name)
+{
+	size_t length = strlen(name);
+	for (const char *at = list; length && (at = strstr(at, name)); at++)
+		if ((at == list || at[-1] == ',') && (at[length] == ',' || !at[length]))
+			return true;
+	return false;
+}
+
+static bool is_shown(const struct usp_report_options *options, const struct usp_function *function)
+{
+	const struct usp_module *module = function->module;
+	if (options->modules && !(module && (is_listed(options->modules, module->name) || is_listed(options->modules, module->path))))
+		return false;
+	if (!options->symbols || is_listed(options->symbols, function->name))
+		return true;
+	char bare[256]; // perf shows C++ names without their parameters.
+	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(function->name, "("), function->name);
+	return is_listed(options->symbols, bare);
+}
+
+static bool classify_all(struct builder *builder)
+{
+	const struct usp_profile *profile = builder->report->profile;
+	const struct usp_report_options *options = &builder->report->options;
+	for (uint32_t context = 0; context < profile->contexts.count; context++) {
+		uint32_t class = classify(builder, (struct usp_row){ .context = context, .frame = USP_NO_FRAME }, false);
+		if (class == USP_NO_ID || !usp_vec_push(&builder->context_classes, class))
+			return false;
+	}
+	for (uint32_t frame = 0; frame < profile->table.frames.count; frame++) {
+		uint32_t class = classify(builder, (struct usp_row){ .frame = frame }, true);
+		bool shown = is_shown(options, usp_frame_function(&profile->table, frame));
+		if (class == USP_NO_ID || !usp_vec_push(&builder->frame_classes, shown ? class : USP_NO_ID))
+			return false;
+	}
+	builder->no_frame_class = classify(builder, (struct usp_row){ .frame = USP_NO_FRAME }, true);
+	builder->truncated_class = classify(builder, (struct usp_row){ .frame = USP_TRUNCATED_FRAME }, true);
+	bool classified = builder->no_frame_class != USP_NO_ID && builder->truncated_class != USP_NO_ID;
+	if (options->modules || options->symbols)
+		builder->no_frame_class = builder->truncated_class = USP_NO_ID;
+	return classified;
+}
+
+static uint32_t class_of_frame(const struct builder *builder, uint32_t frame)
+{
+	if (frame >= USP_TRUNCATED_FRAME)
+		return frame == USP_NO_FRAME ? builder->no_frame_class : builder->truncated_class;
+	return builder->frame_classes.items[frame];
+}
+
+/* Samples of different events are never summed. A trace's events are counted, and those counts do add up. */
+static uint64_t whole_weight(const struct builder *builder, uint32_t context)
+{
+	const struct usp_profile *profile = builder->report->profile;
+	const struct usp_event_type *type = profile->contexts.items[context].type;
+	const struct usp_event_total *total = &profile->events.items[type->name_id];
+	if (!type->sampled && usp_keys_have(builder->report->options.keys, USP_KEY_EVENT))
+		return builder->trace_weight;
+	return total->chosen ? profile->weight : total->weight;
+}
+
+static uint32_t find_node(struct builder *builder, uint32_t parent, uint32_t class, struct usp_row fresh)
+{
+	uint32_t node = usp_tree_child(&builder->keys, parent, class);
+	if (node == USP_NO_ID || node <= builder->report->rows.count)
+		return node;
+	fresh.whole = whole_weight(builder, fresh.context);
+	return usp_vec_push(&builder->report->rows, fresh) && usp_vec_push(&builder->counted_in, 0) ? node : USP_NO_ID;
+}
+
+static bool list_frames(struct builder *builder, const struct usp_bucket *bucket)
+{
+	const struct usp_profile *profile = builder->report->profile;
+	usp_id_list *frames = &builder->frames;
+	if (!usp_profile_stack(profile, bucket->stack, frames) || (!frames->count && !usp_vec_push(frames, USP_NO_FRAME)))
+		return false;
+	bool marked = usp_report_is_tree(builder->report) && usp_context_truncated(&profile->contexts.items[bucket->context]);
+	return !marked || usp_vec_push(frames, USP_TRUNCATED_FRAME);
+}
+
+static bool add_bucket(struct builder *builder, const struct usp_bucket *bucket, uint32_t stamp)
+{
+	struct usp_report *report = builder->report;
+	// Each class of contexts has a node of its own, which is never shown, to hang its rows on.
+	struct usp_row fresh = { .context = bucket->context, .frame = USP_NO_FRAME, .depth = UINT32_MAX };
+	uint32_t parent = find_node(builder, USP_ROOT, builder->context_classes.items[bucket->context], fresh);
+	if (parent == USP_NO_ID || !list_frames(builder, bucket))
+		return false;
+	size_t count = builder->frames.count;
+	bool tree = usp_report_is_tree(report), by_symbol = usp_keys_have(report->options.keys, USP_KEY_SYMBOL);
+	for (size_t step = 0; step < count; step++) {
+		size_t index = report->options.shape == USP_REPORT_CALLEES ? count - 1 - step : step;
+		fresh.frame = builder->frames.items[index];
+		fresh.depth = report->rows.items[parent - 1].depth + 1;
+		uint32_t class = class_of_frame(builder, fresh.frame), node = parent;
+		if (class == USP_NO_ID)
+			continue;
+		// In a tree of modules, say, a run of frames in one module is one node.
+		if (by_symbol || builder->keys.nodes.items[parent].label != class)
+			node = find_node(builder, parent, class, fresh);
+		if (node == USP_NO_ID)
+			return false;
+		struct usp_row *row = &report->rows.items[node - 1];
+		if (builder->counted_in.items[node - 1] != stamp) { // Recursion counts once.
+			builder->counted_in.items[node - 1] = stamp;
+			row->total += bucket->count;
+			row->total_weight += bucket->weight;
+		}
+		row->self += index == 0 ? bucket->count : 0;
+		row->self_weight += index == 0 ? bucket->weight : 0;
+		parent = tree ? node : parent;
+	}
+	return true;
+}
+
+static uint64_t weight_of(const struct usp_report *report, const struct usp_row *row)
+{
+	return report->options.shape == USP_REPORT_SELF ? row->self_weight : row->total_weight;
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+	const struct usp_report *report = context;
+	const struct usp_row *a = left, *b = right;
+	int order = USP_COMPARE(weight_of(report, b), weight_of(report, a)) ?: USP_COMPARE(b->self_weight, a->self_weight);
+	const struct usp_keys *keys = report->options.keys;
+	for (size_t i = 0; !order && i < keys->count; i++) {
+		struct usp_cell x = usp_report_cell(report, a, &keys->items[i]), y = usp_report_cell(report, b, &keys->items[i]);
+		order = strcmp(x.text ?: "", y.text ?: "") ?: USP_COMPARE(x.number, y.number);
+	}
+	return order;
+}
+
+static int compare_nodes(uint32_t a, uint32_t b, void *context)
+{
+	const struct usp_report *report = context;
+	return compare_rows(&report->rows.items[a - 1], &report->rows.items[b - 1], context);
+}
+
+static bool order_tree(struct builder *builder)
+{
+	struct usp_report *report = builder->report;
+	// A class of contexts weighs as much as the rows that hang on it.
+	for (size_t i = 0; i < report->rows.count; i++)
+		if (report->rows.items[i].depth == 0)
+			report->rows.items[builder->keys.nodes.items[i + 1].parent - 1].total_weight += report->rows.items[i].total_weight;
+	USP_AUTO_FREE uint32_t *order = usp_tree_preorder(&builder->keys, compare_nodes, report);
+	struct usp_row *ordered = order ? calloc(report->rows.count + 1, sizeof(*ordered)) : NULL;
+	if (!ordered)
+		return false;
+	for (size_t i = 0; i < report->rows.count; i++)
+		ordered[i] = report->rows.items[order[i] - 1];
+	free(report->rows.items);
+	report->rows.items = ordered;
+	report->rows.capacity = report->rows.count;
+	return true;
+}
+
+static void drop_light_rows(struct usp_report *report)
+{
+	size_t kept = 0;
+	USP_FOR_EACH(row, &report->rows) {
+		bool hit = report->options.shape == USP_REPORT_SELF ? row->self : row->total;
+		if (hit && 100.0 * weight_of(report, row) >= report->options.percent_limit * row->whole)
+			report->rows.items[kept++] = *row;
+	}
+	report->rows.count = kept;
+}
+
+enum usp_status usp_report_build(const struct usp_profile *profile, const struct usp_report_options *options,
+				 struct usp_report *out, struct usp_error *err)
+{
+	*out = (struct usp_report){ .profile = profile, .options = *options };
+	if (!profile->buckets.count)
+		return USP_OK;
+	USP_AUTO_DEINIT(builder) struct builder builder = { .report = out };
+	USP_FOR_EACH(total, &profile->events)
+		builder.trace_weight += total->type && !total->type->sampled ? total->weight : 0;
+	if (!classify_all(&builder))
+		return usp_fail_nomem(err);
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		out->samples += bucket->count;
+		if (!add_bucket(&builder, bucket, bucket - profile->buckets.items + 1))
+			return usp_fail_nomem(err);
+	}
+	if (usp_report_is_tree(out) && !order_tree(&builder))
+		return usp_fail_nomem(err);
+	drop_light_rows(out);
+	if (!usp_report_is_tree(out))
+		qsort_r(out->rows.items, out->rows.count, sizeof(*out->rows.items), compare_rows, out);
+	return USP_OK;
+}
+
+void usp_report_deinit(struct usp_report *report)
+{
+	usp_vec_deinit(&report->rows);
+}

@@ -1,0 +1,89 @@
+#include "profile/tree.h"
+
+/* A slot holds a node's number; the root, which is nobody's child, marks it free. */
+static uint32_t *find_slot(const struct usp_tree *tree, struct usp_node key)
+{
+	size_t mask = tree->slot_count - 1;
+	for (size_t slot = usp_hash_u64((uint64_t)key.parent << 32 | key.label) & mask;; slot = (slot + 1) & mask) {
+		const struct usp_node *node = &tree->nodes.items[tree->slots[slot]];
+		if (tree->slots[slot] == USP_ROOT || (node->parent == key.parent && node->label == key.label))
+			return &tree->slots[slot];
+	}
+}
+
+static bool grow(struct usp_tree *tree)
+{
+	size_t count = tree->slot_count ? tree->slot_count * 2 : 1024;
+	uint32_t *slots = tree->nodes.count < USP_NO_ID / 4 ? calloc(count, sizeof(*slots)) : NULL;
+	if (!slots || !usp_vec_extend_to(&tree->nodes, 1)) {
+		free(slots);
+		return false;
+	}
+	free(tree->slots);
+	tree->slots = slots;
+	tree->slot_count = count;
+	for (size_t node = 1; node < tree->nodes.count; node++)
+		*find_slot(tree, tree->nodes.items[node]) = node;
+	return true;
+}
+
+uint32_t usp_tree_child(struct usp_tree *tree, uint32_t parent, uint32_t label)
+{
+	if (parent == USP_NO_ID || (tree->nodes.count >= tree->slot_count / 2 && !grow(tree)))
+		return USP_NO_ID;
+	struct usp_node key = { parent, label };
+	uint32_t *slot = find_slot(tree, key);
+	if (*slot == USP_ROOT) {
+		if (!usp_vec_push(&tree->nodes, key))
+			return USP_NO_ID;
+		*slot = tree->nodes.count - 1;
+	}
+	return *slot;
+}
+
+struct ordering {
+	const struct usp_node *nodes;
+	int (*compare)(uint32_t a, uint32_t b, void *context);
+	void *context;
+};
+
+static int compare_by_family(const void *left, const void *right, void *context)
+{
+	const struct ordering *ordering = context;
+	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
+	int order = USP_COMPARE(ordering->nodes[a].parent, ordering->nodes[b].parent);
+	return order ? order : ordering->compare(a, b, ordering->context) ?: USP_COMPARE(a, b);
+}
+
+uint32_t *usp_tree_preorder(const struct usp_tree *tree, int (*compare)(uint32_t a, uint32_t b, void *context),
+			    void *context)
+{
+	size_t count = USP_MAX(tree->nodes.count, 1);
+	const struct usp_node *nodes = tree->nodes.items;
+	USP_AUTO_FREE uint32_t *families = calloc(count, sizeof(*families));
+	USP_AUTO_FREE uint32_t *descendants = calloc(count, sizeof(*descendants));
+	USP_AUTO_FREE uint32_t *next_place = calloc(count, sizeof(*next_place));
+	USP_AUTO_FREE uint32_t *order = calloc(count, sizeof(*order));
+	if (!families || !descendants || !next_place || !order)
+		return NULL;
+	for (size_t node = count - 1; node > 0; node--) {
+		families[node - 1] = node;
+		descendants[nodes[node].parent] += descendants[node] + 1;
+	}
+	qsort_r(families, count - 1, sizeof(*families), compare_by_family, &(struct ordering){ nodes, compare, context });
+	// A parent's family comes before its own children's, so its place is known by then.
+	for (size_t i = 0; i < count - 1; i++) {
+		uint32_t node = families[i], place = next_place[nodes[node].parent];
+		order[place] = node;
+		next_place[node] = place + 1;
+		next_place[nodes[node].parent] += descendants[node] + 1;
+	}
+	return USP_MOVE(order);
+}
+
+void usp_tree_deinit(struct usp_tree *tree)
+{
+	free(tree->nodes.items);
+	free(tree->slots);
+	*tree = (struct usp_tree){ 0 };
+}

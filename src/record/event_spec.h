@@ -1,0 +1,27 @@
+/* Events as the user names them, in perf's syntax. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "perfdata/format.h"
+
+struct usp_event_spec {
+	const char *name;
+	struct perf_event_attr attr; // What the name says: the type, the configs, the modifiers, and maybe a rate.
+	bool follows;		     // It is in the group of the event before it.
+	bool fixed_modes;	     // :u or :k was given, so the kernel is not to be left out silently.
+	const char *cpus;	     // For a PMU that counts on certain CPUs only: their list. Else NULL.
+};
+
+/** All zero is empty. */
+struct usp_event_specs {
+	USP_VEC(struct usp_event_spec) list;
+	struct usp_arena arena;
+};
+
+enum { USP_MAX_EVENTS = 256 };
+
+/** Adds the events of a list such as `cycles:u,{instructions,branches},sched:sched_*,cpu/event=0x3c/`.
+ *  An unknown name is USP_E_INVALID, with the nearest names. */
+enum usp_status usp_event_specs_parse(struct usp_event_specs *specs, const char *text, struct usp_error *err);
+void usp_event_specs_deinit(struct usp_event_specs *specs);

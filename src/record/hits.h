@@ -1,0 +1,24 @@
+/* The addresses that stacks have hit, and from them what lets a recording stand alone: names, build ids and binaries. */
+#pragma once
+
+#include "base/table.h"
+#include "event/event.h"
+#include "perfdata/writer.h"
+
+struct usp_module_hits {
+	struct usp_map addresses;
+	bool embed;
+};
+
+/** All zero is empty. */
+struct usp_hits {
+	USP_VEC(struct usp_module_hits) modules; // By index.
+	struct usp_recent_hit *recent;
+};
+
+/** With `embed`, the binaries of the user's frames go into the recording too. False when out of memory. */
+USP_MUST_CHECK bool usp_hits_add(struct usp_hits *hits, const struct usp_stack *stack, bool embed);
+
+enum usp_status usp_hits_write(const struct usp_hits *hits, struct usp_symbolizer *symbolizer,
+			       struct usp_perfdata_writer *writer, struct usp_error *err);
+void usp_hits_deinit(struct usp_hits *hits);

@@ -1,0 +1,43 @@
+/* Carries records from the threads that sample to the one that unwinds and writes. The records are as a kernel would
+ * write them for the plan's attributes. Any thread may put; one takes. */
+#pragma once
+
+#include <pthread.h>
+
+#include "perfdata/record.h"
+
+typedef USP_VEC(struct usp_perf_record) usp_record_list;
+
+struct usp_inbox {
+	pthread_mutex_t lock;
+	int wake_fd; // Readable when there is news.
+	usp_record_list records;
+	size_t bytes;
+	uint64_t settled, dropped;
+	bool closed;
+};
+
+enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err);
+void usp_inbox_deinit(struct usp_inbox *inbox);
+
+/** Takes over the one record in `record`, and leaves the buffer empty. It may be larger than its header can say.
+ *  When the taker lags far behind, a sample is counted as dropped instead. */
+void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time);
+
+/** Promises that every record up to a time has been put, and wakes the taker. */
+void usp_inbox_settle(struct usp_inbox *inbox, uint64_t time);
+
+/** Says that nothing is left to watch. */
+void usp_inbox_close(struct usp_inbox *inbox);
+
+/** Safe in a signal handler. */
+void usp_inbox_wake(struct usp_inbox *inbox);
+
+struct usp_delivery {
+	usp_record_list records; // The taker's now. It empties the list before it takes again.
+	uint64_t settled, dropped;
+	bool closed;
+};
+
+/** Waits up to `milliseconds` for news, and takes what there is. */
+void usp_inbox_take(struct usp_inbox *inbox, int milliseconds, struct usp_delivery *out);

@@ -1,0 +1,41 @@
+/* One file of a recording: where it lies, and the attributes and features that it is written with. */
+#pragma once
+
+#include "perfdata/writer.h"
+#include "record/hits.h"
+#include "record/sampler.h"
+
+enum usp_keep_stacks { USP_KEEP_NONE, USP_KEEP_ALL, USP_KEEP_FAILED };
+
+struct usp_output_options {
+	const char *path; // "-" is standard output.
+	bool compress;
+	enum usp_keep_stacks keep_stacks;
+	char *const *command_line; // Ends with NULL.
+};
+
+/** All zero is closed. */
+struct usp_output {
+	struct usp_perfdata_writer *writer;
+	int fd;
+	bool pipe;
+	char *path;
+	char *staged; // Its name until it is published; NULL if it is written in place.
+	USP_VEC(struct perf_event_attr) attrs; // By event, as the file states them.
+	struct usp_hits hits;
+	uint64_t first_time, last_time;
+};
+
+/** Creates the file under another name, and writes its header, so that a fault shows before anything is replaced.
+ *  Also after a failure, the caller deinitialises *output. */
+enum usp_status usp_output_open(struct usp_output *output, const struct usp_output_options *options,
+				const struct usp_sampling *sampling, struct usp_error *err);
+
+/** Gives it its name. An earlier file of that name becomes NAME.old. */
+enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *err);
+
+/** Adds the names and the other features. */
+enum usp_status usp_output_finish(struct usp_output *output, struct usp_symbolizer *symbolizer, struct usp_error *err);
+
+/** Removes a file that was never published. */
+void usp_output_deinit(struct usp_output *output);

@@ -1,0 +1,235 @@
+#include "record/recorder.h"
+
+#include <limits.h>
+
+#include "base/clock.h"
+#include "record/perf_event.h"
+#include "record/snapshot.h"
+
+enum { LONGEST_WAIT_MS = 100, FLUSH_NS = 200000000 };
+
+struct usp_recorder {
+	struct usp_recorder_options options;
+	struct usp_workload workload;
+	struct usp_sampling sampling;
+	struct usp_sampler *sampler;
+	struct usp_recording recording;
+	struct usp_delivery delivery;
+	atomic_uint requests;
+	uint64_t resume_time, end_time, flush_time, switch_time; // UINT64_MAX is never.
+	USP_VEC(char *) files;					 // Under --switch-output: those that we keep, oldest first.
+};
+
+static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_error *err)
+{
+	const struct usp_recorder_options *options = &recorder->options;
+	struct usp_sampling *sampling = &recorder->sampling;
+	for (size_t i = 0; i < options->events.count; i++)
+		USP_TRY(usp_event_specs_parse(&sampling->events, options->events.items[i], err));
+	sampling->default_event = !options->events.count;
+	return sampling->default_event ? usp_event_specs_parse(&sampling->events, "cycles", err) : USP_OK;
+}
+
+enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out, struct usp_error *err)
+{
+	USP_AUTO(usp_recorder) struct usp_recorder *recorder = calloc(1, sizeof(*recorder));
+	if (!recorder)
+		return usp_fail_nomem(err);
+	recorder->options = *options;
+	struct usp_sampling *sampling = &recorder->sampling;
+	*sampling = (struct usp_sampling){ .frequency = options->frequency,
+					   .period = options->period,
+					   .stack_size = options->stack_size,
+					   .ring_bytes = options->ring_bytes,
+					   .unwinds = !options->no_unwind,
+					   .start_paused = options->delay_ns != 0,
+					   .inbox.wake_fd = -1,
+					   .notices = options->notices };
+	USP_TRY(usp_target_init(&sampling->target, &options->target, err));
+	if (usp_target_is_workload(&sampling->target) && !options->command)
+		return usp_fail(err, USP_E_INVALID, "give a command to run, or -p, -t or -a");
+	USP_TRY(choose_events(recorder, err));
+	if (options->command) {
+		bool to_stdout = options->output.path && strcmp(options->output.path, "-") == 0;
+		USP_TRY(usp_workload_prepare(&recorder->workload, options->command, NULL, to_stdout, err));
+		sampling->target.workload = &recorder->workload;
+	}
+	usp_raise_file_limit();
+	USP_TRY(usp_inbox_init(&sampling->inbox, err));
+	recorder->recording = (struct usp_recording){
+		.sampling = sampling,
+		.unwinding = { .arch = usp_arch_host(), .mode = options->unwind, .max_frames = options->max_frames ?: USP_DEFAULT_MAX_FRAMES,
+			       .big_endian = USP_HOST_BIG_ENDIAN, .return_addresses = true },
+		.keep_stacks = options->no_unwind ? USP_KEEP_NONE : options->output.keep_stacks,
+		.observer = options->observer };
+	USP_TRY(usp_recording_init(&recorder->recording, err));
+	*out = USP_MOVE(recorder);
+	return USP_OK;
+}
+
+static bool switches_files(const struct usp_recorder *recorder)
+{
+	return recorder->options.switch_ns || recorder->options.switch_bytes;
+}
+
+/* PATH.YYYYMMDDhhmmssCC, as perf names them, so that names sort by time. */
+static char *next_file_name(const struct usp_recorder *recorder)
+{
+	for (uint64_t hundredths = usp_clock_read(CLOCK_REALTIME) / (USP_NS_PER_S / 100);; hundredths++) {
+		time_t seconds = hundredths / 100;
+		char stamp[32], *name;
+		strftime(stamp, sizeof(stamp), "%Y%m%d%H%M%S", localtime_r(&seconds, &(struct tm){ 0 }));
+		if (asprintf(&name, "%s.%s%02u", recorder->options.output.path, stamp, (unsigned)(hundredths % 100)) < 0)
+			return NULL;
+		if (access(name, F_OK) != 0)
+			return name;
+		free(name);
+	}
+}
+
+static enum usp_status open_file(struct usp_recorder *recorder, struct usp_error *err)
+{
+	struct usp_output_options options = recorder->options.output;
+	if (switches_files(recorder)) {
+		USP_AUTO_FREE char *name = next_file_name(recorder);
+		if (!name || !usp_vec_push(&recorder->files, name))
+			return usp_fail_nomem(err);
+		options.path = USP_MOVE(name);
+	}
+	return usp_output_open(&recorder->recording.output, &options, &recorder->sampling, err);
+}
+
+static enum usp_status finish_file(struct usp_recorder *recorder, struct usp_error *err)
+{
+	struct usp_recording *recording = &recorder->recording;
+	USP_TRY(usp_output_finish(&recording->output, recording->tracker.symbolizer, err));
+	recording->totals.bytes += usp_perfdata_writer_size(recording->output.writer);
+	if (recorder->options.switch_max_files && recorder->files.count > recorder->options.switch_max_files) {
+		unlink(recorder->files.items[0]);
+		free(recorder->files.items[0]);
+		memmove(recorder->files.items, recorder->files.items + 1, --recorder->files.count * sizeof(char *));
+	}
+	return USP_OK;
+}
+
+static enum usp_status switch_file(struct usp_recorder *recorder, struct usp_error *err)
+{
+	USP_TRY(finish_file(recorder, err));
+	usp_output_deinit(&recorder->recording.output);
+	USP_TRY(open_file(recorder, err));
+	USP_TRY(usp_output_publish(&recorder->recording.output, err));
+	return usp_recording_restate(&recorder->recording, err);
+}
+
+static uint64_t after(uint64_t time, uint64_t span)
+{
+	return span && span < UINT64_MAX - time ? time + span : UINT64_MAX;
+}
+
+enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_error *err)
+{
+	const struct usp_recorder_options *options = &recorder->options;
+	struct usp_sampling *sampling = &recorder->sampling;
+	USP_TRY(usp_perf_sampler_create(sampling, &recorder->sampler, err));
+	if (options->output.path)
+		USP_TRY(open_file(recorder, err));
+	USP_FOR_EACH(spec, &sampling->events.list) {
+		if (!spec->attr.exclude_kernel) {
+			usp_snapshot_kernel(&sampling->inbox);
+			break;
+		}
+	}
+	USP_TRY(recorder->sampler->ops->start(recorder->sampler, err));
+	uint64_t now = usp_now();
+	recorder->resume_time = after(now, options->delay_ns);
+	recorder->end_time = after(recorder->resume_time == UINT64_MAX ? now : recorder->resume_time, options->duration_ns);
+	recorder->switch_time = after(now, options->switch_ns);
+	return options->output.path ? usp_output_publish(&recorder->recording.output, err) : USP_OK;
+}
+
+/* What is written survives us, so it goes out several times a second. */
+static enum usp_status tend_file(struct usp_recorder *recorder, uint64_t now, struct usp_error *err)
+{
+	const struct usp_recorder_options *options = &recorder->options;
+	struct usp_output *output = &recorder->recording.output;
+	if (now >= recorder->flush_time) {
+		recorder->flush_time = now + FLUSH_NS;
+		enum usp_status status = usp_perfdata_writer_flush(output->writer, err);
+		if (status != USP_OK) {
+			usp_error_prefix(err, "%s", output->path);
+			return status;
+		}
+	}
+	bool full = options->switch_bytes && output->last_time && usp_perfdata_writer_size(output->writer) >= options->switch_bytes;
+	if (!full && now < recorder->switch_time)
+		return USP_OK;
+	recorder->switch_time = after(USP_MAX(recorder->switch_time, now - options->switch_ns / 2), options->switch_ns);
+	return switch_file(recorder, err);
+}
+
+enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, struct usp_error *err)
+{
+	uint64_t now = usp_now(), next = USP_MIN(recorder->resume_time, recorder->end_time);
+	uint64_t wait = next > now ? (next - now) / 1000000 + 1 : 0;
+	usp_inbox_take(&recorder->sampling.inbox, USP_MIN(wait, LONGEST_WAIT_MS), &recorder->delivery);
+	now = usp_now();
+	unsigned requests = atomic_exchange(&recorder->requests, 0) | (now >= recorder->resume_time ? USP_RECORDER_RESUME : 0);
+	*done = recorder->delivery.closed || (requests & USP_RECORDER_STOP) || now >= recorder->end_time;
+	if (*done || (requests & (USP_RECORDER_PAUSE | USP_RECORDER_RESUME))) {
+		recorder->resume_time = UINT64_MAX;
+		recorder->sampler->ops->pause(recorder->sampler, *done || !(requests & USP_RECORDER_RESUME));
+	}
+	USP_TRY(usp_recording_take(&recorder->recording, &recorder->delivery, err));
+	return recorder->recording.output.writer && !*done ? tend_file(recorder, now, err) : USP_OK;
+}
+
+void usp_recorder_abandon(struct usp_recorder *recorder)
+{
+	if (recorder->sampler)
+		recorder->sampler->ops->destroy(recorder->sampler);
+	recorder->sampler = NULL;
+}
+
+enum usp_status usp_recorder_finish(struct usp_recorder *recorder, struct usp_error *err)
+{
+	usp_recorder_abandon(recorder);
+	usp_inbox_take(&recorder->sampling.inbox, 0, &recorder->delivery);
+	recorder->delivery.settled = UINT64_MAX;
+	USP_TRY(usp_recording_take(&recorder->recording, &recorder->delivery, err));
+	return recorder->recording.output.writer ? finish_file(recorder, err) : USP_OK;
+}
+
+void usp_recorder_destroy(struct usp_recorder *recorder)
+{
+	if (!recorder)
+		return;
+	usp_recorder_abandon(recorder);
+	usp_workload_deinit(&recorder->workload);
+	usp_recording_deinit(&recorder->recording);
+	usp_inbox_deinit(&recorder->sampling.inbox);
+	usp_event_specs_deinit(&recorder->sampling.events);
+	usp_target_deinit(&recorder->sampling.target);
+	usp_vec_deinit(&recorder->delivery.records);
+	USP_FOR_EACH(name, &recorder->files)
+		free(*name);
+	usp_vec_deinit(&recorder->files);
+	free(recorder);
+}
+
+void usp_recorder_request(struct usp_recorder *recorder, enum usp_recorder_request request)
+{
+	// The later of a pause and a resumption wins.
+	atomic_fetch_and(&recorder->requests, USP_RECORDER_STOP);
+	atomic_fetch_or(&recorder->requests, request);
+	usp_inbox_wake(&recorder->sampling.inbox);
+}
+
+const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder)
+{
+	return &recorder->recording;
+}
+
+struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder)
+{
+	return recorder->sampling.target.workload;
+}

@@ -1,0 +1,50 @@
+/* A recording from start to finish: the target, the sampler, and the files. */
+#pragma once
+
+#include "record/recording.h"
+
+enum usp_sampler_choice { USP_SAMPLER_PERF, USP_SAMPLER_PTRACE, USP_SAMPLER_ANY };
+
+struct usp_recorder_options {
+	struct usp_target_options target;
+	char *const *command; // Ends with NULL. NULL for none.
+	struct { const char *const *items; size_t count; } events;
+	enum usp_sampler_choice sampler;
+	uint64_t frequency, period, stack_size, max_frames, ring_bytes; // 0 picks the default.
+	bool no_unwind;
+	enum usp_unwind_mode unwind;
+	uint64_t delay_ns, duration_ns; // A delay of UINT64_MAX lasts until sampling is resumed.
+
+	struct usp_output_options output;		     // With no path, nothing is written.
+	uint64_t switch_ns, switch_bytes, switch_max_files; // With either of the first two, files are named PATH.TIME.
+	struct usp_sample_observer observer;
+	struct usp_notices notices;
+};
+
+enum usp_recorder_request { USP_RECORDER_STOP = 1, USP_RECORDER_PAUSE = 2, USP_RECORDER_RESUME = 4 };
+
+struct usp_recorder;
+
+/** Forks the command, which waits, and so must come before any thread is started. It keeps the options. */
+enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out, struct usp_error *err);
+/** Leaves a command that is still running alone. Accepts NULL. */
+void usp_recorder_destroy(struct usp_recorder *recorder);
+USP_DEFINE_AUTO(usp_recorder)
+
+/** An earlier recording is moved aside only once all else has worked. */
+enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_error *err);
+
+/** Waits a moment for samples, and records them. Sets *done once the target has ended, the duration is over, or a stop
+ *  was asked for. */
+enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, struct usp_error *err);
+
+/** Stops sampling, and completes the file. After a failed step, call usp_recorder_abandon instead. */
+enum usp_status usp_recorder_finish(struct usp_recorder *recorder, struct usp_error *err);
+void usp_recorder_abandon(struct usp_recorder *recorder);
+
+/** Safe in a signal handler. */
+void usp_recorder_request(struct usp_recorder *recorder, enum usp_recorder_request request);
+
+const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder);
+/** NULL if there is no command. */
+struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder);

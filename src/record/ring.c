@@ -1,0 +1,58 @@
+#include "record/ring.h"
+
+#include <sys/mman.h>
+#include <time.h>
+
+#include "record/perf_event.h"
+
+bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_bytes)
+{
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+					.config = PERF_COUNT_SW_DUMMY,
+					.disabled = 1,
+					.exclude_kernel = 1,
+					.exclude_hv = 1,
+					.watermark = 1,
+					.wakeup_watermark = wake_bytes,
+					.use_clockid = 1,
+					.clockid = CLOCK_MONOTONIC };
+	int fd = usp_perf_event_open(&attr, 0, cpu, -1, 0);
+	if (fd < 0)
+		return false;
+	void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED) {
+		int cause = errno;
+		close(fd);
+		errno = cause;
+		return false;
+	}
+	*ring = (struct usp_ring){ fd, page, size };
+	return true;
+}
+
+void usp_ring_close(struct usp_ring *ring)
+{
+	if (!ring->page)
+		return;
+	munmap(ring->page, getpagesize() + ring->size);
+	close(ring->fd);
+	ring->page = NULL;
+}
+
+void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record), void *context)
+{
+	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
+	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
+	for (uint64_t tail = ring->page->data_tail; tail != head;) {
+		size_t start = tail & (ring->size - 1), before_end = ring->size - start;
+		struct usp_perf_record record = usp_perf_record_at(data + start); // Records are aligned, so a header is whole.
+		uint8_t joined[UINT16_MAX];
+		if (record.size > before_end) {
+			memcpy(mempcpy(joined, record.data, before_end), data, record.size - before_end);
+			record.data = joined;
+		}
+		visit(context, &record);
+		tail += record.size;
+		__atomic_store_n(&ring->page->data_tail, tail, __ATOMIC_RELEASE);
+	}
+}

@@ -1,0 +1,39 @@
+#include "record/sampler.h"
+
+#include <signal.h>
+#include <time.h>
+
+#include "unwind/arch.h"
+
+void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr, uint64_t default_frequency)
+{
+	attr->size = sizeof(*attr);
+	attr->sample_type = USP_SAMPLE_FIELDS | (sampling->unwinds ? USP_STACK_FIELDS : 0) |
+			    (attr->type == PERF_TYPE_TRACEPOINT ? PERF_SAMPLE_RAW : 0);
+	attr->sample_regs_user = sampling->unwinds ? usp_arch_host()->perf_mask : 0;
+	attr->exclude_callchain_user = sampling->unwinds;
+	attr->sample_id_all = attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+	attr->inherit = sampling->target.inherit && !sampling->target.system_wide;
+	if (attr->sample_period) // The event's own term wins.
+		return;
+	attr->freq = !sampling->period && (sampling->frequency || attr->type != PERF_TYPE_TRACEPOINT);
+	attr->sample_period = attr->freq ? sampling->frequency ?: default_frequency : sampling->period ?: 1;
+}
+
+struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time)
+{
+	static const struct perf_event_attr attr = { .sample_type = USP_SAMPLE_FIELDS, .sample_id_all = 1 };
+	return (struct usp_perf_origin){ .attr = &attr, .id = 1, .time = time, .pid = pid, .tid = tid };
+}
+
+enum usp_status usp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct usp_error *err)
+{
+	sigset_t all, before;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int cause = pthread_create(thread, NULL, run, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	errno = cause;
+	return cause ? usp_fail_errno(err, "cannot start a thread") : USP_OK;
+}

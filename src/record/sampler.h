@@ -1,0 +1,52 @@
+/* What a sampler implements. It runs on a thread of its own, and puts records into the inbox. */
+#pragma once
+
+#include "perfdata/encode.h"
+#include "record/event_spec.h"
+#include "record/inbox.h"
+#include "record/target.h"
+
+/** What to sample. A sampler corrects the events' attributes to what it really does. */
+struct usp_sampling {
+	struct usp_event_specs events; // A record's id is its event's index plus 1. The id 0 marks lost mappings.
+	bool default_event;	       // The user named none.
+	struct usp_target target;
+	uint64_t frequency, period; // At most one is set; with neither, the sampler chooses.
+	uint32_t stack_size;	    // 0 is the sampler's choice.
+	uint64_t ring_bytes;	    // Likewise.
+	bool unwinds, start_paused;
+	struct usp_inbox inbox;
+	struct usp_notices notices; // For the thread that creates the sampler.
+};
+
+/** The fields that every sample in the inbox has. */
+#define USP_SAMPLE_FIELDS \
+	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)
+/** Those that it has too, if `unwinds`. */
+#define USP_STACK_FIELDS (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
+
+/** Sets what the attributes of all samplers have in common: the fields, the clock and the rate. */
+void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr, uint64_t default_frequency);
+
+/** The values for the trailer of a record other than a sample. */
+struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time);
+
+/** Starts a thread that leaves all signals to the others. */
+enum usp_status usp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct usp_error *err);
+
+struct usp_sampler;
+
+struct usp_sampler_ops {
+	/** Starts to sample, releases the command if there is one, and describes the tasks that exist already. The sampler
+	 *  closes the inbox when the command, or else every task, has ended. */
+	enum usp_status (*start)(struct usp_sampler *sampler, struct usp_error *err);
+	void (*pause)(struct usp_sampler *sampler, bool paused);
+	/** Stops, lets go of every task, puts what is left into the inbox, and frees the sampler. */
+	void (*destroy)(struct usp_sampler *sampler);
+};
+
+struct usp_sampler {
+	const struct usp_sampler_ops *ops;
+};
+
+enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err);

@@ -1,0 +1,14 @@
+/* Records for what existed before the kernel began to report: names and mappings from /proc. */
+#pragma once
+
+#include "record/sampler.h"
+
+/** A process's threads and executable mappings. One that is gone, or closed to us, gives what it can. */
+void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time);
+
+/** The processes of the target, other than a command of ours. */
+enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_target *target, uint64_t time,
+				    struct usp_error *err);
+
+/** The mappings of the kernel and its modules. */
+void usp_snapshot_kernel(struct usp_inbox *inbox);

@@ -1,0 +1,117 @@
+#include "record/system.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+enum { LONGEST_RANGE = 1 << 16 };
+
+static bool read_start(const char *path, char text[USP_LINE_SIZE])
+{
+	USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t count = fd < 0 ? -1 : USP_RETRY(read(fd, text, USP_LINE_SIZE - 1));
+	text[USP_MAX(count, 0)] = '\0';
+	return count >= 0;
+}
+
+bool usp_read_line(char line[USP_LINE_SIZE], const char *format, ...)
+{
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	bool found = read_start(path, line);
+	line[strcspn(line, "\n")] = '\0';
+	return found;
+}
+
+long usp_kernel_setting(const char *name, long if_absent)
+{
+	char line[USP_LINE_SIZE];
+	return usp_read_line(line, "/proc/sys/kernel/%s", name) ? strtol(line, NULL, 10) : if_absent;
+}
+
+static int compare_numbers(const void *left, const void *right)
+{
+	return USP_COMPARE(*(const int32_t *)left, *(const int32_t *)right);
+}
+
+enum usp_status usp_parse_numbers(const char *text, int32_t most, usp_number_list *out, struct usp_error *err)
+{
+	const char *rest = text + strspn(text, ", \t\r\n");
+	do {
+		char *end = (char *)rest;
+		long first = isdigit((uint8_t)*rest) ? strtol(rest, &end, 10) : -1;
+		long last = first >= 0 && end[0] == '-' && isdigit((uint8_t)end[1]) ? strtol(end + 1, &end, 10) : first;
+		if (first < 0 || last < first || last > most || last - first > LONGEST_RANGE || !strchr(", \t\r\n", *end))
+			return usp_fail(err, USP_E_INVALID, "'%s' is not a list of numbers up to %d, such as 1,3-5", text, most);
+		for (long number = first; number <= last; number++)
+			if (!usp_vec_push(out, number))
+				return usp_fail_nomem(err);
+		rest = end + strspn(end, ", \t\r\n");
+	} while (*rest);
+	usp_vec_sort(out, compare_numbers);
+	size_t kept = 0;
+	for (size_t i = 0; i < out->count; i++)
+		if (!kept || out->items[i] != out->items[kept - 1])
+			out->items[kept++] = out->items[i];
+	out->count = kept;
+	return USP_OK;
+}
+
+bool usp_numbers_have(const usp_number_list *numbers, int32_t number)
+{
+	return numbers->count && bsearch(&number, numbers->items, numbers->count, sizeof(number), compare_numbers);
+}
+
+bool usp_list_has(const char *text, int32_t number)
+{
+	USP_AUTO_VEC usp_number_list numbers = { 0 };
+	return usp_parse_numbers(text, INT32_MAX, &numbers, NULL) == USP_OK && usp_numbers_have(&numbers, number);
+}
+
+enum usp_status usp_online_cpus(usp_number_list *out, struct usp_error *err)
+{
+	char line[USP_LINE_SIZE];
+	if (!usp_read_line(line, "/sys/devices/system/cpu/online")) // A chroot may have no /sys.
+		snprintf(line, sizeof(line), "0-%ld", sysconf(_SC_NPROCESSORS_CONF) - 1);
+	return usp_parse_numbers(line, INT32_MAX, out, err);
+}
+
+enum usp_status usp_list_tasks(int32_t pid, usp_number_list *out, struct usp_error *err)
+{
+	char path[32] = "/proc";
+	if (pid)
+		snprintf(path, sizeof(path), "/proc/%d/task", pid);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return usp_fail_errno(err, "%s", path);
+	bool had_memory = true;
+	for (struct dirent *entry; had_memory && (entry = readdir(folder));)
+		had_memory = !isdigit((uint8_t)entry->d_name[0]) || usp_vec_push(out, strtol(entry->d_name, NULL, 10));
+	closedir(folder);
+	usp_vec_sort(out, compare_numbers);
+	return had_memory ? USP_OK : usp_fail_nomem(err);
+}
+
+int32_t usp_process_of(int32_t tid)
+{
+	char path[32], text[USP_LINE_SIZE];
+	snprintf(path, sizeof(path), "/proc/%d/status", tid);
+	const char *line = read_start(path, text) ? strstr(text, "\nTgid:") : NULL;
+	return line ? strtol(line + strlen("\nTgid:"), NULL, 10) : -1;
+}
+
+void usp_raise_file_limit(void)
+{
+	struct rlimit limit;
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

@@ -1,0 +1,29 @@
+/* The recorder's picture of the machine: which threads live, and what each process has mapped. */
+#pragma once
+
+#include "base/table.h"
+#include "perfdata/encode.h"
+#include "perfdata/tasks.h"
+
+struct usp_tracker {
+	struct usp_symbolizer *symbolizer;
+	struct usp_perf_tasks tasks;
+	struct usp_map threads; // Each live thread to one more than its process.
+	struct usp_interner file_keys;
+	USP_VEC(struct usp_mapping) files; // By key: what a mapping of that file resolved to.
+	struct usp_buffer key;
+};
+
+/** Also after a failure, the caller deinitialises *tracker. */
+enum usp_status usp_tracker_init(struct usp_tracker *tracker, const struct usp_notices *notices, struct usp_error *err);
+void usp_tracker_deinit(struct usp_tracker *tracker);
+
+/** Opens the file of a mapping, if it is new. Call it as soon as the record arrives, while its process may still live,
+ *  and again when its time has come. False when out of memory. */
+USP_MUST_CHECK bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out);
+
+/** Applies a COMM, FORK or EXIT record. False when out of memory. */
+USP_MUST_CHECK bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record);
+
+/** A mapping as the recording states it, by its module's path and build id. */
+struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *mapping);

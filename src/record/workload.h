@@ -1,0 +1,34 @@
+/* The command that we start. It is held before its exec, until whatever watches it is ready. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/util.h"
+
+struct usp_workload {
+	const char *name;
+	int32_t pid;
+	int channel; // To the held child; -1 once it is released.
+	bool failed_to_run;
+	/* Whoever reaps the child sets these, `wait_status` first. */
+	int wait_status;
+	atomic_bool ended;
+};
+
+/** Call it before any thread is started. `environment` is NAME=VALUE settings to add, ending with NULL, or NULL.
+ *  With `quiet_stdout`, what the command writes to standard output goes to standard error. */
+enum usp_status usp_workload_prepare(struct usp_workload *workload, char *const *argv, char *const *environment,
+				     bool quiet_stdout, struct usp_error *err);
+
+/** Lets it exec. If that fails, the child is reaped, and its exit status is a shell's: 127 or 126. */
+enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_error *err);
+
+/** Reaps it if it has ended, or with `block` once it has. Returns whether it has. */
+bool usp_workload_wait(struct usp_workload *workload, bool block);
+
+/** As a shell reports it: 128 + N after signal N. */
+int usp_workload_exit_status(const struct usp_workload *workload);
+
+/** Ends a child that was never released. One that was is left alone. */
+void usp_workload_deinit(struct usp_workload *workload);
