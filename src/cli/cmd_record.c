@@ -2,7 +2,7 @@
 
 #include "cli/message.h"
 #include "cli/sampling_options.h"
-#include "cli/target_options.h"
+#include "cli/subject_options.h"
 
 static struct usp_recorder_options recorder_options = { .output.path = "perf.data" };
 static int keep_stacks = -1;
@@ -123,7 +123,7 @@ const struct cli_command cli_record = {
 	.examples = "unspool record -- make -j8\n"
 		    "unspool record -p 1234 --duration 10\n"
 		    "unspool record -e page-faults -c 1 -z -o faults.data -- ./program",
-	.options = { options, cli_sampling_option_table, cli_target_option_table },
+	.options = { options, cli_sampling_option_table, cli_subject_option_table },
 	.runs_program = true,
 	.run = run,
 };

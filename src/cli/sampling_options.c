@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "cli/message.h"
-#include "cli/target_options.h"
+#include "cli/subject_options.h"
 
 enum { UNWIND_NONE = USP_UNWIND_FP + 1, LARGEST_STACK = 65528 };
 
@@ -70,7 +70,7 @@ int cli_sampling_options(int count, char **command, struct usp_recorder_options 
 		return cli_usage_error("-m takes a number of pages, or a size such as 4M, up to 1G; not '%s'", ring);
 	if (call_graph && apply_call_graph() != CLI_SUCCESS)
 		return CLI_USAGE;
-	options->target = cli_target();
+	options->subject = cli_subject();
 	options->command = count ? command : NULL;
 	options->events.items = cli_events.items;
 	options->events.count = cli_events.count;

@@ -6,7 +6,7 @@
 
 extern const struct cli_option cli_sampling_option_table[];
 
-/** Adds to *options what they and the target's options asked for, and the command. Returns an exit status. */
+/** Adds to *options what they and the subject's options asked for, and the command. Returns an exit status. */
 int cli_sampling_options(int count, char **command, struct usp_recorder_options *options);
 
 /** Reads a number and a unit, which is one of `letters` in any case, or none. `scales` has the factor of each, and of none.

@@ -1,5 +1,7 @@
 #include "profile/frames.h"
 
+#include <stdio.h>
+
 enum { FOCUSED = 1, IGNORED = 2, MANAGED = 4 };
 enum { CACHE_BITS = 15 };
 
@@ -67,7 +69,7 @@ static uint32_t intern_function(struct usp_frame_table *table, struct usp_functi
 
 static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, uint64_t address, const struct usp_name *name)
 {
-	struct usp_frame frame = { .address = table->detail == USP_DETAIL_ADDRESS ? address : 0, .function = function };
+	struct usp_profile_frame frame = { .address = table->detail == USP_DETAIL_ADDRESS ? address : 0, .function = function };
 	if (table->detail != USP_DETAIL_FUNCTION && name->file) {
 		frame.file = usp_intern_string(&table->strings, name->file);
 		frame.line = name->line;

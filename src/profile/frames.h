@@ -20,7 +20,7 @@ struct usp_function {
 	bool named, inlined, kernel, jit;
 };
 
-struct usp_frame {
+struct usp_profile_frame {
 	uint64_t address; // In its module, or as sampled if it has none. The calls inlined at an address share it.
 	const char *file; // NULL if unknown. Equal paths are one pointer.
 	uint32_t line;
@@ -35,7 +35,7 @@ struct usp_frame_table {
 	enum usp_detail detail;
 
 	USP_VEC(struct usp_function) functions;
-	USP_VEC(struct usp_frame) frames;
+	USP_VEC(struct usp_profile_frame) frames;
 
 	regex_t *focus, *ignore, patterns[2];
 	struct usp_interner strings, function_keys, frame_keys, place_keys;

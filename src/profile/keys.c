@@ -1,4 +1,5 @@
 /* The keys of a report: their names, and their values in a row. */
+#include <stdio.h>
 #include <strings.h>
 
 #include "profile/report.h"
@@ -70,7 +71,7 @@ static struct usp_cell frame_cell(const struct usp_frame_table *table, uint32_t 
 {
 	if (id >= USP_TRUNCATED_FRAME)
 		return text_cell(id == USP_TRUNCATED_FRAME ? USP_TRUNCATED_NAME : "[unknown]");
-	const struct usp_frame *frame = &table->frames.items[id];
+	const struct usp_profile_frame *frame = &table->frames.items[id];
 	const struct usp_function *function = usp_frame_function(table, id);
 	if (kind == USP_KEY_SYMBOL)
 		return text_cell(function->name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/util.h"
 #include "perfdata/format.h"
 
 struct usp_known_event {

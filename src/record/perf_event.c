@@ -40,13 +40,13 @@ static bool relax(const struct usp_event_spec *spec, struct perf_event_attr *att
 }
 
 int usp_perf_event_open_for(const struct usp_event_spec *spec, struct perf_event_attr *attr,
-			    const struct usp_target *target, int32_t tid, int cpu, int group)
+			    const struct usp_subject *subject, int32_t tid, int cpu, int group)
 {
-	bool cgroup = target->cgroup_fd >= 0;
+	bool cgroup = subject->cgroup_fd >= 0;
 	for (struct perf_event_attr relaxed = *attr;;) {
 		struct perf_event_attr aimed = relaxed;
 		usp_pmu_aim(&aimed, cpu);
-		int fd = usp_perf_event_open(&aimed, cgroup ? target->cgroup_fd : tid, cpu, group, cgroup ? PERF_FLAG_PID_CGROUP : 0);
+		int fd = usp_perf_event_open(&aimed, cgroup ? subject->cgroup_fd : tid, cpu, group, cgroup ? PERF_FLAG_PID_CGROUP : 0);
 		if (fd >= 0)
 			*attr = relaxed;
 		if (fd >= 0 || !relax(spec, &relaxed, errno))
@@ -77,15 +77,15 @@ enum usp_status usp_perf_event_check(struct usp_error *err)
 	return usp_fail_errno(err, "this kernel, or the sandbox around us, has no perf_event_open");
 }
 
-enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const struct usp_target *target, int32_t tid,
+enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const struct usp_subject *subject, int32_t tid,
 				       struct usp_error *err)
 {
 	int cause = errno;
 	if (is_refusal(cause) || cause == ENOSYS)
 		USP_TRY(usp_perf_event_check(err));
-	if (is_refusal(cause) && target->system_wide)
+	if (is_refusal(cause) && subject->system_wide)
 		return explain_refusal("whole CPUs", 0, err);
-	if (is_refusal(cause) && usp_target_attaches(target) && (kill(tid, 0) != 0 || !spec->fixed_modes))
+	if (is_refusal(cause) && usp_subject_attaches(subject) && (kill(tid, 0) != 0 || !spec->fixed_modes))
 		return usp_fail(err, USP_E_PERMISSION, "process %d belongs to someone else, or is set-uid: run as its owner or as root",
 				usp_process_of(tid));
 	if (is_refusal(cause))

@@ -33,7 +33,7 @@ static size_t wanted_ring_size(const struct usp_sampling *sampling)
 	if (sampling->ring_bytes)
 		return size;
 	size = sampling->frequency > 2 * DEFAULT_FREQUENCY || sampling->period ? 4 * DEFAULT_RING : DEFAULT_RING;
-	while (size > SMALLEST_DEFAULT_RING && size * sampling->target.cpus.count > ALL_RINGS)
+	while (size > SMALLEST_DEFAULT_RING && size * sampling->subject.cpus.count > ALL_RINGS)
 		size /= 2;
 	return size;
 }
@@ -57,7 +57,7 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 	if (!usp_vec_extend_to(&events->rings, cpus->count))
 		return usp_fail_nomem(err);
 	size_t wanted = wanted_ring_size(sampling), size = wanted;
-	while (!try_rings(events, cpus, &sampling->target.cpus, size)) {
+	while (!try_rings(events, cpus, &sampling->subject.cpus, size)) {
 		int cause = errno;
 		close_rings(events);
 		USP_TRY(usp_perf_event_check(err));
@@ -78,8 +78,8 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 
 static void complete_attrs(struct usp_perf_events *events, struct usp_sampling *sampling)
 {
-	const struct usp_target *target = &sampling->target;
-	bool on_exec = usp_target_is_workload(target);
+	const struct usp_subject *subject = &sampling->subject;
+	bool on_exec = usp_subject_is_workload(subject);
 	uint64_t most = usp_kernel_setting("perf_event_max_sample_rate", INT32_MAX), asked = 0;
 	USP_FOR_EACH(spec, &sampling->events.list) {
 		struct perf_event_attr *attr = &spec->attr;
@@ -122,28 +122,28 @@ static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t ind
 static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sampling *sampling, int32_t tid, int cpu,
 				   const struct usp_cpu_rings *rings, struct usp_error *err)
 {
-	const struct usp_target *target = &sampling->target;
+	const struct usp_subject *subject = &sampling->subject;
 	int leader = -1;
 	for (size_t i = 0; rings->samples.page && i < sampling->events.list.count; i++) {
 		struct usp_event_spec *spec = &sampling->events.list.items[i];
 		if (spec->cpus && !usp_list_has(spec->cpus, cpu))
 			continue;
-		int fd = usp_perf_event_open_for(spec, &spec->attr, target, tid, cpu, spec->follows ? leader : -1);
+		int fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, spec->follows ? leader : -1);
 		if (fd < 0 && sampling->default_event && spec->attr.type == PERF_TYPE_HARDWARE && !events->opened.count) {
 			spec->name = "cpu-clock";
 			spec->attr.type = PERF_TYPE_SOFTWARE;
 			spec->attr.config = PERF_COUNT_SW_CPU_CLOCK;
-			fd = usp_perf_event_open_for(spec, &spec->attr, target, tid, cpu, -1);
+			fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, -1);
 		}
 		if (fd < 0)
-			return errno == ESRCH ? USP_OK : usp_perf_event_explain(spec, target, tid, err);
+			return errno == ESRCH ? USP_OK : usp_perf_event_explain(spec, subject, tid, err);
 		leader = spec->follows ? leader : fd;
 		USP_TRY(keep(events, fd, i, &rings->samples, err));
 	}
 	struct usp_event_spec spec = { .name = "for mappings and tasks" };
-	int fd = usp_perf_event_open_for(&spec, &events->tracking, target, tid, cpu, -1);
+	int fd = usp_perf_event_open_for(&spec, &events->tracking, subject, tid, cpu, -1);
 	if (fd < 0)
-		return errno == ESRCH ? USP_OK : usp_perf_event_explain(&spec, target, tid, err);
+		return errno == ESRCH ? USP_OK : usp_perf_event_explain(&spec, subject, tid, err);
 	return keep(events, fd, USP_NO_ID, &rings->tasks, err);
 }
 
@@ -163,7 +163,7 @@ static enum usp_status attach(struct usp_perf_events *events, struct usp_samplin
 	USP_AUTO_VEC usp_number_list threads = { 0 };
 	for (size_t scan = 0, before = SIZE_MAX; scan < MOST_SCANS && known.count != before; scan++) {
 		before = known.count;
-		USP_TRY(usp_target_threads(&sampling->target, &threads, err));
+		USP_TRY(usp_subject_threads(&sampling->subject, &threads, err));
 		USP_FOR_EACH(tid, &threads) {
 			if (usp_map_get(&known, *tid))
 				continue;
@@ -182,10 +182,10 @@ enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_
 	USP_TRY(usp_online_cpus(&cpus, err));
 	USP_TRY(open_rings(events, sampling, &cpus, err));
 	complete_attrs(events, sampling);
-	const struct usp_target *target = &sampling->target;
-	if (usp_target_attaches(target))
+	const struct usp_subject *subject = &sampling->subject;
+	if (usp_subject_attaches(subject))
 		return attach(events, sampling, &cpus, err);
-	return open_for_task(events, sampling, target->system_wide ? -1 : target->workload->pid, &cpus, err);
+	return open_for_task(events, sampling, subject->system_wide ? -1 : subject->workload->pid, &cpus, err);
 }
 
 void usp_perf_events_enable(const struct usp_perf_events *events, bool enabled)

@@ -1,7 +1,6 @@
 /* The sampler on perf_event_open. Its thread does nothing but move records out of the rings, so that they never fill. */
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "record/perf_events.h"
@@ -37,7 +36,7 @@ static uint64_t source_key(int32_t tid, uint32_t cpu, uint32_t index)
  * sample is the one that counts. */
 static bool is_duplicate(struct perf_sampler *sampler, const struct usp_perf_sample *sample, uint32_t index)
 {
-	if (!usp_target_attaches(&sampler->sampling->target))
+	if (!usp_subject_attaches(&sampler->sampling->subject))
 		return false;
 	uint64_t key = source_key(sample->tid, sample->cpu, index), source = usp_map_get(&sampler->sources, key);
 	if (source)
@@ -50,7 +49,7 @@ static void forget_sources(struct perf_sampler *sampler, const struct usp_perf_r
 	struct usp_cursor cur = usp_perf_record_body(exit);
 	usp_cursor_u64(&cur);
 	int32_t tid = usp_cursor_u32(&cur);
-	USP_FOR_EACH(cpu, &sampler->sampling->target.cpus)
+	USP_FOR_EACH(cpu, &sampler->sampling->subject.cpus)
 		for (size_t index = 0; index < sampler->sampling->events.list.count; index++)
 			usp_map_remove(&sampler->sources, source_key(tid, *cpu, index));
 }
@@ -117,10 +116,10 @@ static void drain(struct perf_sampler *sampler)
 
 static bool has_ended(struct perf_sampler *sampler)
 {
-	const struct usp_target *target = &sampler->sampling->target;
-	if (target->workload)
-		return sampler->released && usp_workload_wait(target->workload, false);
-	return usp_target_attaches(target) && usp_perf_events_hung_up(&sampler->events);
+	const struct usp_subject *subject = &sampler->sampling->subject;
+	if (subject->workload)
+		return sampler->released && usp_workload_wait(subject->workload, false);
+	return usp_subject_attaches(subject) && usp_perf_events_hung_up(&sampler->events);
 }
 
 static void *run(void *argument)
@@ -146,9 +145,8 @@ static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
 {
 	struct perf_sampler *sampler = (struct perf_sampler *)base;
 	struct usp_sampling *sampling = sampler->sampling;
-	struct usp_workload *workload = sampling->target.workload;
-	// Before Linux 5.3 there is no such descriptor, and the command's end is seen at the next wake-up.
-	sampler->child_fd = workload ? syscall(SYS_pidfd_open, workload->pid, 0) : -1;
+	struct usp_workload *workload = sampling->subject.workload;
+	sampler->child_fd = workload ? usp_workload_watch(workload) : -1;
 	sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
 	if (sampler->stop_fd < 0)
 		return usp_fail_errno(err, "cannot create an eventfd");
@@ -158,11 +156,11 @@ static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
 	if (!had_memory)
 		return usp_fail_nomem(err);
 	// Mappings have been reported since the events were opened, so none can fall between those and this.
-	if (!usp_target_is_workload(&sampling->target))
-		USP_TRY(usp_snapshot_target(&sampling->inbox, &sampling->target, usp_now(), err));
+	if (!usp_subject_is_workload(&sampling->subject))
+		USP_TRY(usp_snapshot_target(&sampling->inbox, &sampling->subject, usp_now(), err));
 	USP_TRY(usp_thread_start(&sampler->thread, run, sampler, err));
 	sampler->started = true;
-	if (!usp_target_is_workload(&sampling->target) && !sampling->start_paused)
+	if (!usp_subject_is_workload(&sampling->subject) && !sampling->start_paused)
 		usp_perf_events_enable(&sampler->events, true);
 	if (workload)
 		USP_TRY(usp_workload_release(workload, err));

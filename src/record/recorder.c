@@ -45,14 +45,14 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 					   .start_paused = options->delay_ns != 0,
 					   .inbox.wake_fd = -1,
 					   .notices = options->notices };
-	USP_TRY(usp_target_init(&sampling->target, &options->target, err));
-	if (usp_target_is_workload(&sampling->target) && !options->command)
+	USP_TRY(usp_subject_init(&sampling->subject, &options->subject, err));
+	if (usp_subject_is_workload(&sampling->subject) && !options->command)
 		return usp_fail(err, USP_E_INVALID, "give a command to run, or -p, -t or -a");
 	USP_TRY(choose_events(recorder, err));
 	if (options->command) {
 		bool to_stdout = options->output.path && strcmp(options->output.path, "-") == 0;
 		USP_TRY(usp_workload_prepare(&recorder->workload, options->command, NULL, to_stdout, err));
-		sampling->target.workload = &recorder->workload;
+		sampling->subject.workload = &recorder->workload;
 	}
 	usp_raise_file_limit();
 	USP_TRY(usp_inbox_init(&sampling->inbox, err));
@@ -208,7 +208,7 @@ void usp_recorder_destroy(struct usp_recorder *recorder)
 	usp_recording_deinit(&recorder->recording);
 	usp_inbox_deinit(&recorder->sampling.inbox);
 	usp_event_specs_deinit(&recorder->sampling.events);
-	usp_target_deinit(&recorder->sampling.target);
+	usp_subject_deinit(&recorder->sampling.subject);
 	usp_vec_deinit(&recorder->delivery.records);
 	USP_FOR_EACH(name, &recorder->files)
 		free(*name);
@@ -231,5 +231,5 @@ const struct usp_recording *usp_recorder_recording(const struct usp_recorder *re
 
 struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder)
 {
-	return recorder->sampling.target.workload;
+	return recorder->sampling.subject.workload;
 }

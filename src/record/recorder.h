@@ -1,4 +1,4 @@
-/* A recording from start to finish: the target, the sampler, and the files. */
+/* A recording from start to finish: the subject, the sampler, and the files. */
 #pragma once
 
 #include "record/recording.h"
@@ -6,7 +6,7 @@
 enum usp_sampler_choice { USP_SAMPLER_PERF, USP_SAMPLER_PTRACE, USP_SAMPLER_ANY };
 
 struct usp_recorder_options {
-	struct usp_target_options target;
+	struct usp_subject_options subject;
 	char *const *command; // Ends with NULL. NULL for none.
 	struct { const char *const *items; size_t count; } events;
 	enum usp_sampler_choice sampler;
@@ -34,7 +34,7 @@ USP_DEFINE_AUTO(usp_recorder)
 /** An earlier recording is moved aside only once all else has worked. */
 enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_error *err);
 
-/** Waits a moment for samples, and records them. Sets *done once the target has ended, the duration is over, or a stop
+/** Waits a moment for samples, and records them. Sets *done once the subject has ended, the duration is over, or a stop
  *  was asked for. */
 enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, struct usp_error *err);
 

@@ -4,7 +4,7 @@
 #include "perfdata/record.h"
 
 struct usp_ring {
-	int fd; // Of an event of our own that never counts: a target's event would hang up when its task ends.
+	int fd; // Of an event of our own that never counts: a subject's event would hang up when its task ends.
 	struct perf_event_mmap_page *page; // NULL if the ring is not open.
 	size_t size;
 };

@@ -14,7 +14,7 @@ void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_even
 	attr->exclude_callchain_user = sampling->unwinds;
 	attr->sample_id_all = attr->use_clockid = 1;
 	attr->clockid = CLOCK_MONOTONIC;
-	attr->inherit = sampling->target.inherit && !sampling->target.system_wide;
+	attr->inherit = sampling->subject.inherit && !sampling->subject.system_wide;
 	if (attr->sample_period) // The event's own term wins.
 		return;
 	attr->freq = !sampling->period && (sampling->frequency || attr->type != PERF_TYPE_TRACEPOINT);

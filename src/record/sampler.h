@@ -4,13 +4,13 @@
 #include "perfdata/encode.h"
 #include "record/event_spec.h"
 #include "record/inbox.h"
-#include "record/target.h"
+#include "record/subject.h"
 
 /** What to sample. A sampler corrects the events' attributes to what it really does. */
 struct usp_sampling {
 	struct usp_event_specs events; // A record's id is its event's index plus 1. The id 0 marks lost mappings.
 	bool default_event;	       // The user named none.
-	struct usp_target target;
+	struct usp_subject subject;
 	uint64_t frequency, period; // At most one is set; with neither, the sampler chooses.
 	uint32_t stack_size;	    // 0 is the sampler's choice.
 	uint64_t ring_bytes;	    // Likewise.

@@ -55,14 +55,14 @@ void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time)
 	usp_process_visit_mappings(pid, visit_mapping, &(struct visit){ inbox, usp_sampling_origin(pid, pid, time) }, NULL);
 }
 
-enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_target *target, uint64_t time,
+enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_subject *subject, uint64_t time,
 				    struct usp_error *err)
 {
 	USP_AUTO_VEC usp_number_list tasks = { 0 };
-	USP_TRY(target->system_wide ? usp_list_tasks(0, &tasks, err) : usp_target_threads(target, &tasks, err));
+	USP_TRY(subject->system_wide ? usp_list_tasks(0, &tasks, err) : usp_subject_threads(subject, &tasks, err));
 	USP_AUTO_DEINIT(usp_map) struct usp_map seen = { 0 };
 	USP_FOR_EACH(task, &tasks) {
-		int32_t pid = target->system_wide ? *task : usp_process_of(*task);
+		int32_t pid = subject->system_wide ? *task : usp_process_of(*task);
 		if (pid <= 0 || usp_map_get(&seen, pid))
 			continue;
 		if (!usp_map_set(&seen, pid, 1))

@@ -6,8 +6,8 @@
 /** A process's threads and executable mappings. One that is gone, or closed to us, gives what it can. */
 void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time);
 
-/** The processes of the target, other than a command of ours. */
-enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_target *target, uint64_t time,
+/** The processes of the subject, other than a command of ours. */
+enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_subject *subject, uint64_t time,
 				    struct usp_error *err);
 
 /** The mappings of the kernel and its modules. */

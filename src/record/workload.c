@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum { NOT_RUNNABLE = 126, NOT_FOUND = 127 };
@@ -68,6 +69,11 @@ bool usp_workload_wait(struct usp_workload *workload, bool block)
 		workload->ended = true;
 	}
 	return true;
+}
+
+int usp_workload_watch(const struct usp_workload *workload)
+{
+	return syscall(SYS_pidfd_open, workload->pid, 0);
 }
 
 int usp_workload_exit_status(const struct usp_workload *workload)

@@ -27,6 +27,9 @@ enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_e
 /** Reaps it if it has ended, or with `block` once it has. Returns whether it has. */
 bool usp_workload_wait(struct usp_workload *workload, bool block);
 
+/** A descriptor, for the caller to close, that is readable once it has ended; -1 before Linux 5.3. */
+int usp_workload_watch(const struct usp_workload *workload);
+
 /** As a shell reports it: 128 + N after signal N. */
 int usp_workload_exit_status(const struct usp_workload *workload);
 

@@ -1,8 +1,11 @@
-#include "record/target.h"
+#include "record/subject.h"
 
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
 #include <stdio.h>
+
+#include "base/clock.h"
 
 /* Android names an app's processes PACKAGE or PACKAGE:NAME. */
 static enum usp_status find_app(const char *package, usp_number_list *pids, struct usp_error *err)
@@ -36,17 +39,17 @@ static enum usp_status open_cgroup(const char *name, int *fd, struct usp_error *
 	return usp_fail(err, USP_E_NOT_FOUND, "there is no cgroup %s below /sys/fs/cgroup", name);
 }
 
-static enum usp_status choose_cpus(struct usp_target *target, const char *list, struct usp_error *err)
+static enum usp_status choose_cpus(struct usp_subject *subject, const char *list, struct usp_error *err)
 {
 	USP_AUTO_VEC usp_number_list online = { 0 };
-	USP_TRY(usp_online_cpus(list ? &online : &target->cpus, err));
+	USP_TRY(usp_online_cpus(list ? &online : &subject->cpus, err));
 	if (!list)
 		return USP_OK;
-	USP_TRY(usp_parse_numbers(list, INT32_MAX, &target->cpus, err));
-	USP_FOR_EACH(cpu, &target->cpus)
+	USP_TRY(usp_parse_numbers(list, INT32_MAX, &subject->cpus, err));
+	USP_FOR_EACH(cpu, &subject->cpus)
 		if (!usp_numbers_have(&online, *cpu))
 			return usp_fail(err, USP_E_NOT_FOUND, "CPU %d is not online", *cpu);
-	target->some_cpus = target->cpus.count < online.count;
+	subject->some_cpus = subject->cpus.count < online.count;
 	return USP_OK;
 }
 
@@ -62,41 +65,67 @@ static enum usp_status parse_tasks(const char *const *lists, size_t count, const
 	return USP_OK;
 }
 
-enum usp_status usp_target_init(struct usp_target *out, const struct usp_target_options *options, struct usp_error *err)
+enum usp_status usp_subject_init(struct usp_subject *out, const struct usp_subject_options *options, struct usp_error *err)
 {
-	*out = (struct usp_target){ .inherit = !options->no_inherit, .cgroup_fd = -1 };
+	*out = (struct usp_subject){ .inherit = !options->no_inherit, .cgroup_fd = -1 };
 	USP_TRY(parse_tasks(options->pids, options->pid_count, "process", &out->pids, err));
 	USP_TRY(parse_tasks(options->tids, options->tid_count, "thread", &out->tids, err));
 	if (options->app)
 		USP_TRY(find_app(options->app, &out->pids, err));
-	if (usp_target_attaches(out) && (options->all_cpus || options->cgroup))
+	if (usp_subject_attaches(out) && (options->all_cpus || options->cgroup))
 		return usp_fail(err, USP_E_INVALID, "-a and --cgroup do not go with -p, -t or --app");
 	// As in perf, -t means those threads and no others.
 	out->inherit &= out->pids.count || !out->tids.count;
-	out->system_wide = !usp_target_attaches(out) && (options->all_cpus || options->cpus || options->cgroup);
+	out->system_wide = !usp_subject_attaches(out) && (options->all_cpus || options->cpus || options->cgroup);
 	if (options->cgroup)
 		USP_TRY(open_cgroup(options->cgroup, &out->cgroup_fd, err));
 	return choose_cpus(out, options->cpus, err);
 }
 
-void usp_target_deinit(struct usp_target *target)
+void usp_subject_deinit(struct usp_subject *subject)
 {
-	usp_vec_deinit(&target->pids);
-	usp_vec_deinit(&target->tids);
-	usp_vec_deinit(&target->cpus);
-	usp_close_slot(&target->cgroup_fd);
+	usp_vec_deinit(&subject->pids);
+	usp_vec_deinit(&subject->tids);
+	usp_vec_deinit(&subject->cpus);
+	usp_close_slot(&subject->cgroup_fd);
 }
 
-enum usp_status usp_target_threads(const struct usp_target *target, usp_number_list *out, struct usp_error *err)
+enum usp_status usp_subject_threads(const struct usp_subject *subject, usp_number_list *out, struct usp_error *err)
 {
 	out->count = 0;
-	USP_FOR_EACH(tid, &target->tids)
+	USP_FOR_EACH(tid, &subject->tids)
 		if (!usp_vec_push(out, *tid))
 			return usp_fail_nomem(err);
-	USP_FOR_EACH(pid, &target->pids) {
+	USP_FOR_EACH(pid, &subject->pids) {
 		enum usp_status status = usp_list_tasks(*pid, out, err);
 		if (status != USP_OK && status != USP_E_NOT_FOUND)
 			return status;
 	}
 	return USP_OK;
+}
+
+/* A process whose first thread has ended is a zombie, while its other threads may live. */
+static bool any_thread_lives(const struct usp_subject *subject)
+{
+	USP_AUTO_VEC usp_number_list threads = { 0 };
+	usp_subject_threads(subject, &threads, NULL);
+	USP_FOR_EACH(tid, &threads) {
+		char line[USP_LINE_SIZE];
+		const char *name_end = usp_read_line(line, "/proc/%d/task/%d/stat", *tid, *tid) ? strrchr(line, ')') : NULL;
+		if (name_end && !usp_starts_with(name_end, ") Z") && !usp_starts_with(name_end, ") X"))
+			return true;
+	}
+	return false;
+}
+
+bool usp_subject_await(const struct usp_subject *subject, uint64_t time)
+{
+	enum { MOMENT_NS = 50000000, SHORT_MOMENT_NS = 500000 };
+	USP_AUTO_CLOSE int child = subject->workload ? usp_workload_watch(subject->workload) : -1;
+	uint64_t now = usp_now(), most = subject->workload && child < 0 ? SHORT_MOMENT_NS : MOMENT_NS;
+	struct timespec wait = { .tv_nsec = USP_MIN(time - USP_MIN(time, now), most) };
+	ppoll(&(struct pollfd){ .fd = child, .events = POLLIN }, 1, &wait, NULL);
+	if (subject->workload)
+		return usp_workload_wait(subject->workload, false);
+	return usp_subject_attaches(subject) && !any_thread_lives(subject);
 }

@@ -1,4 +1,4 @@
-#include "cli/target_options.h"
+#include "cli/subject_options.h"
 
 #include <signal.h>
 
@@ -8,30 +8,32 @@ enum { GRACE_MS = 1000, POLL_MS = 5 };
 
 cli_list cli_events;
 static cli_list pids, tids;
-static struct usp_target_options target;
+static struct usp_subject_options subject;
 
-const struct cli_option cli_target_option_table[] = {
+const struct cli_option cli_subject_option_table[] = {
 	{ "event", 'e', "EVENT,...", "in perf's syntax; 'unspool list' shows them. May repeat", .list = &cli_events },
 	{ "pid", 'p', "PID,...", "running processes, with all their threads", .list = &pids },
 	{ "tid", 't', "TID,...", "running threads", .list = &tids },
-	{ "app", 0, "PACKAGE", "the running processes of an Android app", .text = &target.app },
-	{ "all-cpus", 'a', NULL, "everything that runs", .on = &target.all_cpus },
-	{ "cpu", 'C', "CPU,...", "only on these CPUs; without -p or -t, all that runs there", .text = &target.cpus },
-	{ "cgroup", 'G', "NAME", "all that runs in a cgroup", .text = &target.cgroup },
-	{ "no-inherit", 'i', NULL, "leave out new threads and children", .on = &target.no_inherit },
+	{ "app", 0, "PACKAGE", "the running processes of an Android app", .text = &subject.app },
+	{ "all-cpus", 'a', NULL, "everything that runs", .on = &subject.all_cpus },
+	{ "cpu", 'C', "CPU,...", "only on these CPUs; without -p or -t, all that runs there", .text = &subject.cpus },
+	{ "cgroup", 'G', "NAME", "all that runs in a cgroup", .text = &subject.cgroup },
+	{ "no-inherit", 'i', NULL, "leave out new threads and children", .on = &subject.no_inherit },
 	{ 0 },
 };
 
-struct usp_target_options cli_target(void)
+struct usp_subject_options cli_subject(void)
 {
-	target.pids = pids.items;
-	target.pid_count = pids.count;
-	target.tids = tids.items;
-	target.tid_count = tids.count;
-	return target;
+	subject.pids = pids.items;
+	subject.pid_count = pids.count;
+	subject.tids = tids.items;
+	subject.tid_count = tids.count;
+	return subject;
 }
 
-static const int stop_signals[] = { SIGINT, SIGTERM, SIGHUP };
+/* SIGPIPE and SIGXFSZ become errors of a write, which we report. */
+static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ, SIGCHLD };
+static struct sigaction inherited[USP_COUNT(signals)];
 static void (*on_stop)(void);
 static volatile sig_atomic_t caught, from_terminal;
 
@@ -47,16 +49,16 @@ static void catch_stop(int number, siginfo_t *info, void *context USP_UNUSED)
 void cli_catch_stop_signals(void (*stop)(void))
 {
 	on_stop = stop;
-	for (size_t i = 0; i < USP_COUNT(stop_signals); i++) {
-		struct sigaction action = { .sa_sigaction = catch_stop, .sa_flags = SA_SIGINFO | SA_RESTART }, before;
+	for (size_t i = 0; i < USP_COUNT(signals); i++) {
+		struct sigaction action = { .sa_sigaction = catch_stop, .sa_flags = SA_SIGINFO | SA_RESTART };
+		sigaction(signals[i], NULL, &inherited[i]);
 		// nohup ignores SIGHUP on purpose. A shell ignores SIGINT for any background job, which a script then stops by it.
-		if (sigaction(stop_signals[i], &action, &before) == 0 && before.sa_handler == SIG_IGN && stop_signals[i] == SIGHUP)
-			sigaction(SIGHUP, &before, NULL);
+		if (signals[i] == SIGPIPE || signals[i] == SIGXFSZ || (signals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN))
+			action = (struct sigaction){ .sa_handler = SIG_IGN };
+		if (signals[i] == SIGCHLD)
+			action = (struct sigaction){ .sa_handler = SIG_DFL };
+		sigaction(signals[i], &action, NULL);
 	}
-	// These become errors of a write, which we report.
-	signal(SIGPIPE, SIG_IGN);
-	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGCHLD, SIG_DFL);
 }
 
 static bool ends_soon(struct usp_workload *workload)
@@ -68,8 +70,9 @@ static bool ends_soon(struct usp_workload *workload)
 
 int cli_await_workload(struct usp_workload *workload, bool end_it)
 {
-	for (size_t i = 0; i < USP_COUNT(stop_signals); i++)
-		signal(stop_signals[i], SIG_DFL);
+	for (size_t i = 0; i < USP_COUNT(signals); i++)
+		if (signals[i] != SIGCHLD)
+			sigaction(signals[i], &inherited[i], NULL);
 	if (!workload)
 		return CLI_SUCCESS;
 	// The terminal has sent its signal to the command already.

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "cli/command.h"
-#include "record/target.h"
+#include "record/subject.h"
 
-extern const struct cli_option cli_target_option_table[];
+extern const struct cli_option cli_subject_option_table[];
 extern cli_list cli_events;
 
 /** What the options asked for. */
-struct usp_target_options cli_target(void);
+struct usp_subject_options cli_subject(void);
 
 /** Has SIGINT, SIGTERM and SIGHUP call `stop` from their handler. Call it after the command has been forked, which then
  *  keeps the dispositions that we were given. */

@@ -1,0 +1,176 @@
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "cli/message.h"
+#include "cli/sampling_options.h"
+#include "cli/screen.h"
+#include "cli/subject_options.h"
+#include "export/words.h"
+#include "profile/live.h"
+
+enum { MODULE_WIDTH = 20, NUMBERS_WIDTH = 18, HEADING_ROWS = 4, KEPT_EIGHTHS = 7 };
+
+static double delay = 1, duration;
+static uint64_t entries = 20;
+static bool plain, by_total;
+
+static const struct cli_option options[] = {
+	{ "delay", 'd', "SECONDS", "between two views (1)", .real = &delay, .most = 3600 },
+	{ "duration", 0, "SECONDS", "stop after this long", .real = &duration, .most = INT32_MAX },
+	{ "children", 0, NULL, "order by each function's weight with that of its callees", .on = &by_total },
+	{ "stdio", 0, NULL, "print one view after another, as without a terminal", .on = &plain },
+	{ "entries", 'E', "N", "the rows of such a view (20)", .number = &entries, .least = 1 },
+	{ 0 },
+};
+
+struct view {
+	struct usp_recorder *recorder;
+	struct usp_live_profile live;
+	USP_VEC(uint32_t) path; // The functions whose callers were asked for, in turn.
+	size_t selected;
+	struct usp_buffer out;
+};
+
+static void view_deinit(struct view *view)
+{
+	usp_live_profile_deinit(&view->live);
+	usp_vec_deinit(&view->path);
+	usp_buffer_deinit(&view->out);
+	cli_steer_by_signals(NULL);
+	usp_recorder_destroy(view->recorder);
+}
+
+static enum usp_status observe(void *context, size_t event, const struct usp_event *sample, struct usp_error *err)
+{
+	struct view *view = context;
+	return event != 0 || usp_live_add(&view->live, sample) ? USP_OK : usp_fail_nomem(err);
+}
+
+static void draw_heading(struct view *view, unsigned columns, const char *line_end)
+{
+	const struct usp_recording *recording = usp_recorder_recording(view->recorder);
+	struct usp_buffer *out = &view->out;
+	usp_buffer_printf(out, "%" PRIu64 " samples of ", view->live.samples);
+	usp_words_fit(out, recording->sampling->events.list.items[0].name, 0);
+	usp_buffer_printf(out, ", %" PRIu64 " lost, %.1f%% of the stacks complete%s", recording->totals.lost,
+			  usp_stack_health_percent(&recording->totals.health), line_end);
+	if (view->path.count) {
+		usp_buffer_text(out, "Callers of ");
+		usp_words_fit(out, view->live.table.functions.items[view->path.items[view->path.count - 1]].name, USP_MAX(columns, 24) - 12);
+		usp_buffer_text(out, line_end);
+	} else if (!plain) {
+		usp_buffer_printf(out, "Enter or c: callers   Left: back   t: by %s   z: clear   q: quit%s", by_total ? "self" : "total", line_end);
+	}
+	usp_buffer_printf(out, "%s  %s     Self  %-*s  Symbol%s", line_end, view->path.count ? "Calls" : "Total", MODULE_WIDTH, "Module", line_end);
+}
+
+static void draw_row(struct view *view, const struct usp_live_row *row, unsigned columns)
+{
+	const struct usp_function *function = &view->live.table.functions.items[row->function];
+	double whole = USP_MAX(view->live.weight, 1) / 100.0;
+	usp_buffer_printf(&view->out, "%6.2f%%  %6.2f%%  ", row->total / whole, row->self / whole);
+	size_t used = usp_words_fit(&view->out, function->module ? function->module->name : "[unknown]", MODULE_WIDTH);
+	usp_buffer_fill(&view->out, ' ', MODULE_WIDTH + 2 - used);
+	size_t before = NUMBERS_WIDTH + MODULE_WIDTH + 2;
+	usp_words_fit(&view->out, function->name, plain ? 0 : USP_MAX(columns, before + 8) - before);
+}
+
+static enum usp_status draw(struct view *view, struct usp_error *err)
+{
+	struct usp_live_profile *live = &view->live;
+	if (!(view->path.count ? usp_live_rank_callers(live, view->path.items[view->path.count - 1]) : usp_live_rank(live, by_total)))
+		return usp_fail_nomem(err);
+	unsigned columns, rows;
+	cli_screen_size(&columns, &rows);
+	size_t room = plain ? entries : USP_MAX(rows, HEADING_ROWS + 2) - HEADING_ROWS - 1;
+	view->selected = USP_MIN(view->selected, USP_MAX(live->rows.count, 1) - 1);
+	size_t first = view->selected < room ? 0 : view->selected + 1 - room;
+	const char *line_end = plain ? "\n" : "\033[K\033[0m\n";
+	usp_buffer_text(&view->out, plain ? "" : "\033[H");
+	draw_heading(view, columns, line_end);
+	for (size_t i = first; i < live->rows.count && i - first < room; i++) {
+		usp_buffer_text(&view->out, i == view->selected && !plain ? "\033[7m" : "");
+		draw_row(view, &live->rows.items[i], columns);
+		usp_buffer_text(&view->out, line_end);
+	}
+	usp_buffer_text(&view->out, plain ? "\n" : "\033[J");
+	USP_TRY(usp_buffer_flush(&view->out, stdout, err));
+	return fflush(stdout) == 0 ? USP_OK : usp_fail_errno(err, "cannot write the output");
+}
+
+/* False when out of memory. */
+static bool press(struct view *view, int key)
+{
+	const struct usp_live_profile *live = &view->live;
+	if (key == 'q')
+		usp_recorder_request(view->recorder, USP_RECORDER_STOP);
+	if (key == CLI_KEY_UP || key == 'k')
+		view->selected -= view->selected > 0;
+	view->selected += key == CLI_KEY_DOWN || key == 'j';
+	by_total ^= key == 't';
+	if ((key == CLI_KEY_LEFT || key == CLI_KEY_ESCAPE) && view->path.count) {
+		view->path.count--;
+		view->selected = 0;
+	}
+	if ((key == '\n' || key == 'c' || key == CLI_KEY_RIGHT) && view->selected < live->rows.count) {
+		uint32_t function = live->rows.items[view->selected].function;
+		view->selected = 0;
+		return usp_vec_push(&view->path, function);
+	}
+	return key != 'z' || usp_live_fade(&view->live, 0);
+}
+
+static enum usp_status show(struct view *view, struct usp_error *err)
+{
+	uint64_t period = USP_MAX(delay, 0.05) * USP_NS_PER_S, next = usp_now() + (plain ? period : USP_MIN(period, USP_NS_PER_S / 4));
+	for (bool done = false; !done;) {
+		USP_TRY(usp_recorder_step(view->recorder, &done, err));
+		for (int key; (key = cli_screen_key()) != CLI_NO_KEY;)
+			USP_TRY(press(view, key) ? draw(view, err) : usp_fail_nomem(err));
+		if (usp_now() < next || done)
+			continue;
+		next = usp_now() + period;
+		USP_TRY(draw(view, err));
+		if (!usp_live_fade(&view->live, KEPT_EIGHTHS))
+			return usp_fail_nomem(err);
+	}
+	USP_TRY(usp_recorder_finish(view->recorder, err));
+	return plain ? draw(view, err) : USP_OK;
+}
+
+static int run(int count, char **command)
+{
+	USP_AUTO_DEINIT(view) struct view view = { 0 };
+	struct usp_recorder_options wanted = { .duration_ns = duration * USP_NS_PER_S, .observer = { observe, &view } };
+	int exit_status = cli_sampling_options(count, command, &wanted);
+	if (exit_status != CLI_SUCCESS)
+		return exit_status;
+	struct usp_subject_options *whom = &wanted.subject;
+	whom->all_cpus |= !count && !whom->pid_count && !whom->tid_count && !whom->app;
+	struct usp_error err;
+	if (usp_recorder_create(&wanted, &view.recorder, &err) != USP_OK)
+		return cli_fail(&err);
+	view.live.table.symbolizer = usp_recorder_recording(view.recorder)->tracker.symbolizer;
+	cli_steer_by_signals(view.recorder);
+	if (usp_recorder_start(view.recorder, &err) != USP_OK)
+		return cli_fail(&err);
+	plain = plain || !cli_screen_enter();
+	enum usp_status status = show(&view, &err);
+	cli_screen_leave();
+	usp_recorder_abandon(view.recorder);
+	cli_await_workload(usp_recorder_workload(view.recorder), true);
+	return status == USP_OK ? CLI_SUCCESS : cli_fail(&err);
+}
+
+const struct cli_command cli_top = {
+	.name = "top",
+	.summary = "the hot functions of a process or of the machine, live",
+	.operands = "[[--] COMMAND [ARGUMENT...]]",
+	.details = "Without a command, -p or -t, it watches the whole machine. Older samples fade. Up and Down pick a\n"
+		   "function, and Enter shows its callers.",
+	.examples = "unspool top\n"
+		    "unspool top -p 1234",
+	.options = { options, cli_sampling_option_table, cli_subject_option_table },
+	.runs_program = true,
+	.run = run,
+};
