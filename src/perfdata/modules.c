@@ -120,7 +120,7 @@ static enum usp_status load_embedded(struct usp_perf_modules *modules, const str
 }
 
 /* perf keeps no build id for the vdso or the kernel unless a sample's own address hit it. */
-static bool is_from_this_boot(const struct usp_perfdata *file)
+static bool is_from_this_system(const struct usp_perfdata *file)
 {
 	struct utsname host;
 	return file->hostname && file->os_release && uname(&host) == 0 && strcmp(host.nodename, file->hostname) == 0 &&
@@ -134,8 +134,10 @@ enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct u
 		return usp_fail_nomem(err);
 	if (file->arch)
 		usp_symbolizer_expect_arch(modules->symbolizer, file->arch);
-	if (is_from_this_boot(file))
+	if (is_from_this_system(file))
 		usp_symbolizer_set_live(modules->symbolizer);
+	else if (file->os_release)
+		usp_symbolizer_set_foreign(modules->symbolizer);
 	USP_FOR_EACH(stored, &file->modules)
 		USP_TRY(load_stored(modules, stored, err));
 	USP_FOR_EACH(embedded, &file->embedded)
@@ -177,8 +179,7 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 		return USP_OK;
 	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) || !usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
 		return usp_fail_nomem(err);
-	// Our own recordings have a mapping for each compiled function.
-	bool announces = map.offset == 0 && usp_is_jitdump(path) && !usp_perfdata_meta(modules->file, USP_PERF_META_VERSION);
+	bool announces = map.offset == 0 && usp_is_jitdump(path);
 	return !announces || usp_perf_tasks_follow_jitdump(modules->tasks, map.pid, mapping.module) ? USP_OK : usp_fail_nomem(err);
 }
 

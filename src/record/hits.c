@@ -69,7 +69,7 @@ static enum usp_status write_module(struct usp_module *module, const struct usp_
 {
 	struct usp_module_file file = { 0 };
 	bool has_file = module->kind == USP_MODULE_ELF && usp_module_open(module, &file, NULL) == USP_OK;
-	if (module->kind == USP_MODULE_SYMBOL_MAP)
+	if (module->jit)
 		usp_module_reload(module);
 	USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
 	const struct usp_module_build_id *id = &module->build_id;

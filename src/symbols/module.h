@@ -106,8 +106,14 @@ struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, s
 /** Names the recording's architecture, as uname does. A file of another family is then never taken for a module. */
 void usp_symbolizer_expect_arch(struct usp_symbolizer *symbolizer, const char *name);
 
+/** The recording is from another system: a file of ours under /usr or /lib is then taken only by its build id. */
+void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer);
+
 /** A symbol's name as usp_module_names shows it. */
 const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol);
+
+/** perf.data holds this much of a build id, so no more is compared. */
+enum { USP_RECORDED_ID_SIZE = 20 };
 
 bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b);
 
