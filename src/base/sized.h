@@ -13,7 +13,8 @@ static inline bool usp_sized_copy(void *ours, size_t our_size, const void *their
 	uint32_t size;
 	memcpy(&size, theirs, sizeof(size));
 	for (size_t i = our_size; i < size; i++)
-		if (((const char *)theirs)[i]) // NOLINT(clang-analyzer-core.uninitialized.Branch): `size` vouches for it.
+		if (((const char *)
+			     theirs)[i]) // NOLINT(clang-analyzer-core.uninitialized.Branch): `size` vouches for it.
 			return false;
 	memcpy(ours, theirs, USP_MIN(size, our_size));
 	return size >= sizeof(size);

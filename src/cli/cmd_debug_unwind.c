@@ -9,7 +9,8 @@ static int mode = -1;
 
 static const struct cli_option options[] = {
 	{ "input", 'i', "FILE", "the recording (perf.data)", .text = &input },
-	{ "sample", 0, "N", "show each step of one sample's walk; they are numbered from 0", .number = &request.sample },
+	{ "sample", 0, "N", "show each step of one sample's walk; they are numbered from 0",
+	  .number = &request.sample },
 	{ "failed", 0, NULL, "show each walk that does not reach its root", .on = &request.failed },
 	{ "extract", 0, "DIR", "write the embedded files there, at their own paths", .text = &folder },
 	{ "unwind", 0, "mix|qut|dwarf|fp", "walk in this mode, not the recorded one", .choice = &mode },
@@ -19,7 +20,9 @@ static const struct cli_option options[] = {
 
 static enum usp_status debug_unwind(struct usp_error *err)
 {
-	struct usp_symbolizer_options wanted = { .symfs = symfs.items, .symfs_count = symfs.count, .notices = cli_notices };
+	struct usp_symbolizer_options wanted = { .symfs = symfs.items,
+						 .symfs_count = symfs.count,
+						 .notices = cli_notices };
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = NULL;
 	USP_TRY(usp_symbolizer_create(&wanted, &symbolizer, err));
 	USP_AUTO_DEINIT(usp_perf_replay) struct usp_perf_replay replay = { 0 };
@@ -47,7 +50,8 @@ const struct cli_command cli_debug_unwind = {
 	.name = "debug-unwind",
 	.summary = "unwinds kept stacks again, step by step; lists embedded files",
 	.operands = "[FILE]",
-	.details = "It takes the recordings of record --keep-stacks, of perf record --call-graph dwarf, and of simpleperf's\n"
+	.details = "It takes the recordings of record --keep-stacks, of perf record --call-graph dwarf, and of "
+		   "simpleperf's\n"
 		   "--keep-failed-unwinding-debug-info.",
 	.examples = "unspool record --keep-stacks=failed -- ./program\n"
 		    "unspool debug-unwind --failed\n"

@@ -73,7 +73,8 @@ static int run(int count, char **operands)
 {
 	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path ?: "");
 	if (!format)
-		return cli_usage_error("give --format " FORMAT_NAMES ", or to -o a name that tells it, such as flame.svg");
+		return cli_usage_error("give --format " FORMAT_NAMES
+				       ", or to -o a name that tells it, such as flame.svg");
 	return cli_export_inputs(format->write, output_path, output_title, count, operands);
 }
 

@@ -6,7 +6,10 @@
 #include "record/perf_event.h"
 #include "record/tracefs.h"
 
-enum { FORMAT_TEXT, FORMAT_JSON };
+enum {
+	FORMAT_TEXT,
+	FORMAT_JSON
+};
 static int format;
 
 static const struct cli_option options[] = {
@@ -25,7 +28,8 @@ static bool is_wanted(const struct listing *listing, const struct usp_known_even
 	for (int i = 0; i < listing->count; i++) {
 		const char *pattern = listing->patterns[i];
 		const char *kind = !strcmp(pattern, "hw") ? "hardware" : !strcmp(pattern, "sw") ? "software" : pattern;
-		if (!strcmp(kind, event->kind) || strcasestr(event->name, pattern) || !fnmatch(pattern, event->name, FNM_CASEFOLD))
+		if (!strcmp(kind, event->kind) || strcasestr(event->name, pattern) ||
+		    !fnmatch(pattern, event->name, FNM_CASEFOLD))
 			return true;
 	}
 	return !listing->count;
@@ -60,7 +64,8 @@ static int run(int count, char **patterns)
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer none = { 0 };
 	if (usp_perf_event_check(&err) != USP_OK || usp_tracefs_match("-:-", &none, &err) != USP_OK)
 		cli_notice("%s", err.message);
-	return format == FORMAT_JSON && usp_json_write(whole, true, stdout, &err) != USP_OK ? cli_fail(&err) : CLI_SUCCESS;
+	return format == FORMAT_JSON && usp_json_write(whole, true, stdout, &err) != USP_OK ? cli_fail(&err)
+											    : CLI_SUCCESS;
 }
 
 const struct cli_command cli_list_events = {

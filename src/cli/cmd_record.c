@@ -16,23 +16,38 @@ static const struct cli_option options[] = {
 	{ "compress", 'z', NULL, "compress with zstd, as perf does", .on = &recorder_options.output.compress },
 	{ "duration", 0, "SECONDS", "stop after this long, and end the command", .real = &duration, .most = INT32_MAX },
 	{ "delay", 'D', "MS", "start to sample this much later; -1 waits for SIGUSR2", .text = &delay },
-	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind", .choice = &keep_stacks,
-	  .implied = "all" },
-	{ "switch-output", 0, "TIME|SIZE", "start a new FILE.TIMESTAMP every so often, such as 30s, 10m or 1h, or at a size "
-		"such as 100M", .text = &switch_output },
-	{ "switch-max-files", 0, "N", "keep only the last N of those", .number = &recorder_options.switch_max_files, .least = 1 },
+	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind",
+	  .choice = &keep_stacks, .implied = "all" },
+	{ "switch-output", 0, "TIME|SIZE",
+	  "start a new FILE.TIMESTAMP every so often, such as 30s, 10m or 1h, or at a size "
+	  "such as 100M",
+	  .text = &switch_output },
+	{ "switch-max-files", 0, "N", "keep only the last N of those", .number = &recorder_options.switch_max_files,
+	  .least = 1 },
 	{ "quiet", 'q', NULL, "print nothing but errors", .on = &quiet },
 	{ 0 },
 };
 
 static int settle_switching(void)
 {
-	enum { TIME_UNITS = 4 };
-	const uint64_t scales[] = { USP_NS_PER_S, 60 * USP_NS_PER_S, 3600 * USP_NS_PER_S, 86400 * USP_NS_PER_S, 1, 1 << 10, 1 << 20, 1 << 30, 0 };
+	enum {
+		TIME_UNITS = 4
+	};
+	const uint64_t scales[] = { USP_NS_PER_S,
+				    60 * USP_NS_PER_S,
+				    3600 * USP_NS_PER_S,
+				    86400 * USP_NS_PER_S,
+				    1,
+				    1 << 10,
+				    1 << 20,
+				    1 << 30,
+				    0 };
 	uint64_t amount = 0;
 	int unit = switch_output ? cli_parse_scaled(switch_output, "smhdBKMG", scales, &amount) : 0;
 	if (unit < 0)
-		return cli_usage_error("--switch-output takes a time in s, m, h or d, or a size in B, K, M or G; not '%s'", switch_output);
+		return cli_usage_error(
+			"--switch-output takes a time in s, m, h or d, or a size in B, K, M or G; not '%s'",
+			switch_output);
 	*(unit < TIME_UNITS ? &recorder_options.switch_ns : &recorder_options.switch_bytes) = amount;
 	if (!switch_output && recorder_options.switch_max_files)
 		return cli_usage_error("--switch-max-files goes with --switch-output");
@@ -45,7 +60,8 @@ static int settle_options(int count, char **command)
 {
 	if (delay && strcmp(delay, "-1") == 0)
 		recorder_options.delay_ns = UINT64_MAX;
-	else if (delay && strcmp(delay, "0") != 0 && cli_parse_scaled(delay, "", (uint64_t[]){ 1000000 }, &recorder_options.delay_ns) < 0)
+	else if (delay && strcmp(delay, "0") != 0 &&
+		 cli_parse_scaled(delay, "", (uint64_t[]){ 1000000 }, &recorder_options.delay_ns) < 0)
 		return cli_usage_error("-D takes milliseconds, or -1; not '%s'", delay);
 	recorder_options.duration_ns = duration * USP_NS_PER_S;
 	recorder_options.output.keep_stacks = USP_KEEP_ALL + keep_stacks;
@@ -61,16 +77,18 @@ static void summarise(const struct usp_recording *recording)
 	const struct usp_record_totals *totals = &recording->totals;
 	char stacks[48] = "no stacks";
 	if (totals->health.complete + totals->health.truncated)
-		snprintf(stacks, sizeof(stacks), "%.1f%% of the stacks complete", usp_stack_health_percent(&totals->health));
+		snprintf(stacks, sizeof(stacks), "%.1f%% of the stacks complete",
+			 usp_stack_health_percent(&totals->health));
 	bool small = totals->bytes < 1000000;
 	const char *path = recorder_options.output.path;
 	cli_notice("%" PRIu64 " samples, %" PRIu64 " lost, %.1f %s in %s%s, %s", totals->samples, totals->lost,
-		   totals->bytes / (small ? 1e3 : 1e6), small ? "kB" : "MB", strcmp(path, "-") ? path : "standard output",
-		   switch_output ? ".*" : "", stacks);
+		   totals->bytes / (small ? 1e3 : 1e6), small ? "kB" : "MB",
+		   strcmp(path, "-") ? path : "standard output", switch_output ? ".*" : "", stacks);
 	if (totals->lost * 100 > totals->samples)
 		cli_notice("samples came faster than they could be taken: lower -F or --stack-size, or raise -m");
 	if (totals->throttles)
-		cli_notice("the kernel held sampling back %" PRIu64 " times, as it took too much of the CPU: lower -F", totals->throttles);
+		cli_notice("the kernel held sampling back %" PRIu64 " times, as it took too much of the CPU: lower -F",
+			   totals->throttles);
 	usp_stack_health_explain(&totals->health, recording->tracker.symbolizer, &cli_notices);
 }
 
@@ -117,9 +135,11 @@ const struct cli_command cli_record = {
 	.name = "record",
 	.summary = "samples a program, with its call stacks",
 	.operands = "[--] [COMMAND [ARGUMENT...]]",
-	.details = "Follows the command, its threads and its children, and exits as the command did. With -p, -t or -a, a\n"
-		   "command only says for how long to record. Ctrl-C ends the recording; SIGUSR1 pauses it, and SIGUSR2\n"
-		   "resumes it. The default event is cycles, or cpu-clock where there is none.",
+	.details =
+		"Follows the command, its threads and its children, and exits as the command did. With -p, -t or -a, "
+		"a\n"
+		"command only says for how long to record. Ctrl-C ends the recording; SIGUSR1 pauses it, and SIGUSR2\n"
+		"resumes it. The default event is cycles, or cpu-clock where there is none.",
 	.examples = "unspool record -- make -j8\n"
 		    "unspool record -p 1234 --duration 10\n"
 		    "unspool record -e page-faults -c 1 -z -o faults.data -- ./program",

@@ -5,7 +5,9 @@
 #include "cli/terminal.h"
 #include "profile/caveats.h"
 
-enum { NO_TREE = -1 };
+enum {
+	NO_TREE = -1
+};
 
 static const char *sort, *spans, *call_graph;
 static bool children;
@@ -13,8 +15,10 @@ static int tree = NO_TREE, format;
 static struct usp_report_options report_options = { .percent_limit = -1 };
 
 static const struct cli_option options[] = {
-	{ "sort", 's', "KEY,...", "what tells rows apart: symbol, module, srcline, comm, pid, tid, cpu, event, or a field. "
-				  "The default is symbol,module, or event for a trace without stacks", .text = &sort },
+	{ "sort", 's', "KEY,...",
+	  "what tells rows apart: symbol, module, srcline, comm, pid, tid, cpu, event, or a field. "
+	  "The default is symbol,module, or event for a trace without stacks",
+	  .text = &sort },
 	{ "children", 0, NULL, "also count what each function calls, and order by that", .on = &children },
 	{ "tree", 0, "callers|callees", "a tree: from the hot functions up, or from the roots down", .choice = &tree },
 	{ "percent-limit", 0, "P", "leave out rows under P percent (0; 0.5 for a tree as text)",
@@ -38,7 +42,8 @@ static void take_call_graph_operand(int *count, char **operands)
 	static const char *const words[] = { "graph", "flat", "fractal", "folded", "none", "caller", "callee" };
 	for (int i = 0; call_graph && !*call_graph && i < *count; i++) {
 		for (size_t word = 0; word < USP_COUNT(words); word++) {
-			if (usp_starts_with(operands[i], words[word]) && strchr(",", operands[i][strlen(words[word])])) {
+			if (usp_starts_with(operands[i], words[word]) &&
+			    strchr(",", operands[i][strlen(words[word])])) {
 				call_graph = operands[i];
 				memmove(operands + i, operands + i + 1, (--*count - i) * sizeof(*operands));
 				return;
@@ -86,14 +91,16 @@ static enum usp_status report(struct cli_input *input, struct usp_keys *keys, st
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_profile_create(input->trace, input->symbolizer, &wanted, &profile, err));
 	if (!sort)
-		USP_TRY(usp_keys_parse(has_stacks(profile) ? "symbol,module" : "event", keys, &cli_profile_options, err));
+		USP_TRY(usp_keys_parse(has_stacks(profile) ? "symbol,module" : "event", keys, &cli_profile_options,
+				       err));
 	if (!cli_profile_options.all_events && !usp_profile_drop_other_events(profile))
 		return usp_fail_nomem(err);
 
 	report_options.keys = keys;
 	report_options.shape = chosen_shape();
 	if (report_options.percent_limit < 0)
-		report_options.percent_limit = report_options.shape >= USP_REPORT_CALLERS && format == CLI_SPANS_TEXT ? 0.5 : 0;
+		report_options.percent_limit =
+			report_options.shape >= USP_REPORT_CALLERS && format == CLI_SPANS_TEXT ? 0.5 : 0;
 	USP_AUTO_DEINIT(usp_report) struct usp_report rows = { 0 };
 	USP_TRY(usp_report_build(profile, &report_options, &rows, err));
 	USP_TRY(write_report(&rows, err));

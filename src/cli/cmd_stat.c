@@ -18,8 +18,10 @@ static bool json_lines, verbose;
 static volatile sig_atomic_t stopping;
 
 static const struct cli_option options[] = {
-	{ "repeat", 'r', "N", "run the command N times, and give means with their errors", .number = &repeats, .least = 1 },
-	{ "interval-print", 'I', "MS", "print the counts of each interval", .number = &interval_ms, .least = 1, .most = INT32_MAX },
+	{ "repeat", 'r', "N", "run the command N times, and give means with their errors", .number = &repeats,
+	  .least = 1 },
+	{ "interval-print", 'I', "MS", "print the counts of each interval", .number = &interval_ms, .least = 1,
+	  .most = INT32_MAX },
 	{ "duration", 0, "SECONDS", "stop after this long", .real = &duration, .most = INT32_MAX },
 	{ "field-separator", 'x', "TEXT", "a line for each event, with this between its fields", .text = &separator },
 	{ "json", 'j', NULL, "perf's JSON: a line for each event", .on = &json_lines },
@@ -60,8 +62,9 @@ static void show_attrs(const struct usp_event_specs *specs)
 		const struct perf_event_attr *attr = &spec->attr;
 		cli_notice("%s: type=%u config=0x%" PRIx64 " config1=0x%" PRIx64 " config2=0x%" PRIx64
 			   " exclude_user=%d exclude_kernel=%d exclude_hv=%d precise_ip=%d",
-			   spec->name, attr->type, (uint64_t)attr->config, (uint64_t)attr->config1, (uint64_t)attr->config2,
-			   (int)attr->exclude_user, (int)attr->exclude_kernel, (int)attr->exclude_hv, (int)attr->precise_ip);
+			   spec->name, attr->type, (uint64_t)attr->config, (uint64_t)attr->config1,
+			   (uint64_t)attr->config2, (int)attr->exclude_user, (int)attr->exclude_kernel,
+			   (int)attr->exclude_hv, (int)attr->precise_ip);
 	}
 }
 
@@ -72,8 +75,10 @@ static void tally(struct session *session, const struct usp_counters *counters, 
 	usp_counters_read(counters, now, session->specs.list.count);
 	for (size_t i = 0; i < session->specs.list.count; i++) {
 		const struct usp_count *before = &session->before[i];
-		usp_tally_add(&session->counts.tallies[i], (struct usp_count){ now[i].supported, now[i].value - before->value,
-			now[i].enabled_ns - before->enabled_ns, now[i].running_ns - before->running_ns });
+		usp_tally_add(&session->counts.tallies[i],
+			      (struct usp_count){ now[i].supported, now[i].value - before->value,
+						  now[i].enabled_ns - before->enabled_ns,
+						  now[i].running_ns - before->running_ns });
 		session->before[i] = now[i];
 	}
 	usp_series_add(&session->counts.elapsed, elapsed_ns / 1e9);
@@ -89,7 +94,8 @@ static enum usp_status print_interval(struct session *session, uint64_t since_st
 	return fflush(session->file) == 0 ? USP_OK : usp_fail_errno(err, "cannot write the output");
 }
 
-static enum usp_status watch(struct session *session, const struct usp_counters *counters, uint64_t start, struct usp_error *err)
+static enum usp_status watch(struct session *session, const struct usp_counters *counters, uint64_t start,
+			     struct usp_error *err)
 {
 	uint64_t end = duration ? start + duration * USP_NS_PER_S : UINT64_MAX, interval = interval_ms * 1000000;
 	uint64_t last = start, next = interval ? start + interval : UINT64_MAX;
@@ -133,7 +139,9 @@ static const char *name_subject(struct session *session)
 	const struct usp_subject *subject = &session->subject;
 	if (subject->system_wide)
 		return "'system wide'";
-	usp_buffer_text(&session->name, subject->pids.count ? "process id '" : subject->tids.count ? "thread id '" : "'");
+	usp_buffer_text(&session->name, subject->pids.count   ? "process id '"
+					: subject->tids.count ? "thread id '"
+							      : "'");
 	const usp_number_list *ids = subject->pids.count ? &subject->pids : &subject->tids;
 	for (size_t i = 0; i < ids->count; i++)
 		usp_buffer_printf(&session->name, "%s%d", i ? "," : "", ids->items[i]);
@@ -156,8 +164,12 @@ static enum usp_status prepare(struct session *session, struct usp_error *err)
 	const char *usual = session->subject.system_wide ? "cpu-clock," DEFAULT_EVENTS : "task-clock," DEFAULT_EVENTS;
 	if (!cli_events.count)
 		USP_TRY(usp_event_specs_parse(&session->specs, usual, err));
-	session->counts = (struct usp_counts){ .format = separator ? USP_COUNTS_SEPARATED : json_lines ? USP_COUNTS_JSON_LINES : format,
-					       .separator = separator, .subject = name_subject(session), .specs = &session->specs };
+	session->counts = (struct usp_counts){ .format = separator    ? USP_COUNTS_SEPARATED
+							 : json_lines ? USP_COUNTS_JSON_LINES
+								      : format,
+					       .separator = separator,
+					       .subject = name_subject(session),
+					       .specs = &session->specs };
 	return USP_OK;
 }
 
@@ -176,7 +188,8 @@ static enum usp_status count_all(struct session *session, struct usp_error *err)
 
 static int run(int count, char **command)
 {
-	USP_AUTO_DEINIT(session) struct session session = { .command = count ? command : NULL, .subject.cgroup_fd = -1 };
+	USP_AUTO_DEINIT(session)
+	struct session session = { .command = count ? command : NULL, .subject.cgroup_fd = -1 };
 	struct usp_error err;
 	struct cli_output output;
 	if (prepare(&session, &err) != USP_OK || cli_output_open(&output, output_path, &err) != USP_OK)

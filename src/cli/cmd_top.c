@@ -8,7 +8,12 @@
 #include "export/words.h"
 #include "profile/live.h"
 
-enum { MODULE_WIDTH = 20, NUMBERS_WIDTH = 18, HEADING_ROWS = 4, KEPT_EIGHTHS = 7 };
+enum {
+	MODULE_WIDTH = 20,
+	NUMBERS_WIDTH = 18,
+	HEADING_ROWS = 4,
+	KEPT_EIGHTHS = 7
+};
 
 static double delay = 1, duration;
 static uint64_t entries = 20;
@@ -56,12 +61,15 @@ static void draw_heading(struct view *view, unsigned columns, const char *line_e
 			  usp_stack_health_percent(&recording->totals.health), line_end);
 	if (view->path.count) {
 		usp_buffer_text(out, "Callers of ");
-		usp_words_fit(out, view->live.table.functions.items[view->path.items[view->path.count - 1]].name, USP_MAX(columns, 24) - 12);
+		usp_words_fit(out, view->live.table.functions.items[view->path.items[view->path.count - 1]].name,
+			      USP_MAX(columns, 24) - 12);
 		usp_buffer_text(out, line_end);
 	} else if (!plain) {
-		usp_buffer_printf(out, "Enter or c: callers   Left: back   t: by %s   z: clear   q: quit%s", by_total ? "self" : "total", line_end);
+		usp_buffer_printf(out, "Enter or c: callers   Left: back   t: by %s   z: clear   q: quit%s",
+				  by_total ? "self" : "total", line_end);
 	}
-	usp_buffer_printf(out, "%s  %s     Self  %-*s  Symbol%s", line_end, view->path.count ? "Calls" : "Total", MODULE_WIDTH, "Module", line_end);
+	usp_buffer_printf(out, "%s  %s     Self  %-*s  Symbol%s", line_end, view->path.count ? "Calls" : "Total",
+			  MODULE_WIDTH, "Module", line_end);
 }
 
 static void draw_row(struct view *view, const struct usp_live_row *row, unsigned columns)
@@ -78,7 +86,8 @@ static void draw_row(struct view *view, const struct usp_live_row *row, unsigned
 static enum usp_status draw(struct view *view, struct usp_error *err)
 {
 	struct usp_live_profile *live = &view->live;
-	if (!(view->path.count ? usp_live_rank_callers(live, view->path.items[view->path.count - 1]) : usp_live_rank(live, by_total)))
+	if (!(view->path.count ? usp_live_rank_callers(live, view->path.items[view->path.count - 1])
+			       : usp_live_rank(live, by_total)))
 		return usp_fail_nomem(err);
 	unsigned columns, rows;
 	cli_screen_size(&columns, &rows);
@@ -122,7 +131,8 @@ static bool press(struct view *view, int key)
 
 static enum usp_status show(struct view *view, struct usp_error *err)
 {
-	uint64_t period = USP_MAX(delay, 0.05) * USP_NS_PER_S, next = usp_now() + (plain ? period : USP_MIN(period, USP_NS_PER_S / 4));
+	uint64_t period = USP_MAX(delay, 0.05) * USP_NS_PER_S,
+		 next = usp_now() + (plain ? period : USP_MIN(period, USP_NS_PER_S / 4));
 	for (bool done = false; !done;) {
 		USP_TRY(usp_recorder_step(view->recorder, &done, err));
 		for (int key; (key = cli_screen_key()) != CLI_NO_KEY;)

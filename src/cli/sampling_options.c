@@ -6,7 +6,10 @@
 #include "cli/message.h"
 #include "cli/subject_options.h"
 
-enum { UNWIND_NONE = USP_UNWIND_FP + 1, LARGEST_STACK = 65528 };
+enum {
+	UNWIND_NONE = USP_UNWIND_FP + 1,
+	LARGEST_STACK = 65528
+};
 
 static uint64_t period, stack_size, max_frames;
 static const char *frequency, *ring, *call_graph;
@@ -15,14 +18,18 @@ static int unwind = -1, sampler = USP_SAMPLER_ANY;
 const struct cli_option cli_sampling_option_table[] = {
 	{ "freq", 'F', "HZ", "samples a second, or max (1000; 250 under ptrace)", .text = &frequency },
 	{ "count", 'c', "N", "instead, a sample for every N events", .number = &period, .least = 1, .most = INT64_MAX },
-	{ "unwind", 0, "mix|qut|dwarf|fp|none", "mix, the default, takes for each frame the quick table, else the "
-		"interpreter, else the frame pointer; the next three take just one of them", .choice = &unwind },
+	{ "unwind", 0, "mix|qut|dwarf|fp|none",
+	  "mix, the default, takes for each frame the quick table, else the "
+	  "interpreter, else the frame pointer; the next three take just one of them",
+	  .choice = &unwind },
 	{ "stack-size", 0, "BYTES", "how much of the stack the kernel copies (the most, 65528)", .number = &stack_size,
 	  .least = 8, .most = LARGEST_STACK },
-	{ "max-frames", 0, "N", "cut a deeper stack (4096)", .number = &max_frames, .least = 1, .most = USP_PERF_MAX_FRAMES },
+	{ "max-frames", 0, "N", "cut a deeper stack (4096)", .number = &max_frames, .least = 1,
+	  .most = USP_PERF_MAX_FRAMES },
 	{ "sampler", 0, "perf|ptrace", "perf_event_open or, where that is refused, ptrace", .choice = &sampler },
 	{ "mmap-pages", 'm', "PAGES", "each CPU's buffer, or its size with K or M", .text = &ring },
-	{ "call-graph", 0, "fp|dwarf[,BYTES]", "perf's names for --unwind fp and mix; -g is accepted too", .text = &call_graph },
+	{ "call-graph", 0, "fp|dwarf[,BYTES]", "perf's names for --unwind fp and mix; -g is accepted too",
+	  .text = &call_graph },
 	{ .letter = 'g' },
 	{ 0 },
 };
@@ -52,8 +59,10 @@ static int apply_call_graph(void)
 		return cli_usage_error("--call-graph takes fp or dwarf[,BYTES], not '%s'", call_graph);
 	unwind = unwind < 0 && fp ? USP_UNWIND_FP : unwind;
 	uint64_t *size = fp ? &max_frames : &stack_size, most = fp ? USP_PERF_MAX_FRAMES : LARGEST_STACK;
-	if (call_graph[length] && (cli_parse_scaled(call_graph + length + 1, "", (uint64_t[]){ 1 }, size) < 0 || *size > most))
-		return cli_usage_error("the number in --call-graph %s is not between 1 and %u", call_graph, (unsigned)most);
+	if (call_graph[length] &&
+	    (cli_parse_scaled(call_graph + length + 1, "", (uint64_t[]){ 1 }, size) < 0 || *size > most))
+		return cli_usage_error("the number in --call-graph %s is not between 1 and %u", call_graph,
+				       (unsigned)most);
 	return CLI_SUCCESS;
 }
 

@@ -3,7 +3,14 @@
 
 #include <stdbool.h>
 
-enum { CLI_NO_KEY = 0, CLI_KEY_ESCAPE = 27, CLI_KEY_UP = 256, CLI_KEY_DOWN, CLI_KEY_RIGHT, CLI_KEY_LEFT };
+enum {
+	CLI_NO_KEY = 0,
+	CLI_KEY_ESCAPE = 27,
+	CLI_KEY_UP = 256,
+	CLI_KEY_DOWN,
+	CLI_KEY_RIGHT,
+	CLI_KEY_LEFT
+};
 
 /** False, with nothing changed, unless standard input and output are a terminal. */
 bool cli_screen_enter(void);

@@ -4,7 +4,10 @@
 
 #include "cli/message.h"
 
-enum { GRACE_MS = 1000, POLL_MS = 5 };
+enum {
+	GRACE_MS = 1000,
+	POLL_MS = 5
+};
 
 cli_list cli_events;
 static cli_list pids, tids;
@@ -52,8 +55,10 @@ void cli_catch_stop_signals(void (*stop)(void))
 	for (size_t i = 0; i < USP_COUNT(signals); i++) {
 		struct sigaction action = { .sa_sigaction = catch_stop, .sa_flags = SA_SIGINFO | SA_RESTART };
 		sigaction(signals[i], NULL, &inherited[i]);
-		// nohup ignores SIGHUP on purpose. A shell ignores SIGINT for any background job, which a script then stops by it.
-		if (signals[i] == SIGPIPE || signals[i] == SIGXFSZ || (signals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN))
+		// nohup ignores SIGHUP on purpose. A shell ignores SIGINT for any background job, which a script then
+		// stops by it.
+		if (signals[i] == SIGPIPE || signals[i] == SIGXFSZ ||
+		    (signals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN))
 			action = (struct sigaction){ .sa_handler = SIG_IGN };
 		if (signals[i] == SIGCHLD)
 			action = (struct sigaction){ .sa_handler = SIG_DFL };

@@ -8,8 +8,12 @@ static enum usp_status read_entry(zip_t *zip, const char *entry, struct usp_buff
 {
 	zip_file_t *file = zip_fopen(zip, entry, ZIP_FL_ENC_RAW);
 	if (!file)
-		return usp_fail(err, zip_error_code_zip(zip_get_error(zip)) == ZIP_ER_NOENT ? USP_E_NOT_FOUND : USP_E_CORRUPT, "%s", zip_strerror(zip));
-	enum { BLOCK = 1 << 18 };
+		return usp_fail(
+			err, zip_error_code_zip(zip_get_error(zip)) == ZIP_ER_NOENT ? USP_E_NOT_FOUND : USP_E_CORRUPT,
+			"%s", zip_strerror(zip));
+	enum {
+		BLOCK = 1 << 18
+	};
 	enum usp_status status = USP_OK;
 	for (zip_int64_t count = 1; count > 0 && status == USP_OK; out->count += USP_MAX(count, 0)) {
 		char *room = usp_buffer_reserve(out, BLOCK);

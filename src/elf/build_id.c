@@ -17,8 +17,10 @@ static bool find_note(struct usp_cursor *cur, struct usp_build_id *out)
 {
 	while (usp_cursor_left(cur)) {
 		uint32_t name_size = usp_cursor_u32(cur), size = usp_cursor_u32(cur), type = usp_cursor_u32(cur);
-		const uint8_t *name = usp_cursor_bytes(cur, usp_align_up(name_size, 4)), *bytes = usp_cursor_bytes(cur, size);
-		if (name && bytes && size && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) && !memcmp(name, ELF_NOTE_GNU, name_size)) {
+		const uint8_t *name = usp_cursor_bytes(cur, usp_align_up(name_size, 4)),
+			      *bytes = usp_cursor_bytes(cur, size);
+		if (name && bytes && size && type == NT_GNU_BUILD_ID && name_size == sizeof(ELF_NOTE_GNU) &&
+		    !memcmp(name, ELF_NOTE_GNU, name_size)) {
 			*out = (struct usp_build_id){ .size = USP_MIN(size, sizeof(out->bytes)) };
 			memcpy(out->bytes, bytes, out->size);
 			return true;

@@ -38,7 +38,8 @@ static enum usp_status read_headers(struct usp_elf *elf, struct usp_error *err)
 		return usp_fail(err, USP_E_CORRUPT, "%s: malformed ELF header: %s", elf->path, elf_errmsg(-1));
 	if (!fits(elf, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize) ||
 	    !fits(elf, header->e_phoff, (uint64_t)count * header->e_phentsize))
-		return usp_fail(err, USP_E_CORRUPT, "%s: malformed or cut short: its header tables lie past its end", elf->path);
+		return usp_fail(err, USP_E_CORRUPT, "%s: malformed or cut short: its header tables lie past its end",
+				elf->path);
 	GElf_Shdr section;
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(elf->libelf, scn));)
 		if (gelf_getshdr(scn, &section) && section.sh_type == SHT_NOTE)
@@ -46,7 +47,8 @@ static enum usp_status read_headers(struct usp_elf *elf, struct usp_error *err)
 	for (size_t i = 0; i < count; i++) {
 		GElf_Phdr segment;
 		if (!gelf_getphdr(elf->libelf, i, &segment))
-			return usp_fail(err, USP_E_CORRUPT, "%s: malformed program header: %s", elf->path, elf_errmsg(-1));
+			return usp_fail(err, USP_E_CORRUPT, "%s: malformed program header: %s", elf->path,
+					elf_errmsg(-1));
 		if (segment.p_type == PT_NOTE)
 			find_build_id(elf, segment.p_offset, segment.p_filesz);
 		if (segment.p_type == PT_LOAD && !usp_vec_push(&elf->segments, segment))
@@ -87,26 +89,30 @@ enum usp_status usp_elf_open_memory(const void *data, size_t size, const struct 
 enum usp_status usp_elf_open_buffer(struct usp_buffer *bytes, const char *name, const struct usp_build_id *expected,
 				    struct usp_elf **out, struct usp_error *err)
 {
-	struct usp_elf source = { .data = (const uint8_t *)bytes->items, .size = bytes->failed ? 0 : bytes->count, .copy = *bytes };
+	struct usp_elf source = { .data = (const uint8_t *)bytes->items,
+				  .size = bytes->failed ? 0 : bytes->count,
+				  .copy = *bytes };
 	*bytes = (struct usp_buffer){ 0 };
 	return open_image(source, name, expected, out, err);
 }
 
-enum usp_status usp_elf_open_range(const char *path, uint64_t offset, uint64_t size, const struct usp_build_id *expected,
-				   struct usp_elf **out, struct usp_error *err)
+enum usp_status usp_elf_open_range(const char *path, uint64_t offset, uint64_t size,
+				   const struct usp_build_id *expected, struct usp_elf **out, struct usp_error *err)
 {
 	struct usp_elf source = { 0 };
 	USP_TRY(usp_file_map(path, &source.mapping, err));
 	if (offset > source.mapping.size || size > source.mapping.size - offset) {
 		usp_mapped_file_deinit(&source.mapping);
-		return usp_fail(err, USP_E_CORRUPT, "%s: the range at byte %" PRIu64 " lies past its end", path, offset);
+		return usp_fail(err, USP_E_CORRUPT, "%s: the range at byte %" PRIu64 " lies past its end", path,
+				offset);
 	}
 	source.data = source.mapping.data ? source.mapping.data + offset : NULL;
 	source.size = size ? size : source.mapping.size - offset;
 	return open_image(source, path, expected, out, err);
 }
 
-enum usp_status usp_elf_open(const char *path, const struct usp_build_id *expected, struct usp_elf **out, struct usp_error *err)
+enum usp_status usp_elf_open(const char *path, const struct usp_build_id *expected, struct usp_elf **out,
+			     struct usp_error *err)
 {
 	const char *mark = strstr(path, USP_APK_SEPARATOR);
 	if (!mark || access(path, F_OK) == 0)
@@ -178,7 +184,8 @@ const GElf_Phdr *usp_elf_segment_at(const struct usp_elf *elf, uint64_t value, b
 {
 	const GElf_Phdr *found = NULL;
 	USP_FOR_EACH(segment, &elf->segments)
-		if (value - (is_offset ? segment->p_offset : segment->p_vaddr) < segment->p_filesz && (!found || (segment->p_flags & PF_X)))
+		if (value - (is_offset ? segment->p_offset : segment->p_vaddr) < segment->p_filesz &&
+		    (!found || (segment->p_flags & PF_X)))
 			found = segment;
 	return found;
 }

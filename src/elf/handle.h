@@ -7,7 +7,9 @@
 #include "base/arena.h"
 #include "base/file.h"
 
-enum { USP_ELF_LARGEST_SECTION = 1 << 30 };
+enum {
+	USP_ELF_LARGEST_SECTION = 1 << 30
+};
 
 struct usp_elf_unpacked {
 	size_t section;
@@ -47,7 +49,8 @@ Elf_Scn *usp_elf_find_section(const struct usp_elf *elf, const char *name, GElf_
 enum usp_status usp_elf_mini_debuginfo(struct usp_elf *elf, struct usp_elf **out, struct usp_error *err);
 
 /** Visits a NAME@plt for each entry of the procedure linkage tables whose target is certain. */
-enum usp_status usp_elf_plt_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context, struct usp_error *err);
+enum usp_status usp_elf_plt_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context,
+				    struct usp_error *err);
 
 /** The loaded segment that holds a virtual address or a file offset, an executable one if there is; or NULL. */
 const GElf_Phdr *usp_elf_segment_at(const struct usp_elf *elf, uint64_t value, bool is_offset);

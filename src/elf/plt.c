@@ -44,10 +44,14 @@ static bool read_relocations(struct plt *plt, const char *section_name, bool own
 		size_t index = GELF_R_SYM(relocation.r_info);
 		if (!own && GELF_R_TYPE(relocation.r_info) != R_X86_64_GLOB_DAT) // x86 has the same number.
 			continue;
-		const char *target = index && symbols && gelf_getsym(symbols, index, &symbol) ? elf_strptr(libelf, table_header.sh_link, symbol.st_name) : NULL;
+		const char *target = index && symbols && gelf_getsym(symbols, index, &symbol)
+					     ? elf_strptr(libelf, table_header.sh_link, symbol.st_name)
+					     : NULL;
 		const char *name = target ? usp_arena_printf(&plt->elf->names, "%s@plt", target)
-					  : usp_arena_printf(&plt->elf->names, "*ABS*+0x%" PRIx64 "@plt", (uint64_t)relocation.r_addend);
-		if (!name || !usp_map_set_pointer(&plt->by_slot, relocation.r_offset, name) || (own && !usp_vec_push(&plt->in_order, name)))
+					  : usp_arena_printf(&plt->elf->names, "*ABS*+0x%" PRIx64 "@plt",
+							     (uint64_t)relocation.r_addend);
+		if (!name || !usp_map_set_pointer(&plt->by_slot, relocation.r_offset, name) ||
+		    (own && !usp_vec_push(&plt->in_order, name)))
 			return false;
 	}
 	return true;
@@ -56,7 +60,8 @@ static bool read_relocations(struct plt *plt, const char *section_name, bool own
 static void report(const struct plt *plt, const char *name, uint64_t vaddr, uint64_t size)
 {
 	if (name)
-		plt->visit(plt->context, &(struct usp_elf_symbol){ name, vaddr, size, vaddr + size, USP_ELF_FUNCTION | USP_ELF_IN_TEXT });
+		plt->visit(plt->context, &(struct usp_elf_symbol){ name, vaddr, size, vaddr + size,
+								   USP_ELF_FUNCTION | USP_ELF_IN_TEXT });
 }
 
 /* An entry jumps through its GOT slot, after an optional endbr and an optional bnd prefix. */
@@ -77,8 +82,9 @@ static void visit_x86_table(const struct plt *plt, const char *section_name)
 		if (code[jump] != 0xff || (code[jump + 1] != 0x25 && code[jump + 1] != 0xa3))
 			continue;
 		int32_t operand = usp_load_u32(code + jump + 2, false);
-		uint64_t slot = plt->elf->header.e_machine == EM_X86_64 ? header.sh_addr + jump + 6 + operand
-								       : (uint32_t)(operand + (code[jump + 1] == 0xa3 ? got.sh_addr : 0));
+		uint64_t slot = plt->elf->header.e_machine == EM_X86_64
+					? header.sh_addr + jump + 6 + operand
+					: (uint32_t)(operand + (code[jump + 1] == 0xa3 ? got.sh_addr : 0));
 		report(plt, usp_map_get_pointer(&plt->by_slot, slot), header.sh_addr + pos, step);
 	}
 }
@@ -86,7 +92,9 @@ static void visit_x86_table(const struct plt *plt, const char *section_name)
 /* Elsewhere entries follow a header in the order of their relocations. Sizes that do not add up give no names. */
 static void visit_regular_table(const struct plt *plt)
 {
-	static const struct { uint8_t header, entry; } layouts[] = { { 32, 16 }, { 20, 12 }, { 32, 24 } };
+	static const struct {
+		uint8_t header, entry;
+	} layouts[] = { { 32, 16 }, { 20, 12 }, { 32, 24 } };
 	GElf_Shdr header;
 	size_t count = plt->in_order.count;
 	if (!usp_elf_find_section(plt->elf, ".plt", &header))
@@ -95,12 +103,14 @@ static void visit_regular_table(const struct plt *plt)
 		if (header.sh_size != layouts[i].header + count * layouts[i].entry)
 			continue;
 		for (size_t entry = 0; entry < count; entry++)
-			report(plt, plt->in_order.items[entry], header.sh_addr + layouts[i].header + entry * layouts[i].entry, layouts[i].entry);
+			report(plt, plt->in_order.items[entry],
+			       header.sh_addr + layouts[i].header + entry * layouts[i].entry, layouts[i].entry);
 		return;
 	}
 }
 
-enum usp_status usp_elf_plt_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context, struct usp_error *err)
+enum usp_status usp_elf_plt_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context,
+				    struct usp_error *err)
 {
 	static const char *const x86_tables[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
 	USP_AUTO_DEINIT(plt) struct plt plt = { .elf = elf, .visit = visit, .context = context };

@@ -6,7 +6,10 @@
 #include "elf/handle.h"
 #include "elf/xz.h"
 
-enum { BLOCK = 1 << 18, COMPRESS_ZSTD = 2 };
+enum {
+	BLOCK = 1 << 18,
+	COMPRESS_ZSTD = 2
+};
 
 Elf_Scn *usp_elf_find_section(const struct usp_elf *elf, const char *name, GElf_Shdr *header)
 {
@@ -14,7 +17,8 @@ Elf_Scn *usp_elf_find_section(const struct usp_elf *elf, const char *name, GElf_
 	if (elf_getshdrstrndx(elf->libelf, &strings) != 0)
 		return NULL;
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf->libelf, section));)
-		if (gelf_getshdr(section, header) && strcmp(elf_strptr(elf->libelf, strings, header->sh_name) ?: "", name) == 0)
+		if (gelf_getshdr(section, header) &&
+		    strcmp(elf_strptr(elf->libelf, strings, header->sh_name) ?: "", name) == 0)
 			return section;
 	return NULL;
 }
@@ -59,13 +63,15 @@ static enum usp_status unpack(const struct usp_elf *elf, struct usp_cursor cur, 
 	usp_cursor_bytes(&cur, gnu_style ? 0 : word);
 	if (size > USP_ELF_LARGEST_SECTION)
 		return usp_fail(err, USP_E_LIMIT, "past the limit of 1 GiB");
-	bool whole = !cur.failed && (!gnu_style && method == COMPRESS_ZSTD ? unpack_zstd : unpack_zlib)(&cur, size, out);
+	bool whole =
+		!cur.failed && (!gnu_style && method == COMPRESS_ZSTD ? unpack_zstd : unpack_zlib)(&cur, size, out);
 	if (out->failed)
 		return usp_fail_nomem(err);
 	return whole && out->count == size ? USP_OK : usp_fail(err, USP_E_CORRUPT, "its compressed data is damaged");
 }
 
-static enum usp_status read_packed(struct usp_elf *elf, size_t index, bool gnu_style, struct usp_cursor *cur, struct usp_error *err)
+static enum usp_status read_packed(struct usp_elf *elf, size_t index, bool gnu_style, struct usp_cursor *cur,
+				   struct usp_error *err)
 {
 	size_t place = 0;
 	while (place < elf->unpacked.count && elf->unpacked.items[place].section != index)
@@ -81,7 +87,8 @@ static enum usp_status read_packed(struct usp_elf *elf, size_t index, bool gnu_s
 	return USP_OK;
 }
 
-enum usp_status usp_elf_section(struct usp_elf *elf, const char *name, const void **data, size_t *size, struct usp_error *err)
+enum usp_status usp_elf_section(struct usp_elf *elf, const char *name, const void **data, size_t *size,
+				struct usp_error *err)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = usp_elf_find_section(elf, name, &header);
@@ -116,7 +123,8 @@ enum usp_status usp_elf_mini_debuginfo(struct usp_elf *elf, struct usp_elf **out
 		USP_TRY(usp_elf_section(elf, ".gnu_debugdata", &data, &size, err));
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer bytes = { 0 };
 		if (!usp_xz_unpack(data, size, USP_ELF_LARGEST_SECTION, &bytes))
-			return usp_fail(err, USP_E_CORRUPT, "%s: .gnu_debugdata is damaged, or past the limit of 1 GiB", elf->path);
+			return usp_fail(err, USP_E_CORRUPT, "%s: .gnu_debugdata is damaged, or past the limit of 1 GiB",
+					elf->path);
 		USP_TRY(usp_elf_open_buffer(&bytes, elf->path, NULL, &elf->mini, err));
 	}
 	*out = elf->mini;

@@ -4,10 +4,13 @@
 
 bool usp_xz_unpack(const void *data, size_t size, size_t limit, struct usp_buffer *out)
 {
-	enum { BLOCK = 1 << 16 };
+	enum {
+		BLOCK = 1 << 16
+	};
 	lzma_stream stream = { .next_in = data, .avail_in = size };
 	lzma_ret result = lzma_stream_decoder(&stream, limit, 0);
-	while (result == LZMA_OK && out->count <= limit && (stream.next_out = (uint8_t *)usp_buffer_reserve(out, BLOCK))) {
+	while (result == LZMA_OK && out->count <= limit &&
+	       (stream.next_out = (uint8_t *)usp_buffer_reserve(out, BLOCK))) {
 		stream.avail_out = BLOCK;
 		result = lzma_code(&stream, LZMA_FINISH);
 		out->count += BLOCK - stream.avail_out;

@@ -1,6 +1,10 @@
 #include "event/stack_health.h"
 
-enum { GOOD_PERCENT = 90, MOST_CAUSES = 3, REASON_BITS = 8 };
+enum {
+	GOOD_PERCENT = 90,
+	MOST_CAUSES = 3,
+	REASON_BITS = 8
+};
 
 bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack)
 {
@@ -11,7 +15,8 @@ bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stac
 	health->truncated++;
 	const struct usp_mapping *last = NULL;
 	if (stack->count)
-		last = usp_space_find(usp_stack_space(stack, stack->count - 1), usp_stack_lookup_address(stack, stack->count - 1));
+		last = usp_space_find(usp_stack_space(stack, stack->count - 1),
+				      usp_stack_lookup_address(stack, stack->count - 1));
 	uint64_t key = (last ? last->module->index + UINT64_C(1) : 0) << REASON_BITS | stack->end;
 	return usp_map_set(&health->causes, key, usp_map_get(&health->causes, key) + 1);
 }
@@ -25,7 +30,8 @@ static const char *remedy(enum usp_unwind_end end)
 {
 	switch (end) {
 	case USP_END_STACK_EXHAUSTED:
-		return "record with the largest --stack-size, or with --sampler ptrace, which reads stacks of any depth";
+		return "record with the largest --stack-size, or with --sampler ptrace, which reads stacks of any "
+		       "depth";
 	case USP_END_NO_INFO:
 		return "install its debug file, or build it with -fasynchronous-unwind-tables or with frame pointers";
 	case USP_END_FILE_MISSING:
@@ -35,7 +41,8 @@ static const char *remedy(enum usp_unwind_end end)
 	case USP_END_MISSING_REGISTER:
 		return "record with --unwind mix and the perf sampler, which have every register";
 	default:
-		return "record with --unwind mix --keep-stacks=failed; 'unspool debug-unwind --failed' then shows each step";
+		return "record with --unwind mix --keep-stacks=failed; 'unspool debug-unwind --failed' then shows each "
+		       "step";
 	}
 }
 

@@ -66,7 +66,8 @@ static void derive_metric(const struct usp_counts *counts, const struct perf_eve
 {
 	static const char *const rates[] = { "/sec", "K/sec", "M/sec", "G/sec" };
 	double value = line->tally->value.mean;
-	double cpu_ns = mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK) ?: mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+	double cpu_ns = mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK)
+				?: mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
 	uint64_t hardware = attr->type == PERF_TYPE_HARDWARE ? attr->config : UINT64_MAX;
 	if (is_clock(attr)) {
 		set_metric(line, value / 1e9, counts->elapsed.mean, "CPUs utilized");
@@ -75,9 +76,11 @@ static void derive_metric(const struct usp_counts *counts, const struct perf_eve
 	} else if (hardware == PERF_COUNT_HW_INSTRUCTIONS) {
 		set_metric(line, value, mean_of(counts, attr->type, PERF_COUNT_HW_CPU_CYCLES), "insn per cycle");
 	} else if (hardware == PERF_COUNT_HW_BRANCH_MISSES) {
-		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_BRANCH_INSTRUCTIONS), "% of all branches");
+		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+			   "% of all branches");
 	} else if (hardware == PERF_COUNT_HW_CACHE_MISSES) {
-		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_CACHE_REFERENCES), "% of all cache refs");
+		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_CACHE_REFERENCES),
+			   "% of all cache refs");
 	} else {
 		set_metric(line, value * 1e9, cpu_ns, rates[0]);
 		for (size_t step = 1; step < USP_COUNT(rates) && line->metric >= 1000; step++)
@@ -97,7 +100,8 @@ static struct line describe(const struct usp_counts *counts, size_t index)
 			     .running_percent = tally->enabled_ns ? 100.0 * tally->running_ns / tally->enabled_ns : 100,
 			     .running_ns = tally->running_ns / USP_MAX(tally->value.count, 1) };
 	if (line.counted) {
-		snprintf(line.value, sizeof(line.value), clock ? "%.2f" : "%.0f", tally->value.mean / (clock ? 1e6 : 1));
+		snprintf(line.value, sizeof(line.value), clock ? "%.2f" : "%.0f",
+			 tally->value.mean / (clock ? 1e6 : 1));
 		derive_metric(counts, &spec->attr, &line);
 	} else {
 		snprintf(line.value, sizeof(line.value), tally->supported ? "<not counted>" : "<not supported>");

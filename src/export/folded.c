@@ -37,7 +37,8 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 		const struct usp_node *node = &flame.tree.nodes.items[id];
 		path.count = path_lengths[node->parent];
 		usp_buffer_fill(&path, ';', node->parent != USP_ROOT);
-		usp_buffer_append(&path, texts.items + starts[node->label], starts[node->label + 1] - starts[node->label]);
+		usp_buffer_append(&path, texts.items + starts[node->label],
+				  starts[node->label + 1] - starts[node->label]);
 		path_lengths[id] = path.count;
 		const struct usp_flame_sum *sum = &flame.sums.items[id];
 		if (path.failed)

@@ -5,7 +5,9 @@
 #include "export/formats.h"
 #include "trace/selector.h"
 
-enum { CACHE_BITS = 15 };
+enum {
+	CACHE_BITS = 15
+};
 
 /* The text for one address. A stack is then a few copies. */
 struct line {
@@ -54,7 +56,9 @@ static void describe(struct usp_buffer *out, const struct place *place)
 		if (symbol && names[i].function)
 			usp_buffer_printf(out, "+0x%" PRIx64, place->address + place->past - symbol->address);
 		usp_buffer_text(out, " (");
-		usp_text_printable(out, names[i].inlined ? "inlined" : place->module ? place->module->path : "[unknown]");
+		usp_text_printable(out, names[i].inlined ? "inlined"
+					: place->module	 ? place->module->path
+							 : "[unknown]");
 		usp_buffer_text(out, place->chain ? ")\n" : ")");
 	}
 }
@@ -88,7 +92,8 @@ static void write_frame(struct script *script, const struct usp_stack *stack, ui
 {
 	struct usp_space *space = usp_stack_space(stack, index);
 	uint64_t address = usp_stack_lookup_address(stack, index);
-	uint64_t generation = (space ? usp_space_generation(space) : 0) << 2 | (address != stack->addresses[index]) << 1 | chain;
+	uint64_t generation =
+		(space ? usp_space_generation(space) : 0) << 2 | (address != stack->addresses[index]) << 1 | chain;
 	struct line *line = &script->cache[usp_hash_u64(address ^ generation << 40) >> (64 - CACHE_BITS)];
 	if (!space || line->generation != generation || line->address != address) {
 		uint32_t text = find_text(script, stack, index, chain);
@@ -108,11 +113,13 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 		usp_text_printable(name, event->comm);
 	else
 		usp_buffer_printf(name, ":%d", event->has & USP_HAS_TID ? event->tid : -1);
-	usp_buffer_printf(out, "%*s %5d ", chain ? 0 : 16, usp_buffer_string(name), event->has & USP_HAS_TID ? event->tid : -1);
+	usp_buffer_printf(out, "%*s %5d ", chain ? 0 : 16, usp_buffer_string(name),
+			  event->has & USP_HAS_TID ? event->tid : -1);
 	if (event->has & USP_HAS_CPU)
 		usp_buffer_printf(out, "[%03d] ", event->cpu);
 	if (event->has & USP_HAS_TIME)
-		usp_buffer_printf(out, "%5" PRId64 ".%06d: ", event->time / USP_NS_PER_S, abs((int)(event->time % USP_NS_PER_S / 1000)));
+		usp_buffer_printf(out, "%5" PRId64 ".%06d: ", event->time / USP_NS_PER_S,
+				  abs((int)(event->time % USP_NS_PER_S / 1000)));
 	const struct usp_field *payload = event->type->roots[USP_SCOPE_PAYLOAD];
 	if ((event->has & USP_HAS_PERIOD) && (!payload || event->type->off_cpu))
 		usp_buffer_printf(out, "%10" PRIu64 " ", event->period);
@@ -134,7 +141,8 @@ static bool write_event(struct script *script, const struct usp_event *event)
 {
 	const struct usp_stack *stack = &event->stack;
 	bool kept = true;
-	if ((script->filter.focus || script->filter.ignore) && !usp_frame_table_name(&script->filter, stack, &script->frames, &kept))
+	if ((script->filter.focus || script->filter.ignore) &&
+	    !usp_frame_table_name(&script->filter, stack, &script->frames, &kept))
 		return false;
 	if (!kept)
 		return true;
@@ -149,8 +157,9 @@ static bool write_event(struct script *script, const struct usp_event *event)
 
 enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(script) struct script script = { .cache = calloc(1 << CACHE_BITS, sizeof(struct line)),
-							 .filter.symbolizer = job->symbolizer };
+	USP_AUTO_DEINIT(script)
+	struct script script = { .cache = calloc(1 << CACHE_BITS, sizeof(struct line)),
+				 .filter.symbolizer = job->symbolizer };
 	if (!script.cache)
 		return usp_fail_nomem(err);
 	USP_TRY(usp_frame_table_filter(&script.filter, job->profile.focus, job->profile.ignore, err));

@@ -30,7 +30,8 @@ enum usp_status usp_report_write_csv(const struct usp_report *report, FILE *file
 		for (size_t i = 0; i < keys->count; i++)
 			write_cell(&out, usp_report_cell(report, row, &keys->items[i]));
 		usp_buffer_printf(&out, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%s", row->self, row->total,
-				  row->self_weight, row->total_weight, usp_report_inlined(report, row) ? "true" : "false");
+				  row->self_weight, row->total_weight,
+				  usp_report_inlined(report, row) ? "true" : "false");
 		if (tree)
 			usp_buffer_printf(&out, ",%u", row->depth);
 		usp_buffer_char(&out, '\n');

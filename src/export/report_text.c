@@ -5,7 +5,12 @@
 #include "export/words.h"
 #include "profile/caveats.h"
 
-enum { GAP = 2, WIDEST_SIDE_COLUMN = 40, NARROWEST_NAME = 12, DEEPEST_INDENT = 200 };
+enum {
+	GAP = 2,
+	WIDEST_SIDE_COLUMN = 40,
+	NARROWEST_NAME = 12,
+	DEEPEST_INDENT = 200
+};
 #define INLINED " (inlined)"
 
 /* The widest key, a symbol if there is one, comes last, where it has the rest of the line. */
@@ -51,7 +56,8 @@ static void measure(struct layout *layout)
 	for (size_t i = 0; i + 1 < layout->key_count; i++) {
 		layout->widths[i] = strlen(layout->keys[i]->name);
 		USP_FOR_EACH(row, &report->rows) {
-			size_t length = USP_MIN(strlen(cell_text(layout, row, layout->keys[i])), USP_MIN(widest, WIDEST_SIDE_COLUMN));
+			size_t length = USP_MIN(strlen(cell_text(layout, row, layout->keys[i])),
+						USP_MIN(widest, WIDEST_SIDE_COLUMN));
 			layout->widths[i] = USP_MAX(layout->widths[i], length);
 		}
 	}
@@ -100,7 +106,10 @@ static void write_headings(struct layout *layout)
 static size_t write_percent(struct layout *layout, uint64_t weight, uint64_t whole)
 {
 	double percent = whole ? 100.0 * weight / whole : 0;
-	const char *colour = !layout->style.colour ? NULL : percent >= 5 ? "\033[31m" : percent >= 0.5 ? "\033[32m" : NULL;
+	const char *colour = !layout->style.colour ? NULL
+			     : percent >= 5	   ? "\033[31m"
+			     : percent >= 0.5	   ? "\033[32m"
+						   : NULL;
 	usp_buffer_printf(&layout->out, "%s%6.2f%%%s  ", colour ?: "", percent, colour ? "\033[0m" : "");
 	return strlen("100.00%") + GAP;
 }
@@ -128,7 +137,8 @@ static void write_row(struct layout *layout, const struct usp_row *row)
 	usp_buffer_printf(out, "%*" PRIu64 "  ", (int)layout->count_width, shown_count(report, row));
 	size_t last = layout->key_count - 1, width = layout->style.width;
 	for (size_t i = 0; i < last; i++) {
-		size_t used = usp_words_fit(out, cell_text(layout, row, layout->keys[i]), width ? layout->widths[i] : 0);
+		size_t used =
+			usp_words_fit(out, cell_text(layout, row, layout->keys[i]), width ? layout->widths[i] : 0);
 		usp_buffer_fill(out, ' ', layout->widths[i] - USP_MIN(used, layout->widths[i]) + GAP);
 		column += layout->widths[i] + GAP;
 	}

@@ -6,7 +6,13 @@
 #include "export/words.h"
 #include "profile/flame.h"
 
-enum { WIDTH = 1200, MARGIN = 10, ROW_HEIGHT = 17, TOP = 56, BOTTOM = 30 };
+enum {
+	WIDTH = 1200,
+	MARGIN = 10,
+	ROW_HEIGHT = 17,
+	TOP = 56,
+	BOTTOM = 30
+};
 static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
 
 struct box {
@@ -56,10 +62,14 @@ static void write_colour(struct usp_buffer *out, const struct usp_flame_name *na
 			     inlined[] = { 240, 180, 110 }, other[] = { 200, 195, 195 };
 	const struct usp_function *function = name->function;
 	bool named = function && function->named;
-	const uint8_t *base = !named ? other : function->kernel ? kernel : function->jit ? jit : function->inlined ? inlined : user;
+	const uint8_t *base = !named		  ? other
+			      : function->kernel  ? kernel
+			      : function->jit	  ? jit
+			      : function->inlined ? inlined
+						  : user;
 	uint64_t hash = usp_hash_bytes(name->text, strlen(name->text));
-	usp_buffer_printf(out, "#%02x%02x%02x", base[0] + (int)(hash & 15), base[1] + (int)(hash >> 8 & (named ? 63 : 15)),
-			  base[2] + (int)(hash >> 16 & 15));
+	usp_buffer_printf(out, "#%02x%02x%02x", base[0] + (int)(hash & 15),
+			  base[1] + (int)(hash >> 8 & (named ? 63 : 15)), base[2] + (int)(hash >> 16 & 15));
 }
 
 static void write_box(struct graph *graph, uint32_t node, const struct usp_flame_name *name)
@@ -70,10 +80,13 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 	double x = MARGIN + box->start * graph->scale, width = sum->total_weight * graph->scale;
 	unsigned y = TOP + (graph->depth - box->depth) * ROW_HEIGHT;
 
-	usp_buffer_printf(out, "<g data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>", box->start, sum->total_weight);
+	usp_buffer_printf(out, "<g data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>", box->start,
+			  sum->total_weight);
 	usp_words_xml(out, name->text);
-	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%)</title>", sum->total, 100 * width / (WIDTH - 2 * MARGIN));
-	usp_buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width, ROW_HEIGHT - 1);
+	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%)</title>", sum->total,
+			  100 * width / (WIDTH - 2 * MARGIN));
+	usp_buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width,
+			  ROW_HEIGHT - 1);
 	write_colour(out, name);
 	usp_buffer_printf(out, "\"/><text x=\"%.0f\" y=\"%u\">", x + 3, y + 12);
 	int room = (width - 4) / character_width;
@@ -90,13 +103,14 @@ static void write_frame(struct graph *graph, const char *title)
 	struct usp_buffer *out = &graph->out;
 	const struct usp_profile *profile = graph->profile;
 	unsigned height = TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
-	usp_buffer_printf(out,
-			  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-			  "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"DejaVu Sans Mono, "
-			  "Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
-			  "<rect width=\"100%%\" height=\"100%%\" fill=\"#fdfcfa\"/>\n"
-			  "<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
-			  WIDTH, height, usp_asset("svg-flame.css"), WIDTH / 2);
+	usp_buffer_printf(
+		out,
+		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"DejaVu Sans Mono, "
+		"Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fdfcfa\"/>\n"
+		"<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
+		WIDTH, height, usp_asset("svg-flame.css"), WIDTH / 2);
 	usp_words_xml(out, title);
 	usp_buffer_printf(out, "</text>\n<text x=\"%d\" y=\"40\" text-anchor=\"middle\" fill=\"#666\">", WIDTH / 2);
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };

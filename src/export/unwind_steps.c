@@ -4,7 +4,10 @@
 
 #include "base/text.h"
 
-enum { END_KINDS = 256, LISTED_FAILURES = 8 };
+enum {
+	END_KINDS = 256,
+	LISTED_FAILURES = 8
+};
 
 struct session {
 	struct usp_perf_replay *replay;
@@ -14,7 +17,9 @@ struct session {
 	struct usp_buffer out;
 	uint32_t step;
 	uint64_t samples, kept;
-	struct { uint64_t count, first[LISTED_FAILURES]; } ends[END_KINDS];
+	struct {
+		uint64_t count, first[LISTED_FAILURES];
+	} ends[END_KINDS];
 };
 
 static void session_deinit(struct session *session)
@@ -41,7 +46,8 @@ static void write_step(void *context, const struct usp_unwind_step *step)
 	} else {
 		usp_buffer_text(out, "in no mapping");
 	}
-	usp_buffer_printf(out, "\n       sp 0x%" PRIx64 ", by %s, from %s: %s\n", step->sp, step->method, step->source, step->rule);
+	usp_buffer_printf(out, "\n       sp 0x%" PRIx64 ", by %s, from %s: %s\n", step->sp, step->method, step->source,
+			  step->rule);
 }
 
 static bool walk(struct session *session, bool shown)
@@ -58,16 +64,20 @@ static bool walk(struct session *session, bool shown)
 
 static bool show_sample(struct session *session, uint64_t index)
 {
-	static const char *const simpleperf_errors[] = { "no error", "a bad memory read", "no usable unwind data", "something unsupported",
-							 "a bad map", "too many frames", "a repeated frame", "a bad ELF file" };
+	static const char *const simpleperf_errors[] = {
+		"no error",  "a bad memory read", "no usable unwind data", "something unsupported",
+		"a bad map", "too many frames",	  "a repeated frame",	   "a bad ELF file"
+	};
 	const struct usp_perf_moment *moment = &session->moment;
 	const struct usp_perf_sample *sample = &moment->sample;
 	struct usp_buffer *out = &session->out;
 	usp_buffer_printf(out, "sample %" PRIu64 ": ", index);
 	usp_text_printable(out, moment->comm ?: "[unknown]");
-	usp_buffer_printf(out, " %d/%d at %" PRIu64 " ns, %u bytes of stack\n", sample->pid, sample->tid, sample->time, sample->stack_size);
+	usp_buffer_printf(out, " %d/%d at %" PRIu64 " ns, %u bytes of stack\n", sample->pid, sample->tid, sample->time,
+			  sample->stack_size);
 	if (moment->has_simpleperf_error && moment->simpleperf_error < USP_COUNT(simpleperf_errors))
-		usp_buffer_printf(out, "  simpleperf's own walk ended with %s\n", simpleperf_errors[moment->simpleperf_error]);
+		usp_buffer_printf(out, "  simpleperf's own walk ended with %s\n",
+				  simpleperf_errors[moment->simpleperf_error]);
 	if (!walk(session, true))
 		return false;
 	usp_buffer_printf(out, "  stopped: %s\n\n", usp_unwind_end_text(moment->stack.end));
@@ -84,8 +94,8 @@ static void write_summary(struct session *session)
 		usp_text_printable(out, embedded->path);
 		usp_buffer_char(out, '\n');
 	}
-	usp_buffer_printf(out, "%" PRIu64 " of %" PRIu64 " samples have their stack%s\n", session->kept, session->samples,
-			  session->kept ? "" : ": record --keep-stacks keeps them");
+	usp_buffer_printf(out, "%" PRIu64 " of %" PRIu64 " samples have their stack%s\n", session->kept,
+			  session->samples, session->kept ? "" : ": record --keep-stacks keeps them");
 	for (size_t end = 0; end < END_KINDS; end++) {
 		uint64_t count = session->ends[end].count;
 		if (!count)
@@ -104,7 +114,9 @@ static enum usp_status take_sample(struct session *session, struct usp_steps_req
 	const char *path = session->replay->file->path;
 	bool kept = usp_perf_sample_needs_walk(&moment->sample), wanted = index == request.sample;
 	if (wanted && !kept)
-		return usp_fail(err, USP_E_NOT_FOUND, "%s: sample %" PRIu64 " has no copy of its stack: record --keep-stacks keeps them", path, index);
+		return usp_fail(err, USP_E_NOT_FOUND,
+				"%s: sample %" PRIu64 " has no copy of its stack: record --keep-stacks keeps them",
+				path, index);
 	if (!kept || (request.sample != USP_NO_SAMPLE && !wanted))
 		return USP_OK;
 	if (!session->replay->unwinding.arch)
@@ -134,7 +146,8 @@ enum usp_status usp_write_unwind_steps(struct usp_perf_replay *replay, struct us
 		USP_TRY(usp_buffer_flush_if_full(&session.out, file, err));
 	}
 	if (request.sample != USP_NO_SAMPLE && session.samples <= request.sample)
-		return usp_fail(err, USP_E_NOT_FOUND, "%s has %" PRIu64 " samples, numbered from 0", replay->file->path, session.samples);
+		return usp_fail(err, USP_E_NOT_FOUND, "%s has %" PRIu64 " samples, numbered from 0", replay->file->path,
+				session.samples);
 	if (request.sample == USP_NO_SAMPLE)
 		write_summary(&session);
 	return usp_buffer_flush(&session.out, file, err);

@@ -8,8 +8,8 @@
 #define USP_NO_SAMPLE UINT64_MAX
 
 struct usp_steps_request {
-	uint64_t sample; // The one to show, counted from 0, or USP_NO_SAMPLE.
-	bool failed;	 // Shows each walk that does not reach its root.
+	uint64_t sample;    // The one to show, counted from 0, or USP_NO_SAMPLE.
+	bool failed;	    // Shows each walk that does not reach its root.
 	bool override_mode; // By the replay's, in place of the mode that each sample was recorded with.
 };
 

@@ -22,7 +22,8 @@ static struct usp_perf_path *path_entry(struct usp_perf_modules *modules, const 
 /* The kernel's mapping has the name of a symbol after its path. */
 static struct usp_perf_path *entry_of(struct usp_perf_modules *modules, const char *path)
 {
-	return path_entry(modules, path, usp_starts_with(path, USP_KERNEL_PATH) ? strlen(USP_KERNEL_PATH) : strlen(path));
+	return path_entry(modules, path,
+			  usp_starts_with(path, USP_KERNEL_PATH) ? strlen(USP_KERNEL_PATH) : strlen(path));
 }
 
 static bool take_build_ids(struct usp_perf_modules *modules)
@@ -32,7 +33,8 @@ static bool take_build_ids(struct usp_perf_modules *modules)
 		struct usp_perf_path *entry = entry_of(modules, id->path);
 		if (!entry)
 			return false;
-		entry->build_id.size = memcmp(id->bytes, (uint8_t[sizeof(id->bytes)]){ 0 }, sizeof(id->bytes)) ? id->size : 0;
+		entry->build_id.size =
+			memcmp(id->bytes, (uint8_t[sizeof(id->bytes)]){ 0 }, sizeof(id->bytes)) ? id->size : 0;
 		memcpy(entry->build_id.bytes, id->bytes, sizeof(id->bytes));
 	}
 	return true;
@@ -42,8 +44,11 @@ static bool take_build_ids(struct usp_perf_modules *modules)
 static bool invent_mappings(struct usp_perf_modules *modules, const struct usp_perfdata_module *stored,
 			    struct usp_module *module)
 {
-	enum { PAGE = 4096 };
-	int32_t pid = strtol(usp_base_name(stored->path) + strcspn(usp_base_name(stored->path), "0123456789"), NULL, 10);
+	enum {
+		PAGE = 4096
+	};
+	int32_t pid =
+		strtol(usp_base_name(stored->path) + strcspn(usp_base_name(stored->path), "0123456789"), NULL, 10);
 	for (size_t i = 0; i < stored->symbol_count; i++) {
 		const struct usp_perfdata_symbol *symbol = &stored->symbols[i];
 		struct usp_mapping mapping = { .start = symbol->vaddr / PAGE * PAGE,
@@ -64,7 +69,8 @@ static enum usp_status store_symbols(struct usp_perf_modules *modules, const str
 	if (!symbols)
 		return usp_fail_nomem(err);
 	for (size_t i = 0; i < stored->symbol_count; i++)
-		symbols[i] = (struct usp_symbol){ stored->symbols[i].vaddr, stored->symbols[i].length, stored->symbols[i].name };
+		symbols[i] = (struct usp_symbol){ stored->symbols[i].vaddr, stored->symbols[i].length,
+						  stored->symbols[i].name };
 	struct usp_stored_symbols names = { .min_vaddr = stored->min_vaddr,
 					    .min_offset = stored->min_offset,
 					    .symbols = symbols,
@@ -84,7 +90,8 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 	struct usp_module_build_id id = entry->build_id;
 	if (stored->build_id && usp_module_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
 		entry->build_id = id;
-	struct usp_module *module = usp_symbolizer_module(modules->symbolizer, stored->path, stored->kind, id.size ? &id : NULL);
+	struct usp_module *module =
+		usp_symbolizer_module(modules->symbolizer, stored->path, stored->kind, id.size ? &id : NULL);
 	if (!module)
 		return usp_fail_nomem(err);
 	enum usp_perfdata_dialect dialect = modules->file->dialect;
@@ -95,7 +102,8 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 			return usp_fail_nomem(err);
 		entry->stored_as = stored->path;
 	}
-	if (dialect == USP_PERFDATA_SIMPLEPERF && stored->kind == USP_PERFDATA_SYMBOL_MAP && !invent_mappings(modules, stored, module))
+	if (dialect == USP_PERFDATA_SIMPLEPERF && stored->kind == USP_PERFDATA_SYMBOL_MAP &&
+	    !invent_mappings(modules, stored, module))
 		return usp_fail_nomem(err);
 	return store_symbols(modules, stored, module, err);
 }
@@ -108,7 +116,8 @@ static enum usp_status load_embedded(struct usp_perf_modules *modules, const str
 	if (!entry)
 		return usp_fail_nomem(err);
 	struct usp_module *module = usp_symbolizer_module(modules->symbolizer, embedded->path,
-							  usp_classify_path(embedded->path, false).kind, entry->build_id.size ? &entry->build_id : NULL);
+							  usp_classify_path(embedded->path, false).kind,
+							  entry->build_id.size ? &entry->build_id : NULL);
 	if (!module)
 		return usp_fail_nomem(err);
 	// It is copied, because the symbolizer outlives us. One that is no ELF file leaves its module without a file.
@@ -150,7 +159,8 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 {
 	struct usp_perf_map map;
 	if (!usp_perf_map_parse(record, &map))
-		return usp_fail(err, USP_E_CORRUPT, "the mapping at byte %" PRIu64 " does not fit in its record", record->offset);
+		return usp_fail(err, USP_E_CORRUPT, "the mapping at byte %" PRIu64 " does not fit in its record",
+				record->offset);
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
 		return USP_OK;
@@ -177,10 +187,13 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	struct usp_mapping mapping;
 	if (raw.start == raw.end)
 		return USP_OK;
-	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) || !usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
+	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) ||
+	    !usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
 		return usp_fail_nomem(err);
 	bool announces = map.offset == 0 && usp_is_jitdump(path);
-	return !announces || usp_perf_tasks_follow_jitdump(modules->tasks, map.pid, mapping.module) ? USP_OK : usp_fail_nomem(err);
+	return !announces || usp_perf_tasks_follow_jitdump(modules->tasks, map.pid, mapping.module)
+		       ? USP_OK
+		       : usp_fail_nomem(err);
 }
 
 void usp_perf_modules_deinit(struct usp_perf_modules *modules)

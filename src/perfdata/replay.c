@@ -17,8 +17,8 @@ static const struct usp_arch *arch_of(const struct usp_perfdata *file)
 	return NULL;
 }
 
-enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path, struct usp_symbolizer *symbolizer,
-				     struct usp_error *err)
+enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,
+				     struct usp_symbolizer *symbolizer, struct usp_error *err)
 {
 	USP_TRY(usp_perfdata_open(path, &replay->file, err));
 	struct usp_perfdata *file = replay->file;
@@ -57,7 +57,8 @@ static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_rec
 		return USP_OK;
 	case USP_RECORD_KERNEL_SYMBOL: {
 		struct usp_cursor text = usp_cursor_slice(&cur, usp_cursor_u32(&cur));
-		return text.size ? usp_symbolizer_store_kallsyms(replay->modules.symbolizer, (const char *)text.data, text.size, err)
+		return text.size ? usp_symbolizer_store_kallsyms(replay->modules.symbolizer, (const char *)text.data,
+								 text.size, err)
 				 : USP_OK;
 	}
 	case USP_RECORD_UNWINDING_RESULT:
@@ -78,7 +79,8 @@ static void take_unwinding_result(struct usp_perf_replay *replay, struct usp_per
 		return;
 	moment->unwinding_result = replay->unwinding_result;
 	replay->unwinding_result = (struct usp_perf_record){ 0 };
-	moment->has_simpleperf_error = usp_perf_unwinding_result_parse(&moment->unwinding_result, &kept, &moment->simpleperf_error);
+	moment->has_simpleperf_error =
+		usp_perf_unwinding_result_parse(&moment->unwinding_result, &kept, &moment->simpleperf_error);
 	if (!moment->has_simpleperf_error || !kept.stack_size)
 		return;
 	sample->register_abi = kept.register_abi;
@@ -103,13 +105,15 @@ static void let_go(struct usp_perf_moment *moment)
 	hold(&moment->stack.kernel_space, NULL);
 }
 
-static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_perf_moment *moment, struct usp_error *err)
+static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
+				   struct usp_error *err)
 {
 	struct usp_perf_sample *sample = &moment->sample;
 	struct usp_machine *machine = replay->tasks.machine;
 	const struct usp_perf_attr *attr = usp_perf_attrs_find(&replay->file->attrs, &moment->record);
 	if (!usp_perf_sample_parse(&attr->attr, &moment->record, sample))
-		return usp_fail(err, USP_E_CORRUPT, "the fields of the sample at byte %" PRIu64 " do not fit in its record",
+		return usp_fail(err, USP_E_CORRUPT,
+				"the fields of the sample at byte %" PRIu64 " do not fit in its record",
 				moment->record.offset);
 	moment->attr = attr;
 	if (replay->file->stack_nodes.count && sample->last_word && !sample->chain_count) {
@@ -135,7 +139,8 @@ static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_pe
 	return moment->chain.failed ? usp_fail_nomem(err) : USP_OK;
 }
 
-enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment, struct usp_error *err)
+enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
+				     struct usp_error *err)
 {
 	moment->attr = NULL;
 	moment->has_simpleperf_error = false;
@@ -148,7 +153,8 @@ enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_
 		bool is_sample = moment->record.type == PERF_RECORD_SAMPLE;
 		if (!is_sample) // A space that nobody else holds changes in place.
 			let_go(moment);
-		enum usp_status status = is_sample ? take_sample(replay, moment, err) : apply(replay, &moment->record, err);
+		enum usp_status status =
+			is_sample ? take_sample(replay, moment, err) : apply(replay, &moment->record, err);
 		if (status != USP_OK) {
 			moment->attr = NULL;
 			usp_error_prefix(err, "%s", replay->file->path);

@@ -1,5 +1,5 @@
-/* Plays a recording back: applies its mappings and tasks in time order, and gives each sample with the address spaces of
- * its moment. The stack is left to usp_perf_stack_build, which other threads can run. */
+/* Plays a recording back: applies its mappings and tasks in time order, and gives each sample with the address spaces
+ * of its moment. The stack is left to usp_perf_stack_build, which other threads can run. */
 #pragma once
 
 #include "perfdata/modules.h"
@@ -33,8 +33,9 @@ struct usp_perf_moment {
 };
 
 /** `replay` is all zero. Also after a failure, the caller deinitialises it. */
-enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path, struct usp_symbolizer *symbolizer,
+enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,
+				     struct usp_symbolizer *symbolizer, struct usp_error *err);
+enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
 				     struct usp_error *err);
-enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment, struct usp_error *err);
 void usp_perf_replay_deinit(struct usp_perf_replay *replay);
 void usp_perf_moment_deinit(struct usp_perf_moment *moment);

@@ -7,7 +7,10 @@
 #include "perfdata/tracepoint.h"
 #include "perfdata/workers.h"
 
-enum { BATCH_SIZE = 256, MOST_FACTS = 12 };
+enum {
+	BATCH_SIZE = 256,
+	MOST_FACTS = 12
+};
 
 struct item {
 	struct usp_perf_moment moment;
@@ -51,9 +54,13 @@ static enum usp_status declare(struct source *source, struct usp_perf_attr *attr
 					     &declared.tracepoint, err));
 	if (declared.tracepoint && usp_starts_with(attr->name, "tracepoint-"))
 		attr->name = usp_tracepoint_name(declared.tracepoint);
-	bool off_cpu = usp_starts_with(attr->name, USP_PERF_OFF_CPU_EVENT) || usp_perf_is_switch_event(source->replay.file, attr);
-	declared.type = usp_registry_declare(source->registry, &(struct usp_event_type){
-		.name = attr->name, .unit = off_cpu ? "ns" : usp_perf_event_unit(&attr->attr), .off_cpu = off_cpu, .sampled = true });
+	bool off_cpu = usp_starts_with(attr->name, USP_PERF_OFF_CPU_EVENT) ||
+		       usp_perf_is_switch_event(source->replay.file, attr);
+	declared.type = usp_registry_declare(
+		source->registry, &(struct usp_event_type){ .name = attr->name,
+							    .unit = off_cpu ? "ns" : usp_perf_event_unit(&attr->attr),
+							    .off_cpu = off_cpu,
+							    .sampled = true });
 	if (!declared.type || !usp_vec_push(&source->declared, declared))
 		return usp_fail_nomem(err);
 	if (declared.tracepoint)
@@ -83,7 +90,8 @@ static void fill(struct source *source, struct batch *batch, size_t size)
 {
 	for (batch->count = 0; batch->count < size && !source->ended; batch->count += !source->ended) {
 		struct usp_perf_moment *moment = &batch->items[batch->count].moment;
-		source->ended = usp_perf_replay_next(&source->replay, moment, &source->failure) != USP_OK || !moment->attr;
+		source->ended =
+			usp_perf_replay_next(&source->replay, moment, &source->failure) != USP_OK || !moment->attr;
 	}
 }
 
@@ -136,7 +144,8 @@ static enum usp_status next(struct usp_source *base, struct usp_event **out, str
 	source->event = (struct usp_event){
 		.type = declared->type,
 		.has = USP_HAS_PERIOD | (fields & PERF_SAMPLE_TIME ? USP_HAS_TIME : 0) |
-		       (fields & PERF_SAMPLE_TID ? USP_HAS_PID | USP_HAS_TID : 0) | (fields & PERF_SAMPLE_CPU ? USP_HAS_CPU : 0),
+		       (fields & PERF_SAMPLE_TID ? USP_HAS_PID | USP_HAS_TID : 0) |
+		       (fields & PERF_SAMPLE_CPU ? USP_HAS_CPU : 0),
 		.pid = sample->pid,
 		.tid = sample->tid,
 		.cpu = sample->cpu,
@@ -186,9 +195,9 @@ static struct usp_clock clock_of(const struct usp_perfdata *file)
 
 static void describe(struct source *source)
 {
-	static const char *const formats[] = { [USP_PERFDATA_PERF] = "perf",
-					       [USP_PERFDATA_SIMPLEPERF] = "simpleperf",
-					       [USP_PERFDATA_HIPERF] = "hiperf" };
+	static const char *const formats[] = {
+		[USP_PERFDATA_PERF] = "perf", [USP_PERFDATA_SIMPLEPERF] = "simpleperf", [USP_PERFDATA_HIPERF] = "hiperf"
+	};
 	const struct usp_perfdata *file = source->replay.file;
 	struct usp_source_facts *facts = &source->base.facts;
 	*facts = (struct usp_source_facts){ .format = formats[file->dialect],
@@ -229,7 +238,8 @@ static enum usp_status read_tracing_data(struct source *source, struct usp_error
 	source->tracepoints = usp_tracepoints_create();
 	if (!source->tracepoints)
 		return usp_fail_nomem(err);
-	enum usp_status status = usp_tracepoints_add_data(source->tracepoints, file->tracing_data.data, file->tracing_data.size, err);
+	enum usp_status status =
+		usp_tracepoints_add_data(source->tracepoints, file->tracing_data.data, file->tracing_data.size, err);
 	if (status != USP_OK)
 		usp_error_prefix(err, "%s", file->path);
 	return status;

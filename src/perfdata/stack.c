@@ -26,7 +26,8 @@ static void read_chain(const struct usp_perf_unwinding *unwinding, const struct 
 			kernel_count = count += address != 0;
 		}
 	}
-	// The chain's first address is normally the sample's own. Where the CPU itself took the sample, that is more exact.
+	// The chain's first address is normally the sample's own. Where the CPU itself took the sample, that is more
+	// exact.
 	bool kernel_leaf = in_kernel(sample->misc);
 	if (count && kernel_leaf == (kernel_count > 0)) {
 		addresses[0] = sample->ip && (sample->misc & PERF_RECORD_MISC_EXACT_IP) ? sample->ip : addresses[0];
@@ -114,7 +115,8 @@ bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp
 	stack->first_guessed = sample->walk.first_guessed;
 	// A chain that has user frames beyond the sampled one was unwound already, whatever else the sample holds.
 	bool unwound = stack->count - stack->kernel_count > 1 && !sample->walk_again;
-	if (walker && unwinding->arch && usp_perf_sample_needs_walk(sample) && !unwound && !walk_copy(unwinding, walker, sample, storage, stack))
+	if (walker && unwinding->arch && usp_perf_sample_needs_walk(sample) && !unwound &&
+	    !walk_copy(unwinding, walker, sample, storage, stack))
 		return false;
 	stack->addresses = storage->items;
 	return true;

@@ -18,7 +18,9 @@ struct usp_perf_unwinding {
 	void *context;
 };
 
-enum { USP_DEFAULT_MAX_FRAMES = 4096 };
+enum {
+	USP_DEFAULT_MAX_FRAMES = 4096
+};
 
 /** Whether usp_perf_stack_build has a walk to do. */
 static inline bool usp_perf_sample_needs_walk(const struct usp_perf_sample *sample)

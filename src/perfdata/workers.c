@@ -3,7 +3,10 @@
 #include <pthread.h>
 #include <sched.h>
 
-enum { MOST_THREADS = 16, SHARE = 16 };
+enum {
+	MOST_THREADS = 16,
+	SHARE = 16
+};
 
 struct worker {
 	struct usp_workers *pool;
@@ -64,7 +67,8 @@ struct usp_workers *usp_workers_create(unsigned threads, usp_work *work, void *c
 	for (; pool->worker_count < USP_MIN(threads, MOST_THREADS); pool->worker_count++) {
 		struct worker *worker = &pool->workers[pool->worker_count];
 		*worker = (struct worker){ .pool = pool, .walker = usp_walker_create() };
-		if (!worker->walker || (pool->worker_count && pthread_create(&worker->thread, NULL, run_worker, worker))) {
+		if (!worker->walker ||
+		    (pool->worker_count && pthread_create(&worker->thread, NULL, run_worker, worker))) {
 			usp_walker_destroy(worker->walker);
 			break;
 		}

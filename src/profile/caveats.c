@@ -4,7 +4,10 @@
 
 #include "base/buffer.h"
 
-enum { MOST_EVENTS = 5, MOST_MODULES = 10 };
+enum {
+	MOST_EVENTS = 5,
+	MOST_MODULES = 10
+};
 
 struct usp_stack_health usp_profile_health(const struct usp_profile *profile)
 {
@@ -35,7 +38,8 @@ static void explain_other_events(const struct usp_profile *profile, const struct
 		usp_buffer_printf(&others, " and %zu more", count - MOST_EVENTS);
 	if (count)
 		usp_notice(notices, "this profile is of %s; --event picks another: %s%s", profile->event,
-			   usp_buffer_string(&others), waiting ? "; --weight time shows running and waiting together" : "");
+			   usp_buffer_string(&others),
+			   waiting ? "; --weight time shows running and waiting together" : "");
 }
 
 static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const struct usp_notices *notices)
@@ -50,11 +54,13 @@ static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const str
 		for (size_t place = 0; place < unnamed.place_count; place++)
 			usp_buffer_printf(&places, "%s%s", place ? ", " : "; looked at ", unnamed.places[place]);
 		char id[USP_BUILD_ID_TEXT_SIZE];
-		usp_notice(notices, "no names for %s (%s%s): %s%s", module->path, module->build_id.size ? "build id " : "no build id",
+		usp_notice(notices, "no names for %s (%s%s): %s%s", module->path,
+			   module->build_id.size ? "build id " : "no build id",
 			   usp_module_build_id_text(&module->build_id, id), unnamed.reason, usp_buffer_string(&places));
 	}
 	if (count > MOST_MODULES)
-		usp_notice(notices, "%zu more modules have no names; --symfs gives a folder to look in", count - MOST_MODULES);
+		usp_notice(notices, "%zu more modules have no names; --symfs gives a folder to look in",
+			   count - MOST_MODULES);
 }
 
 void usp_profile_explain(const struct usp_profile *profile, bool all_events, const struct usp_notices *notices)

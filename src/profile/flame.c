@@ -29,7 +29,8 @@ static uint32_t place_stack(struct usp_flame *flame, const struct usp_profile *p
 	uint32_t node = stack == USP_ROOT ? top : placed[stack].node;
 	while (pending->count) {
 		stack = pending->items[--pending->count];
-		node = usp_tree_child(&flame->tree, node, names[profile->table.frames.items[nodes[stack].label].function]);
+		node = usp_tree_child(&flame->tree, node,
+				      names[profile->table.frames.items[nodes[stack].label].function]);
 		placed[stack] = (struct placed){ top, node };
 	}
 	return node;
@@ -43,7 +44,8 @@ static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profi
 	if (!names || !placed)
 		return false;
 	for (size_t i = 0; i < profile->table.functions.count; i++) {
-		names[i] = intern_name(flame, profile->table.functions.items[i].name, &profile->table.functions.items[i]);
+		names[i] =
+			intern_name(flame, profile->table.functions.items[i].name, &profile->table.functions.items[i]);
 		if (names[i] == USP_NO_ID)
 			return false;
 	}
@@ -52,7 +54,9 @@ static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profi
 		uint32_t top = named_child(flame, USP_ROOT, usp_context_comm(context));
 		if (usp_context_truncated(context))
 			top = named_child(flame, top, USP_TRUNCATED_NAME);
-		uint32_t node = top == USP_NO_ID ? top : place_stack(flame, profile, top, bucket->stack, names, placed, &pending);
+		uint32_t node = top == USP_NO_ID
+					? top
+					: place_stack(flame, profile, top, bucket->stack, names, placed, &pending);
 		if (node == USP_NO_ID || !usp_vec_extend_to(&flame->sums, flame->tree.nodes.count))
 			return false;
 		flame->sums.items[node].self += bucket->count;
@@ -74,7 +78,8 @@ enum usp_status usp_flame_build(const struct usp_profile *profile, struct usp_fl
 	if (!usp_vec_extend_to(&out->sums, 1) || !add_buckets(out, profile))
 		return usp_fail_nomem(err);
 	for (size_t node = out->sums.count - 1; node > 0; node--) {
-		struct usp_flame_sum *sum = &out->sums.items[node], *parent = &out->sums.items[out->tree.nodes.items[node].parent];
+		struct usp_flame_sum *sum = &out->sums.items[node],
+				     *parent = &out->sums.items[out->tree.nodes.items[node].parent];
 		sum->total += sum->self;
 		sum->total_weight += sum->self_weight;
 		parent->total += sum->total;

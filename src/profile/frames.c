@@ -2,8 +2,14 @@
 
 #include <stdio.h>
 
-enum { FOCUSED = 1, IGNORED = 2, MANAGED = 4 };
-enum { CACHE_BITS = 15 };
+enum {
+	FOCUSED = 1,
+	IGNORED = 2,
+	MANAGED = 4
+};
+enum {
+	CACHE_BITS = 15
+};
 
 /* One address of one module. */
 struct usp_place {
@@ -67,9 +73,11 @@ static uint32_t intern_function(struct usp_frame_table *table, struct usp_functi
 	return id;
 }
 
-static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, uint64_t address, const struct usp_name *name)
+static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, uint64_t address,
+			     const struct usp_name *name)
 {
-	struct usp_profile_frame frame = { .address = table->detail == USP_DETAIL_ADDRESS ? address : 0, .function = function };
+	struct usp_profile_frame frame = { .address = table->detail == USP_DETAIL_ADDRESS ? address : 0,
+					   .function = function };
 	if (table->detail != USP_DETAIL_FUNCTION && name->file) {
 		frame.file = usp_intern_string(&table->strings, name->file);
 		frame.line = name->line;
@@ -92,12 +100,13 @@ static bool name_place(struct usp_frame_table *table, const struct usp_mapping *
 	size_t count = module ? usp_module_names(module, address, table->detail != USP_DETAIL_FUNCTION, names) : 1;
 	*out = (struct usp_place){ .first = table->place_frames.count, .count = count };
 	for (size_t i = 0; i < count; i++) {
-		uint32_t function = intern_function(table, (struct usp_function){ .name = names[i].function,
-										  .module = module,
-										  .named = names[i].function,
-										  .inlined = names[i].inlined,
-										  .kernel = kernel,
-										  .jit = module && (module->jit || mapping->jit) });
+		uint32_t function =
+			intern_function(table, (struct usp_function){ .name = names[i].function,
+								      .module = module,
+								      .named = names[i].function,
+								      .inlined = names[i].inlined,
+								      .kernel = kernel,
+								      .jit = module && (module->jit || mapping->jit) });
 		uint32_t frame = intern_frame(table, function, address, &names[i]);
 		if (frame == USP_NO_ID || (count > 1 && !usp_vec_push(&table->place_frames, frame)))
 			return false;
@@ -113,7 +122,8 @@ static bool find_place(struct usp_frame_table *table, const struct usp_space *sp
 {
 	const struct usp_mapping *mapping = usp_space_find(space, address);
 	// A later mapping can cover an address that has none now, so that is not cached.
-	*entry = (struct usp_place_cache){ .generation = mapping ? usp_space_generation(space) : 0, .address = address };
+	*entry =
+		(struct usp_place_cache){ .generation = mapping ? usp_space_generation(space) : 0, .address = address };
 	uint64_t key[2] = { 0, table->detail == USP_DETAIL_ADDRESS ? address : 0 };
 	if (mapping) {
 		key[0] = (uintptr_t)mapping->module;
@@ -133,7 +143,9 @@ static bool hide_runtime_frames(struct usp_frame_table *table, usp_id_list *fram
 	table->art_frames.count = 0;
 	USP_FOR_EACH(frame, frames) {
 		const struct usp_function *function = usp_frame_function(table, *frame);
-		if (!usp_vec_push(&table->art_frames, (struct usp_art_frame){ function->module, function->named ? function->name : NULL, false }))
+		if (!usp_vec_push(
+			    &table->art_frames,
+			    (struct usp_art_frame){ function->module, function->named ? function->name : NULL, false }))
 			return false;
 	}
 	usp_art_hide_frames(table->symbolizer, table->art_frames.items, frames->count);
@@ -168,7 +180,8 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 		if (place.count == 1)
 			out->items[out->count] = place.first;
 		else
-			memcpy(out->items + out->count, table->place_frames.items + place.first, place.count * sizeof(uint32_t));
+			memcpy(out->items + out->count, table->place_frames.items + place.first,
+			       place.count * sizeof(uint32_t));
 		out->count += place.count;
 		traits |= place.traits;
 	}

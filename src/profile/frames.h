@@ -49,7 +49,7 @@ struct usp_frame_table {
 /** Before any stack is named: only those with a function that matches `focus`, and none that matches `ignore`, are
  *  kept. Each is an extended regular expression, or NULL. */
 enum usp_status usp_frame_table_filter(struct usp_frame_table *table, const char *focus, const char *ignore,
- struct usp_error *err);
+				       struct usp_error *err);
 
 /** Replaces `out` by the stack's frames, leaf first, with inlined calls added and the runtime's own frames left out.
  *  *kept tells whether the stack passes `focus` and `ignore`. False when out of memory. */

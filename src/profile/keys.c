@@ -34,14 +34,16 @@ enum usp_status usp_keys_parse(const char *text, struct usp_keys *keys, struct u
 {
 	keys->count = 0;
 	if ((size_t)snprintf(keys->text, sizeof(keys->text), "%s", text) >= sizeof(keys->text))
-		return usp_fail(err, USP_E_INVALID, "the sort keys are past the limit of %zu characters", sizeof(keys->text) - 1);
+		return usp_fail(err, USP_E_INVALID, "the sort keys are past the limit of %zu characters",
+				sizeof(keys->text) - 1);
 	size_t fields = 0;
 	for (char *rest = keys->text, *name; (name = strsep(&rest, ", \t"));) {
 		struct usp_key key = key_named(name);
 		if (!*name || (key.kind != USP_KEY_FIELD && usp_keys_have(keys, key.kind)))
 			continue;
 		if (key.kind == USP_KEY_FIELD && fields == USP_MAX_PROFILE_FIELDS)
-			return usp_fail(err, USP_E_INVALID, "the limit is %d fields to sort by", USP_MAX_PROFILE_FIELDS);
+			return usp_fail(err, USP_E_INVALID, "the limit is %d fields to sort by",
+					USP_MAX_PROFILE_FIELDS);
 		if (key.kind == USP_KEY_FIELD) {
 			key.field = fields++;
 			needs->fields[key.field] = name;

@@ -20,7 +20,8 @@ bool usp_live_add(struct usp_live_profile *live, const struct usp_event *event)
 		struct usp_live_function *function = &live->functions.items[id];
 		if (function->last_sample == live->samples)
 			continue;
-		*function = (struct usp_live_function){ function->self + (i ? 0 : weight), function->total + weight, live->samples };
+		*function = (struct usp_live_function){ function->self + (i ? 0 : weight), function->total + weight,
+							live->samples };
 		if (i + 1 == live->frames.count)
 			break;
 		uint64_t call = (uint64_t)id << 32 | frames[live->frames.items[i + 1]].function;
@@ -40,7 +41,8 @@ bool usp_live_fade(struct usp_live_profile *live, unsigned eighths)
 	USP_AUTO_DEINIT(usp_map) struct usp_map before = live->calls;
 	live->calls = (struct usp_map){ 0 };
 	for (size_t i = 0; i < before.capacity; i++)
-		if (before.entries[i].value && !usp_map_set(&live->calls, before.entries[i].key, before.entries[i].value / 8 * eighths))
+		if (before.entries[i].value &&
+		    !usp_map_set(&live->calls, before.entries[i].key, before.entries[i].value / 8 * eighths))
 			return false;
 	return true;
 }
@@ -62,7 +64,8 @@ bool usp_live_rank(struct usp_live_profile *live, bool by_total)
 	live->rows.count = 0;
 	for (uint32_t id = 0; id < live->functions.count; id++) {
 		const struct usp_live_function *function = &live->functions.items[id];
-		if (function->total && !usp_vec_push(&live->rows, (struct usp_live_row){ id, function->self, function->total }))
+		if (function->total &&
+		    !usp_vec_push(&live->rows, (struct usp_live_row){ id, function->self, function->total }))
 			return false;
 	}
 	usp_vec_sort(&live->rows, by_total ? compare_by_total : compare_by_self);
@@ -76,7 +79,8 @@ bool usp_live_rank_callers(struct usp_live_profile *live, uint32_t function)
 		const struct usp_map_entry *call = &live->calls.entries[i];
 		uint32_t caller = call->key;
 		if (call->value && call->key >> 32 == function &&
-		    !usp_vec_push(&live->rows, (struct usp_live_row){ caller, live->functions.items[caller].self, call->value }))
+		    !usp_vec_push(&live->rows,
+				  (struct usp_live_row){ caller, live->functions.items[caller].self, call->value }))
 			return false;
 	}
 	usp_vec_sort(&live->rows, compare_by_total);

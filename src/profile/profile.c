@@ -4,7 +4,12 @@
 
 #include "trace/selector.h"
 
-enum weight_kind { WEIGHT_PERIOD, WEIGHT_SAMPLES, WEIGHT_TIME, WEIGHT_FIELD };
+enum weight_kind {
+	WEIGHT_PERIOD,
+	WEIGHT_SAMPLES,
+	WEIGHT_TIME,
+	WEIGHT_FIELD
+};
 
 struct builder {
 	struct usp_profile *profile;
@@ -16,8 +21,9 @@ struct builder {
 	struct usp_buffer text;
 	uint32_t last_context;
 	usp_id_list frames;
-	USP_VEC(struct usp_node) path; // The last stack from its root: each frame as a label, with its node as `parent`.
-	uint64_t untimed;	       // Events that the weight `time` does not fit.
+	USP_VEC(struct usp_node)
+		path;	  // The last stack from its root: each frame as a label, with its node as `parent`.
+	uint64_t untimed; // Events that the weight `time` does not fit.
 };
 
 static void builder_deinit(struct builder *builder)
@@ -34,9 +40,12 @@ static void builder_deinit(struct builder *builder)
 
 static enum usp_status prepare(struct builder *builder, const struct usp_catalog *catalog, struct usp_error *err)
 {
-	static const char *const weights[] = { [WEIGHT_PERIOD] = "period", [WEIGHT_SAMPLES] = "samples", [WEIGHT_TIME] = "time" };
+	static const char *const weights[] = {
+		[WEIGHT_PERIOD] = "period", [WEIGHT_SAMPLES] = "samples", [WEIGHT_TIME] = "time"
+	};
 	const struct usp_profile_options *options = builder->options;
-	while (options->weight && builder->weight < WEIGHT_FIELD && strcasecmp(options->weight, weights[builder->weight]) != 0)
+	while (options->weight && builder->weight < WEIGHT_FIELD &&
+	       strcasecmp(options->weight, weights[builder->weight]) != 0)
 		builder->weight++;
 	if (builder->weight == WEIGHT_FIELD)
 		USP_TRY(usp_selector_create(catalog, options->weight, &builder->weight_field, err));
@@ -80,7 +89,8 @@ static uint32_t intern_context(struct builder *builder, const struct usp_event *
 			return USP_NO_ID;
 		total->has_fields = true;
 	}
-	if (profile->contexts.count && !memcmp(&context, &profile->contexts.items[builder->last_context], sizeof(context)))
+	if (profile->contexts.count &&
+	    !memcmp(&context, &profile->contexts.items[builder->last_context], sizeof(context)))
 		return builder->last_context;
 	uint32_t id = usp_intern(&builder->context_keys, &context, sizeof(context));
 	if (id == profile->contexts.count && !usp_vec_push(&profile->contexts, context))
@@ -150,13 +160,15 @@ static enum usp_status choose_events(struct builder *builder, struct usp_error *
 		if (total->type && (!first || merit(total) > merit(first)))
 			first = total;
 	if (!first && builder->untimed)
-		return usp_fail(err, USP_E_INVALID, "--weight time needs samples of a clock, such as cpu-clock, and there are none");
+		return usp_fail(err, USP_E_INVALID,
+				"--weight time needs samples of a clock, such as cpu-clock, and there are none");
 	profile->event = profile->unit = "";
 	if (!first)
 		return USP_OK;
 	builder->text.count = 0;
 	USP_FOR_EACH(total, &profile->events) {
-		total->chosen = total == first || (total->type && total->type->off_cpu && builder->weight == WEIGHT_TIME);
+		total->chosen =
+			total == first || (total->type && total->type->off_cpu && builder->weight == WEIGHT_TIME);
 		if (!total->chosen)
 			continue;
 		usp_buffer_printf(&builder->text, "%s%s", builder->text.count ? " + " : "", total->type->name);
@@ -165,7 +177,8 @@ static enum usp_status choose_events(struct builder *builder, struct usp_error *
 	}
 	const char *unit = builder->weight == WEIGHT_FIELD ? builder->options->weight : first->type->unit;
 	profile->event = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
-	profile->unit = usp_intern_string(&profile->table.strings, builder->weight == WEIGHT_SAMPLES ? "samples" : unit);
+	profile->unit =
+		usp_intern_string(&profile->table.strings, builder->weight == WEIGHT_SAMPLES ? "samples" : unit);
 	return profile->event && profile->unit && !builder->text.failed ? USP_OK : usp_fail_nomem(err);
 }
 

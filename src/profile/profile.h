@@ -6,7 +6,9 @@
 #include "profile/tree.h"
 #include "trace/trace.h"
 
-enum { USP_MAX_PROFILE_FIELDS = 8 };
+enum {
+	USP_MAX_PROFILE_FIELDS = 8
+};
 
 struct usp_profile_options {
 	enum usp_detail detail;
@@ -14,7 +16,7 @@ struct usp_profile_options {
 	const char *focus, *ignore; // Extended regular expressions for function names; may be NULL.
 	bool all_events;	    // Keeps every event type, not just the profile's own.
 	bool by_cpu;
-	bool timeline; // Also keeps each sample, so that memory follows the events.
+	bool timeline;				    // Also keeps each sample, so that memory follows the events.
 	const char *fields[USP_MAX_PROFILE_FIELDS]; // To tell events apart by. NULL ends them.
 
 	/** Optional. Called with each event of the trace before it is summed. */

@@ -8,8 +8,8 @@ struct builder {
 	struct usp_interner classes;
 	usp_id_list context_classes, frame_classes; // USP_NO_ID marks a frame that is not shown.
 	uint32_t no_frame_class, truncated_class;
-	struct usp_tree keys;	      // Row N is node N + 1. Its parent is a class of contexts, or in a tree a row.
-	usp_id_list counted_in;	      // By row: the last bucket that added to its total, plus 1.
+	struct usp_tree keys;	// Row N is node N + 1. Its parent is a class of contexts, or in a tree a row.
+	usp_id_list counted_in; // By row: the last bucket that added to its total, plus 1.
 	usp_id_list frames;
 	struct usp_buffer text;
 	uint64_t trace_weight; // Of all events that are not samples.
@@ -38,7 +38,8 @@ static uint32_t classify(struct builder *builder, struct usp_row row, bool by_fr
 		usp_buffer_u64(&builder->text, cell.text || cell.has_number ? (uint64_t)cell.number : UINT64_MAX);
 		usp_buffer_append(&builder->text, cell.text ?: "", strlen(cell.text ?: "") + 1);
 	}
-	return builder->text.failed ? USP_NO_ID : usp_intern(&builder->classes, builder->text.items, builder->text.count);
+	return builder->text.failed ? USP_NO_ID
+				    : usp_intern(&builder->classes, builder->text.items, builder->text.count);
 }
 
 /* A C++ name can hold commas itself, so the list is searched, not split. */
@@ -54,7 +55,8 @@ static bool is_listed(const char *list, const char *name)
 static bool is_shown(const struct usp_report_options *options, const struct usp_function *function)
 {
 	const struct usp_module *module = function->module;
-	if (options->modules && !(module && (is_listed(options->modules, module->name) || is_listed(options->modules, module->path))))
+	if (options->modules &&
+	    !(module && (is_listed(options->modules, module->name) || is_listed(options->modules, module->path))))
 		return false;
 	if (!options->symbols || is_listed(options->symbols, function->name))
 		return true;
@@ -68,7 +70,8 @@ static bool classify_all(struct builder *builder)
 	const struct usp_profile *profile = builder->report->profile;
 	const struct usp_report_options *options = &builder->report->options;
 	for (uint32_t context = 0; context < profile->contexts.count; context++) {
-		uint32_t class = classify(builder, (struct usp_row){ .context = context, .frame = USP_NO_FRAME }, false);
+		uint32_t class =
+			classify(builder, (struct usp_row){ .context = context, .frame = USP_NO_FRAME }, false);
 		if (class == USP_NO_ID || !usp_vec_push(&builder->context_classes, class))
 			return false;
 	}
@@ -117,9 +120,11 @@ static bool list_frames(struct builder *builder, const struct usp_bucket *bucket
 {
 	const struct usp_profile *profile = builder->report->profile;
 	usp_id_list *frames = &builder->frames;
-	if (!usp_profile_stack(profile, bucket->stack, frames) || (!frames->count && !usp_vec_push(frames, USP_NO_FRAME)))
+	if (!usp_profile_stack(profile, bucket->stack, frames) ||
+	    (!frames->count && !usp_vec_push(frames, USP_NO_FRAME)))
 		return false;
-	bool marked = usp_report_is_tree(builder->report) && usp_context_truncated(&profile->contexts.items[bucket->context]);
+	bool marked =
+		usp_report_is_tree(builder->report) && usp_context_truncated(&profile->contexts.items[bucket->context]);
 	return !marked || usp_vec_push(frames, USP_TRUNCATED_FRAME);
 }
 
@@ -167,10 +172,12 @@ static int compare_rows(const void *left, const void *right, void *context)
 {
 	const struct usp_report *report = context;
 	const struct usp_row *a = left, *b = right;
-	int order = USP_COMPARE(weight_of(report, b), weight_of(report, a)) ?: USP_COMPARE(b->self_weight, a->self_weight);
+	int order =
+		USP_COMPARE(weight_of(report, b), weight_of(report, a)) ?: USP_COMPARE(b->self_weight, a->self_weight);
 	const struct usp_keys *keys = report->options.keys;
 	for (size_t i = 0; !order && i < keys->count; i++) {
-		struct usp_cell x = usp_report_cell(report, a, &keys->items[i]), y = usp_report_cell(report, b, &keys->items[i]);
+		struct usp_cell x = usp_report_cell(report, a, &keys->items[i]),
+				y = usp_report_cell(report, b, &keys->items[i]);
 		order = strcmp(x.text ?: "", y.text ?: "") ?: USP_COMPARE(x.number, y.number);
 	}
 	return order;
@@ -188,7 +195,8 @@ static bool order_tree(struct builder *builder)
 	// A class of contexts weighs as much as the rows that hang on it.
 	for (size_t i = 0; i < report->rows.count; i++)
 		if (report->rows.items[i].depth == 0)
-			report->rows.items[builder->keys.nodes.items[i + 1].parent - 1].total_weight += report->rows.items[i].total_weight;
+			report->rows.items[builder->keys.nodes.items[i + 1].parent - 1].total_weight +=
+				report->rows.items[i].total_weight;
 	USP_AUTO_FREE uint32_t *order = usp_tree_preorder(&builder->keys, compare_nodes, report);
 	struct usp_row *ordered = order ? calloc(report->rows.count + 1, sizeof(*ordered)) : NULL;
 	if (!ordered)

@@ -15,7 +15,9 @@ enum usp_key_kind {
 	USP_KEY_FIELD,
 };
 
-enum { USP_MAX_KEYS = USP_KEY_FIELD + USP_MAX_PROFILE_FIELDS };
+enum {
+	USP_MAX_KEYS = USP_KEY_FIELD + USP_MAX_PROFILE_FIELDS
+};
 
 struct usp_key {
 	enum usp_key_kind kind;
@@ -49,7 +51,10 @@ struct usp_report_options {
 	const char *modules, *symbols; // If set, the only ones to show, with commas between them.
 };
 
-enum { USP_NO_FRAME = USP_NO_ID, USP_TRUNCATED_FRAME = USP_NO_ID - 1 };
+enum {
+	USP_NO_FRAME = USP_NO_ID,
+	USP_TRUNCATED_FRAME = USP_NO_ID - 1
+};
 
 struct usp_row {
 	uint32_t context, frame; // Of some sample that has the row's keys.

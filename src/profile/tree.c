@@ -70,7 +70,8 @@ uint32_t *usp_tree_preorder(const struct usp_tree *tree, int (*compare)(uint32_t
 		families[node - 1] = node;
 		descendants[nodes[node].parent] += descendants[node] + 1;
 	}
-	qsort_r(families, count - 1, sizeof(*families), compare_by_family, &(struct ordering){ nodes, compare, context });
+	qsort_r(families, count - 1, sizeof(*families), compare_by_family,
+		&(struct ordering){ nodes, compare, context });
 	// A parent's family comes before its own children's, so its place is known by then.
 	for (size_t i = 0; i < count - 1; i++) {
 		uint32_t node = families[i], place = next_place[nodes[node].parent];

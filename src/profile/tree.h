@@ -3,7 +3,9 @@
 
 #include "base/table.h"
 
-enum { USP_ROOT = 0 }; // The empty path.
+enum {
+	USP_ROOT = 0
+}; // The empty path.
 
 struct usp_node {
 	uint32_t parent, label;

@@ -20,7 +20,8 @@ static enum usp_status open_at(struct usp_counters *counters, struct usp_event_s
 		if (fd < 0 && errno != ESRCH && errno != EINVAL && !usp_perf_event_unsupported(errno))
 			return usp_perf_event_explain(spec, subject, tid, err);
 		if (fd >= 0)
-			counters->opened.items[counters->opened.count++] = (struct usp_counter){ fd, spec - specs->list.items };
+			counters->opened.items[counters->opened.count++] =
+				(struct usp_counter){ fd, spec - specs->list.items };
 		leader = leader < 0 ? fd : leader;
 	}
 	return USP_OK;

@@ -11,16 +11,21 @@ static bool visit_generic(usp_known_event_visitor *visit, void *context)
 {
 	for (const struct usp_perf_generic_event *event = usp_perf_generic_events; event->name; event++) {
 		const char *kind = event->type == PERF_TYPE_HARDWARE ? "hardware" : "software";
-		if (!visit(context, &(struct usp_known_event){ event->name, event->alias, kind, event->type, event->config }))
+		if (!visit(context,
+			   &(struct usp_known_event){ event->name, event->alias, kind, event->type, event->config }))
 			return false;
 	}
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
-	enum { OPERATIONS = PERF_COUNT_HW_CACHE_OP_MAX, RESULTS = PERF_COUNT_HW_CACHE_RESULT_MAX };
+	enum {
+		OPERATIONS = PERF_COUNT_HW_CACHE_OP_MAX,
+		RESULTS = PERF_COUNT_HW_CACHE_RESULT_MAX
+	};
 	for (unsigned i = 0; i < PERF_COUNT_HW_CACHE_MAX * OPERATIONS * RESULTS; i++) {
 		uint64_t config = i / (OPERATIONS * RESULTS) | i / RESULTS % OPERATIONS << 8 | i % RESULTS << 16;
 		name.count = 0;
 		if (usp_perf_cache_event_name(config, &name) &&
-		    !visit(context, &(struct usp_known_event){ usp_buffer_string(&name), NULL, "cache", PERF_TYPE_HW_CACHE, config }))
+		    !visit(context, &(struct usp_known_event){ usp_buffer_string(&name), NULL, "cache",
+							       PERF_TYPE_HW_CACHE, config }))
 			return false;
 	}
 	return true;
@@ -50,7 +55,8 @@ static bool visit_pmus(usp_known_event_visitor *visit, void *context)
 void usp_visit_known_events(usp_known_event_visitor *visit, void *context)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer names = { 0 };
-	if (!visit_generic(visit, context) || !visit_pmus(visit, context) || usp_tracefs_match("*:*", &names, NULL) != USP_OK)
+	if (!visit_generic(visit, context) || !visit_pmus(visit, context) ||
+	    usp_tracefs_match("*:*", &names, NULL) != USP_OK)
 		return;
 	for (size_t pos = 0; pos < names.count; pos += strlen(names.items + pos) + 1)
 		if (!visit(context, &(struct usp_known_event){ .name = names.items + pos, .kind = "tracepoint" }))
@@ -59,7 +65,9 @@ void usp_visit_known_events(usp_known_event_visitor *visit, void *context)
 
 bool usp_generic_event_works(const struct usp_known_event *event)
 {
-	struct perf_event_attr attr = { .type = event->type, .config = event->config, .disabled = 1, .exclude_kernel = 1 };
+	struct perf_event_attr attr = {
+		.type = event->type, .config = event->config, .disabled = 1, .exclude_kernel = 1
+	};
 	USP_AUTO_CLOSE int fd = usp_perf_event_open(&attr, 0, -1, -1, 0);
 	return fd >= 0;
 }

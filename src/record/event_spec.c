@@ -14,13 +14,17 @@ struct search {
 	const char *name;
 	struct perf_event_attr *attr;
 	bool found;
-	struct { char name[128]; size_t distance; } nearest[3];
+	struct {
+		char name[128];
+		size_t distance;
+	} nearest[3];
 };
 
 static bool match_generic(void *context, const struct usp_known_event *event)
 {
 	struct search *search = context;
-	search->found = strcasecmp(event->name, search->name) == 0 || (event->alias && strcasecmp(event->alias, search->name) == 0);
+	search->found = strcasecmp(event->name, search->name) == 0 ||
+			(event->alias && strcasecmp(event->alias, search->name) == 0);
 	search->attr->type = event->type;
 	search->attr->config = event->config;
 	return !search->found;
@@ -46,7 +50,8 @@ static bool rank(void *context, const struct usp_known_event *event)
 	for (const char *name = event->name; name; name = name == event->name ? event->alias : NULL) {
 		size_t distance = 1 + (strcasestr(name, search->name) ? 1 : usp_text_distance(name, search->name));
 		size_t place = USP_COUNT(search->nearest);
-		while (place && (!search->nearest[place - 1].distance || distance < search->nearest[place - 1].distance))
+		while (place &&
+		       (!search->nearest[place - 1].distance || distance < search->nearest[place - 1].distance))
 			place--;
 		if (place == USP_COUNT(search->nearest))
 			continue;
@@ -62,8 +67,9 @@ static enum usp_status refuse_unknown(const char *name, struct usp_error *err)
 {
 	struct search search = { .name = name };
 	usp_visit_known_events(rank, &search);
-	return usp_fail(err, USP_E_INVALID, "there is no event '%s'; the nearest are %s, %s and %s, and 'unspool list' shows all",
-			name, search.nearest[0].name, search.nearest[1].name, search.nearest[2].name);
+	return usp_fail(err, USP_E_INVALID,
+			"there is no event '%s'; the nearest are %s, %s and %s, and 'unspool list' shows all", name,
+			search.nearest[0].name, search.nearest[1].name, search.nearest[2].name);
 }
 
 static enum usp_status apply_modifiers(struct usp_event_spec *spec, const char *letters, struct usp_error *err)
@@ -71,7 +77,8 @@ static enum usp_status apply_modifiers(struct usp_event_spec *spec, const char *
 	struct perf_event_attr *attr = &spec->attr;
 	const char *wrong = letters + strspn(letters, MODIFIERS);
 	if (*wrong)
-		return usp_fail(err, USP_E_INVALID, "'%c' in %s is none of the modifiers " MODIFIERS, *wrong, spec->name);
+		return usp_fail(err, USP_E_INVALID, "'%c' in %s is none of the modifiers " MODIFIERS, *wrong,
+				spec->name);
 	if (strpbrk(letters, "ukh")) {
 		bool first = !spec->fixed_modes;
 		attr->exclude_user = (first || attr->exclude_user) && !strchr(letters, 'u');

@@ -19,7 +19,9 @@ struct usp_event_specs {
 	struct usp_arena arena;
 };
 
-enum { USP_MAX_EVENTS = 256 };
+enum {
+	USP_MAX_EVENTS = 256
+};
 
 /** Adds the events of a list such as `cycles:u,{instructions,branches},sched:sched_*,cpu/event=0x3c/`.
  *  An unknown name is USP_E_INVALID, with the nearest names. */

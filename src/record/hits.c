@@ -4,7 +4,9 @@
 #include "symbols/files.h"
 #include "symbols/jit.h"
 
-enum { RECENT_BITS = 14 };
+enum {
+	RECENT_BITS = 14
+};
 
 struct usp_recent_hit {
 	uint64_t generation, address;
@@ -38,16 +40,19 @@ bool usp_hits_add(struct usp_hits *hits, const struct usp_stack *stack, bool emb
 }
 
 static enum usp_status write_names(struct usp_module *module, const struct usp_map *addresses,
-				   const struct usp_module_file *file, struct usp_perfdata_writer *writer, struct usp_error *err)
+				   const struct usp_module_file *file, struct usp_perfdata_writer *writer,
+				   struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_map) struct usp_map seen = { 0 };
 	USP_AUTO_VEC USP_VEC(struct usp_perfdata_symbol) symbols = { 0 };
 	for (size_t i = 0; i < addresses->capacity; i++) {
-		const struct usp_symbol *symbol = addresses->entries[i].value ? usp_module_symbol(module, addresses->entries[i].key) : NULL;
+		const struct usp_symbol *symbol =
+			addresses->entries[i].value ? usp_module_symbol(module, addresses->entries[i].key) : NULL;
 		if (!symbol || usp_map_get(&seen, (uintptr_t)symbol))
 			continue;
 		if (!usp_map_set(&seen, (uintptr_t)symbol, 1) ||
-		    !usp_vec_push(&symbols, (struct usp_perfdata_symbol){ symbol->address, symbol->size, symbol->name }))
+		    !usp_vec_push(&symbols,
+				  (struct usp_perfdata_symbol){ symbol->address, symbol->size, symbol->name }))
 			return usp_fail_nomem(err);
 	}
 	if (!symbols.count)
@@ -60,7 +65,9 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 					      .path = module->path,
 					      .symbols = symbols.items,
 					      .symbol_count = symbols.count,
-					      .build_id = module->build_id.size ? usp_module_build_id_text(&module->build_id, id) : NULL };
+					      .build_id = module->build_id.size
+								  ? usp_module_build_id_text(&module->build_id, id)
+								  : NULL };
 	return usp_perfdata_writer_add_module(writer, &stored, err);
 }
 
@@ -76,7 +83,8 @@ static enum usp_status write_module(struct usp_module *module, const struct usp_
 	if (id->size)
 		usp_perf_encode_build_id(usp_perfdata_writer_feature(writer, USP_FEATURE_BUILD_ID), module->path,
 					 module->kind <= USP_MODULE_KERNEL_MODULE, id->bytes, id->size);
-	return hits->embed && has_file ? usp_perfdata_writer_embed(writer, module->path, file.data, file.size, err) : USP_OK;
+	return hits->embed && has_file ? usp_perfdata_writer_embed(writer, module->path, file.data, file.size, err)
+				       : USP_OK;
 }
 
 enum usp_status usp_hits_write(const struct usp_hits *hits, struct usp_symbolizer *symbolizer,
@@ -84,7 +92,8 @@ enum usp_status usp_hits_write(const struct usp_hits *hits, struct usp_symbolize
 {
 	for (size_t i = 0; i < hits->modules.count; i++)
 		if (hits->modules.items[i].addresses.count)
-			USP_TRY(write_module(usp_symbolizer_module_at(symbolizer, i), &hits->modules.items[i], writer, err));
+			USP_TRY(write_module(usp_symbolizer_module_at(symbolizer, i), &hits->modules.items[i], writer,
+					     err));
 	return USP_OK;
 }
 

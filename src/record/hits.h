@@ -1,4 +1,5 @@
-/* The addresses that stacks have hit, and from them what lets a recording stand alone: names, build ids and binaries. */
+/* The addresses that stacks have hit, and from them what lets a recording stand alone: names, build ids and binaries.
+ */
 #pragma once
 
 #include "base/table.h"

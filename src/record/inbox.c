@@ -3,11 +3,14 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-enum { MOST_BYTES = 32 << 20 };
+enum {
+	MOST_BYTES = 32 << 20
+};
 
 enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err)
 {
-	*inbox = (struct usp_inbox){ .lock = PTHREAD_MUTEX_INITIALIZER, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
+	*inbox = (struct usp_inbox){ .lock = PTHREAD_MUTEX_INITIALIZER,
+				     .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) };
 	return inbox->wake_fd < 0 ? usp_fail_errno(err, "cannot create an eventfd") : USP_OK;
 }
 
@@ -22,7 +25,8 @@ void usp_inbox_deinit(struct usp_inbox *inbox)
 void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time)
 {
 	pthread_mutex_lock(&inbox->lock);
-	struct usp_perf_record taken = record->failed ? (struct usp_perf_record){ 0 } : usp_perf_record_at(record->items);
+	struct usp_perf_record taken =
+		record->failed ? (struct usp_perf_record){ 0 } : usp_perf_record_at(record->items);
 	taken.size = record->count;
 	taken.time = time;
 	taken.owned = true;

@@ -12,14 +12,16 @@ static enum usp_status create_file(struct usp_output *output, const char *path, 
 {
 	struct stat info;
 	bool to_stdout = strcmp(path, "-") == 0, exists = !to_stdout && stat(path, &info) == 0;
-	bool in_place = to_stdout || (exists && (!S_ISREG(info.st_mode) || usp_starts_with(path, "/dev/std") || usp_starts_with(path, "/dev/fd/")));
+	bool in_place = to_stdout || (exists && (!S_ISREG(info.st_mode) || usp_starts_with(path, "/dev/std") ||
+						 usp_starts_with(path, "/dev/fd/")));
 	output->path = exists && !in_place ? realpath(path, NULL) : strdup(to_stdout ? "standard output" : path);
 	if (!output->path)
 		return usp_fail_errno(err, "cannot write %s", path);
 	if (to_stdout && isatty(STDOUT_FILENO))
 		return usp_fail(err, USP_E_INVALID, "standard output is a terminal: -o - is for a pipe or a file");
 	if (in_place) {
-		output->fd = to_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3) : open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
+		output->fd = to_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+				       : open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 		output->pipe = true;
 	} else if (asprintf(&output->staged, "%s.XXXXXX", output->path) >= 0) {
 		// Readable by its owner alone, as perf's are: a recording holds addresses, and may hold stacks.

@@ -5,7 +5,11 @@
 #include "record/hits.h"
 #include "record/sampler.h"
 
-enum usp_keep_stacks { USP_KEEP_NONE, USP_KEEP_ALL, USP_KEEP_FAILED };
+enum usp_keep_stacks {
+	USP_KEEP_NONE,
+	USP_KEEP_ALL,
+	USP_KEEP_FAILED
+};
 
 struct usp_output_options {
 	const char *path; // "-" is standard output.
@@ -20,7 +24,7 @@ struct usp_output {
 	int fd;
 	bool pipe;
 	char *path;
-	char *staged; // Its name until it is published; NULL if it is written in place.
+	char *staged;			       // Its name until it is published; NULL if it is written in place.
 	USP_VEC(struct perf_event_attr) attrs; // By event, as the file states them.
 	struct usp_hits hits;
 	uint64_t first_time, last_time;

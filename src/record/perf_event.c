@@ -46,7 +46,8 @@ int usp_perf_event_open_for(const struct usp_event_spec *spec, struct perf_event
 	for (struct perf_event_attr relaxed = *attr;;) {
 		struct perf_event_attr aimed = relaxed;
 		usp_pmu_aim(&aimed, cpu);
-		int fd = usp_perf_event_open(&aimed, cgroup ? subject->cgroup_fd : tid, cpu, group, cgroup ? PERF_FLAG_PID_CGROUP : 0);
+		int fd = usp_perf_event_open(&aimed, cgroup ? subject->cgroup_fd : tid, cpu, group,
+					     cgroup ? PERF_FLAG_PID_CGROUP : 0);
 		if (fd >= 0)
 			*attr = relaxed;
 		if (fd >= 0 || !relax(spec, &relaxed, errno))
@@ -59,16 +60,21 @@ static enum usp_status explain_refusal(const char *what, long needed, struct usp
 	long paranoid = usp_kernel_setting("perf_event_paranoid", 2);
 	if (paranoid > needed && geteuid() != 0)
 		return usp_fail(err, USP_E_PERMISSION,
-				"perf_event_open refuses %s, since " PARANOID " is %ld: run as root, or set 'sysctl " PARANOID "=%ld'",
+				"perf_event_open refuses %s, since " PARANOID
+				" is %ld: run as root, or set 'sysctl " PARANOID "=%ld'",
 				what, paranoid, needed);
 	return usp_fail(err, USP_E_PERMISSION,
-			"perf_event_open refuses %s, though " PARANOID " is %ld: a container's seccomp filter or a security "
-			"module forbids it; give the container CAP_PERFMON", what, paranoid);
+			"perf_event_open refuses %s, though " PARANOID
+			" is %ld: a container's seccomp filter or a security "
+			"module forbids it; give the container CAP_PERFMON",
+			what, paranoid);
 }
 
 enum usp_status usp_perf_event_check(struct usp_error *err)
 {
-	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE, .disabled = 1, .exclude_kernel = 1, .exclude_hv = 1 };
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE, .disabled = 1, .exclude_kernel = 1, .exclude_hv = 1
+	};
 	USP_AUTO_CLOSE int fd = usp_perf_event_open(&attr, 0, -1, -1, 0);
 	if (fd >= 0)
 		return USP_OK;
@@ -77,8 +83,8 @@ enum usp_status usp_perf_event_check(struct usp_error *err)
 	return usp_fail_errno(err, "this kernel, or the sandbox around us, has no perf_event_open");
 }
 
-enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const struct usp_subject *subject, int32_t tid,
-				       struct usp_error *err)
+enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const struct usp_subject *subject,
+				       int32_t tid, struct usp_error *err)
 {
 	int cause = errno;
 	if (is_refusal(cause) || cause == ENOSYS)
@@ -86,13 +92,14 @@ enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const 
 	if (is_refusal(cause) && subject->system_wide)
 		return explain_refusal("whole CPUs", 0, err);
 	if (is_refusal(cause) && usp_subject_attaches(subject) && (kill(tid, 0) != 0 || !spec->fixed_modes))
-		return usp_fail(err, USP_E_PERMISSION, "process %d belongs to someone else, or is set-uid: run as its owner or as root",
+		return usp_fail(err, USP_E_PERMISSION,
+				"process %d belongs to someone else, or is set-uid: run as its owner or as root",
 				usp_process_of(tid));
 	if (is_refusal(cause))
 		return explain_refusal(spec->name, spec->attr.type == PERF_TYPE_TRACEPOINT ? -1 : 1, err);
 	if (usp_perf_event_unsupported(cause))
-		return usp_fail(err, USP_E_UNSUPPORTED, "this machine cannot count or sample %s: 'unspool list' shows what it can",
-				spec->name);
+		return usp_fail(err, USP_E_UNSUPPORTED,
+				"this machine cannot count or sample %s: 'unspool list' shows what it can", spec->name);
 	errno = cause;
 	if (cause == EMFILE)
 		return usp_fail_errno(err, "each thread needs descriptors for each CPU: raise 'ulimit -Hn', or use -a");

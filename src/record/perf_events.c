@@ -8,8 +8,9 @@
 
 enum {
 	DEFAULT_FREQUENCY = 1000,
-	DEFAULT_RING = 4 << 20, // 64 of the largest samples. With the 8 MiB that a user may lock, two CPUs get it whole.
-	ALL_RINGS = 48 << 20,	// What the default rings of many CPUs add up to.
+	DEFAULT_RING =
+		4 << 20,      // 64 of the largest samples. With the 8 MiB that a user may lock, two CPUs get it whole.
+	ALL_RINGS = 48 << 20, // What the default rings of many CPUs add up to.
 	SMALLEST_DEFAULT_RING = 512 << 10,
 	SMALLEST_RING = 32 << 10,
 	FEWEST_SAMPLES = 4, // In a ring. Each takes the full stack size there, however little of it is used.
@@ -38,12 +39,14 @@ static size_t wanted_ring_size(const struct usp_sampling *sampling)
 	return size;
 }
 
-static bool try_rings(struct usp_perf_events *events, const usp_number_list *cpus, const usp_number_list *sampled, size_t size)
+static bool try_rings(struct usp_perf_events *events, const usp_number_list *cpus, const usp_number_list *sampled,
+		      size_t size)
 {
 	size_t for_tasks = USP_MAX(USP_MAX(size / 16, SMALLEST_RING), (size_t)getpagesize());
 	for (size_t i = 0; i < cpus->count; i++) {
 		struct usp_cpu_rings *rings = &events->rings.items[i];
-		if ((usp_numbers_have(sampled, cpus->items[i]) && !usp_ring_open(&rings->samples, cpus->items[i], size, size / 4)) ||
+		if ((usp_numbers_have(sampled, cpus->items[i]) &&
+		     !usp_ring_open(&rings->samples, cpus->items[i], size, size / 4)) ||
 		    !usp_ring_open(&rings->tasks, cpus->items[i], for_tasks, 1))
 			return false;
 	}
@@ -71,8 +74,9 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 	sampling->stack_size = USP_MIN(asked, size / FEWEST_SAMPLES - 8);
 	bool smaller_stacks = sampling->unwinds && sampling->stack_size < asked;
 	if (smaller_stacks || (size < wanted && sampling->ring_bytes))
-		usp_notice(&sampling->notices, "the buffers are %zu KiB for each CPU, and stack copies %u bytes: %s", size / 1024,
-			   sampling->stack_size, size < wanted ? "no more memory can be locked; 'ulimit -l' raises that" : "-m is small");
+		usp_notice(&sampling->notices, "the buffers are %zu KiB for each CPU, and stack copies %u bytes: %s",
+			   size / 1024, sampling->stack_size,
+			   size < wanted ? "no more memory can be locked; 'ulimit -l' raises that" : "-m is small");
 	return USP_OK;
 }
 
@@ -94,12 +98,23 @@ static void complete_attrs(struct usp_perf_events *events, struct usp_sampling *
 		attr->enable_on_exec = on_exec && !spec->follows && !sampling->start_paused;
 	}
 	if (asked)
-		usp_notice(&sampling->notices, "sampling at %" PRIu64 " Hz, not %" PRIu64 ": that is kernel.perf_event_max_sample_rate",
+		usp_notice(&sampling->notices,
+			   "sampling at %" PRIu64 " Hz, not %" PRIu64 ": that is kernel.perf_event_max_sample_rate",
 			   most, asked);
 	struct perf_event_attr *tracking = &events->tracking;
-	*tracking = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .sample_period = 1,
-					      .exclude_kernel = 1, .exclude_hv = 1, .mmap = 1, .mmap2 = 1, .build_id = 1,
-					      .comm = 1, .comm_exec = 1, .task = 1, .disabled = on_exec, .enable_on_exec = on_exec };
+	*tracking = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
+					      .config = PERF_COUNT_SW_DUMMY,
+					      .sample_period = 1,
+					      .exclude_kernel = 1,
+					      .exclude_hv = 1,
+					      .mmap = 1,
+					      .mmap2 = 1,
+					      .build_id = 1,
+					      .comm = 1,
+					      .comm_exec = 1,
+					      .task = 1,
+					      .disabled = on_exec,
+					      .enable_on_exec = on_exec };
 	usp_sampling_complete(sampling, tracking, 0);
 	tracking->sample_type = USP_SAMPLE_FIELDS;
 	tracking->sample_regs_user = 0;
@@ -129,7 +144,8 @@ static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sa
 		if (spec->cpus && !usp_list_has(spec->cpus, cpu))
 			continue;
 		int fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, spec->follows ? leader : -1);
-		if (fd < 0 && sampling->default_event && spec->attr.type == PERF_TYPE_HARDWARE && !events->opened.count) {
+		if (fd < 0 && sampling->default_event && spec->attr.type == PERF_TYPE_HARDWARE &&
+		    !events->opened.count) {
 			spec->name = "cpu-clock";
 			spec->attr.type = PERF_TYPE_SOFTWARE;
 			spec->attr.config = PERF_COUNT_SW_CPU_CLOCK;
@@ -156,8 +172,8 @@ static enum usp_status open_for_task(struct usp_perf_events *events, struct usp_
 }
 
 /* A thread inherits events only from a creator that has them already, so the list is read until it brings no news. */
-static enum usp_status attach(struct usp_perf_events *events, struct usp_sampling *sampling, const usp_number_list *cpus,
-			      struct usp_error *err)
+static enum usp_status attach(struct usp_perf_events *events, struct usp_sampling *sampling,
+			      const usp_number_list *cpus, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_map) struct usp_map known = { 0 };
 	USP_AUTO_VEC usp_number_list threads = { 0 };
@@ -175,7 +191,8 @@ static enum usp_status attach(struct usp_perf_events *events, struct usp_samplin
 	return events->opened.count ? USP_OK : usp_fail(err, USP_E_NOT_FOUND, "the process has ended");
 }
 
-enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_sampling *sampling, struct usp_error *err)
+enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_sampling *sampling,
+				     struct usp_error *err)
 {
 	// A process maps its code on any CPU, whichever ones are sampled.
 	USP_AUTO_VEC usp_number_list cpus = { 0 };
@@ -199,7 +216,8 @@ uint64_t usp_perf_events_lost(const struct usp_perf_events *events, const struct
 {
 	uint64_t lost = 0, values[2];
 	USP_FOR_EACH(event, &events->opened)
-		if (event->index != USP_NO_ID && (sampling->events.list.items[event->index].attr.read_format & PERF_FORMAT_LOST) &&
+		if (event->index != USP_NO_ID &&
+		    (sampling->events.list.items[event->index].attr.read_format & PERF_FORMAT_LOST) &&
 		    read(event->fd, values, sizeof(values)) == sizeof(values))
 			lost += values[1];
 	return lost;

@@ -1,5 +1,5 @@
-/* The perf sampler's events and rings. Each CPU has a ring for samples, and another for mappings and tasks: those wake us
- * at once, so that a binary is opened while its process lives, and a flood of samples cannot push them out. */
+/* The perf sampler's events and rings. Each CPU has a ring for samples, and another for mappings and tasks: those wake
+ * us at once, so that a binary is opened while its process lives, and a flood of samples cannot push them out. */
 #pragma once
 
 #include "base/table.h"
@@ -24,7 +24,8 @@ struct usp_perf_events {
 };
 
 /** Also after a failure, the caller deinitialises *events. */
-enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_sampling *sampling, struct usp_error *err);
+enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_sampling *sampling,
+				     struct usp_error *err);
 void usp_perf_events_enable(const struct usp_perf_events *events, bool enabled);
 /** How many samples the kernel says that it lost, where it can (Linux 6.0). */
 uint64_t usp_perf_events_lost(const struct usp_perf_events *events, const struct usp_sampling *sampling);

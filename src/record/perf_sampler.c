@@ -1,4 +1,5 @@
-/* The sampler on perf_event_open. Its thread does nothing but move records out of the rings, so that they never fill. */
+/* The sampler on perf_event_open. Its thread does nothing but move records out of the rings, so that they never fill.
+ */
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -8,7 +9,8 @@
 
 enum {
 	LONGEST_SLEEP_MS = 100,
-	LAG_NS = 20000000, // From when the kernel stamps a record to when it is in the ring, on a virtual CPU that stalls.
+	LAG_NS = 20000000, // From when the kernel stamps a record to when it is in the ring, on a virtual CPU that
+			   // stalls.
 };
 
 struct perf_sampler {
@@ -152,7 +154,8 @@ static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
 		return usp_fail_errno(err, "cannot create an eventfd");
 	bool had_memory = wait_on(sampler, sampler->stop_fd) && wait_on(sampler, sampler->child_fd);
 	USP_FOR_EACH(rings, &sampler->events.rings)
-		had_memory = had_memory && wait_on(sampler, rings->tasks.fd) && wait_on(sampler, rings->samples.page ? rings->samples.fd : -1);
+		had_memory = had_memory && wait_on(sampler, rings->tasks.fd) &&
+			     wait_on(sampler, rings->samples.page ? rings->samples.fd : -1);
 	if (!had_memory)
 		return usp_fail_nomem(err);
 	// Mappings have been reported since the events were opened, so none can fall between those and this.

@@ -14,8 +14,10 @@ static bool parse_number(const char *text, uint64_t *out)
 
 static __u64 *config_named(struct perf_event_attr *attr, const char *name)
 {
-	return !strcmp(name, "config") ? &attr->config : !strcmp(name, "config1") ? &attr->config1 :
-	       !strcmp(name, "config2") ? &attr->config2 : NULL;
+	return !strcmp(name, "config")	  ? &attr->config
+	       : !strcmp(name, "config1") ? &attr->config1
+	       : !strcmp(name, "config2") ? &attr->config2
+					  : NULL;
 }
 
 /* A format such as config:0-7,32-35 says which bits take the value, lowest first. */
@@ -30,7 +32,8 @@ static enum usp_status apply_format(char *format, const char *term, uint64_t val
 		*config = (*config & ~(UINT64_C(1) << *bit)) | (value & 1) << *bit;
 		value >>= 1;
 	}
-	return value ? usp_fail(err, USP_E_INVALID, "the value of %s does not fit in its %zu bits", term, bits.count) : USP_OK;
+	return value ? usp_fail(err, USP_E_INVALID, "the value of %s does not fit in its %zu bits", term, bits.count)
+		     : USP_OK;
 }
 
 static enum usp_status apply_terms(const char *pmu, char *terms, struct usp_event_spec *spec, struct usp_arena *arena,
@@ -57,7 +60,8 @@ static enum usp_status apply_terms(const char *pmu, char *terms, struct usp_even
 		} else if (pmu && !nested && usp_read_line(line, USP_PMU_FOLDER "/%s/events/%s", pmu, term)) {
 			USP_TRY(apply_terms(pmu, line, spec, arena, true, err));
 		} else {
-			return usp_fail(err, USP_E_INVALID, "%s has no term or event '%s'", pmu ?: "a generic event", term);
+			return usp_fail(err, USP_E_INVALID, "%s has no term or event '%s'", pmu ?: "a generic event",
+					term);
 		}
 	}
 	return spec->name ? USP_OK : usp_fail_nomem(err);
@@ -71,7 +75,8 @@ enum usp_status usp_pmu_configure(const char *pmu, char *terms, struct usp_event
 		if (!usp_read_line(line, USP_PMU_FOLDER "/%s/type", pmu))
 			return usp_fail(err, USP_E_NOT_FOUND, "there is no PMU '%s'", pmu);
 		spec->attr = (struct perf_event_attr){ .type = strtoul(line, NULL, 10) };
-		if (usp_read_line(line, USP_PMU_FOLDER "/%s/cpumask", pmu) || usp_read_line(line, USP_PMU_FOLDER "/%s/cpus", pmu))
+		if (usp_read_line(line, USP_PMU_FOLDER "/%s/cpumask", pmu) ||
+		    usp_read_line(line, USP_PMU_FOLDER "/%s/cpus", pmu))
 			spec->cpus = usp_arena_strdup(arena, line);
 	}
 	return apply_terms(pmu, terms, spec, arena, false, err);
@@ -79,7 +84,8 @@ enum usp_status usp_pmu_configure(const char *pmu, char *terms, struct usp_event
 
 const char *usp_pmu_with_event(const char *event, struct usp_arena *arena)
 {
-	const char *pattern = strpbrk(event, "*?[") ? NULL : usp_arena_printf(arena, USP_PMU_FOLDER "/*/events/%s", event);
+	const char *pattern =
+		strpbrk(event, "*?[") ? NULL : usp_arena_printf(arena, USP_PMU_FOLDER "/*/events/%s", event);
 	glob_t found = { 0 };
 	const char *pmu = NULL;
 	if (pattern && *event && glob(pattern, 0, NULL, &found) == 0) {
@@ -93,7 +99,8 @@ const char *usp_pmu_with_event(const char *event, struct usp_arena *arena)
 void usp_pmu_aim(struct perf_event_attr *attr, int cpu)
 {
 	static const char *const pmus[] = { "cpu_core", "cpu_atom", "cpu_lowpower" };
-	for (size_t i = 0; i < USP_COUNT(pmus) && (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE); i++) {
+	for (size_t i = 0;
+	     i < USP_COUNT(pmus) && (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE); i++) {
 		char line[USP_LINE_SIZE];
 		if (usp_read_line(line, USP_PMU_FOLDER "/%s/cpus", pmus[i]) && usp_list_has(line, cpu) &&
 		    usp_read_line(line, USP_PMU_FOLDER "/%s/type", pmus[i]))

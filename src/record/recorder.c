@@ -6,7 +6,10 @@
 #include "record/perf_event.h"
 #include "record/snapshot.h"
 
-enum { LONGEST_WAIT_MS = 100, FLUSH_NS = 200000000 };
+enum {
+	LONGEST_WAIT_MS = 100,
+	FLUSH_NS = 200000000
+};
 
 struct usp_recorder {
 	struct usp_recorder_options options;
@@ -17,7 +20,7 @@ struct usp_recorder {
 	struct usp_delivery delivery;
 	atomic_uint requests;
 	uint64_t resume_time, end_time, flush_time, switch_time; // UINT64_MAX is never.
-	USP_VEC(char *) files;					 // Under --switch-output: those that we keep, oldest first.
+	USP_VEC(char *) files; // Under --switch-output: those that we keep, oldest first.
 };
 
 static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_error *err)
@@ -30,7 +33,8 @@ static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_e
 	return sampling->default_event ? usp_event_specs_parse(&sampling->events, "cycles", err) : USP_OK;
 }
 
-enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out, struct usp_error *err)
+enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out,
+				    struct usp_error *err)
 {
 	USP_AUTO(usp_recorder) struct usp_recorder *recorder = calloc(1, sizeof(*recorder));
 	if (!recorder)
@@ -56,12 +60,15 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 	}
 	usp_raise_file_limit();
 	USP_TRY(usp_inbox_init(&sampling->inbox, err));
-	recorder->recording = (struct usp_recording){
-		.sampling = sampling,
-		.unwinding = { .arch = usp_arch_host(), .mode = options->unwind, .max_frames = options->max_frames ?: USP_DEFAULT_MAX_FRAMES,
-			       .big_endian = USP_HOST_BIG_ENDIAN, .return_addresses = true },
-		.keep_stacks = options->no_unwind ? USP_KEEP_NONE : options->output.keep_stacks,
-		.observer = options->observer };
+	recorder->recording =
+		(struct usp_recording){ .sampling = sampling,
+					.unwinding = { .arch = usp_arch_host(),
+						       .mode = options->unwind,
+						       .max_frames = options->max_frames ?: USP_DEFAULT_MAX_FRAMES,
+						       .big_endian = USP_HOST_BIG_ENDIAN,
+						       .return_addresses = true },
+					.keep_stacks = options->no_unwind ? USP_KEEP_NONE : options->output.keep_stacks,
+					.observer = options->observer };
 	USP_TRY(usp_recording_init(&recorder->recording, err));
 	*out = USP_MOVE(recorder);
 	return USP_OK;
@@ -79,7 +86,8 @@ static char *next_file_name(const struct usp_recorder *recorder)
 		time_t seconds = hundredths / 100;
 		char stamp[32], *name;
 		strftime(stamp, sizeof(stamp), "%Y%m%d%H%M%S", localtime_r(&seconds, &(struct tm){ 0 }));
-		if (asprintf(&name, "%s.%s%02u", recorder->options.output.path, stamp, (unsigned)(hundredths % 100)) < 0)
+		if (asprintf(&name, "%s.%s%02u", recorder->options.output.path, stamp, (unsigned)(hundredths % 100)) <
+		    0)
 			return NULL;
 		if (access(name, F_OK) != 0)
 			return name;
@@ -142,7 +150,8 @@ enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_err
 	USP_TRY(recorder->sampler->ops->start(recorder->sampler, err));
 	uint64_t now = usp_now();
 	recorder->resume_time = after(now, options->delay_ns);
-	recorder->end_time = after(recorder->resume_time == UINT64_MAX ? now : recorder->resume_time, options->duration_ns);
+	recorder->end_time =
+		after(recorder->resume_time == UINT64_MAX ? now : recorder->resume_time, options->duration_ns);
 	recorder->switch_time = after(now, options->switch_ns);
 	return options->output.path ? usp_output_publish(&recorder->recording.output, err) : USP_OK;
 }
@@ -160,7 +169,8 @@ static enum usp_status tend_file(struct usp_recorder *recorder, uint64_t now, st
 			return status;
 		}
 	}
-	bool full = options->switch_bytes && output->last_time && usp_perfdata_writer_size(output->writer) >= options->switch_bytes;
+	bool full = options->switch_bytes && output->last_time &&
+		    usp_perfdata_writer_size(output->writer) >= options->switch_bytes;
 	if (!full && now < recorder->switch_time)
 		return USP_OK;
 	recorder->switch_time = after(USP_MAX(recorder->switch_time, now - options->switch_ns / 2), options->switch_ns);
@@ -173,7 +183,8 @@ enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, str
 	uint64_t wait = next > now ? (next - now) / 1000000 + 1 : 0;
 	usp_inbox_take(&recorder->sampling.inbox, USP_MIN(wait, LONGEST_WAIT_MS), &recorder->delivery);
 	now = usp_now();
-	unsigned requests = atomic_exchange(&recorder->requests, 0) | (now >= recorder->resume_time ? USP_RECORDER_RESUME : 0);
+	unsigned requests =
+		atomic_exchange(&recorder->requests, 0) | (now >= recorder->resume_time ? USP_RECORDER_RESUME : 0);
 	*done = recorder->delivery.closed || (requests & USP_RECORDER_STOP) || now >= recorder->end_time;
 	if (*done || (requests & (USP_RECORDER_PAUSE | USP_RECORDER_RESUME))) {
 		recorder->resume_time = UINT64_MAX;

@@ -3,30 +3,42 @@
 
 #include "record/recording.h"
 
-enum usp_sampler_choice { USP_SAMPLER_PERF, USP_SAMPLER_PTRACE, USP_SAMPLER_ANY };
+enum usp_sampler_choice {
+	USP_SAMPLER_PERF,
+	USP_SAMPLER_PTRACE,
+	USP_SAMPLER_ANY
+};
 
 struct usp_recorder_options {
 	struct usp_subject_options subject;
 	char *const *command; // Ends with NULL. NULL for none.
-	struct { const char *const *items; size_t count; } events;
+	struct {
+		const char *const *items;
+		size_t count;
+	} events;
 	enum usp_sampler_choice sampler;
 	uint64_t frequency, period, stack_size, max_frames, ring_bytes; // 0 picks the default.
 	bool no_unwind;
 	enum usp_unwind_mode unwind;
 	uint64_t delay_ns, duration_ns; // A delay of UINT64_MAX lasts until sampling is resumed.
 
-	struct usp_output_options output;		     // With no path, nothing is written.
+	struct usp_output_options output;		    // With no path, nothing is written.
 	uint64_t switch_ns, switch_bytes, switch_max_files; // With either of the first two, files are named PATH.TIME.
 	struct usp_sample_observer observer;
 	struct usp_notices notices;
 };
 
-enum usp_recorder_request { USP_RECORDER_STOP = 1, USP_RECORDER_PAUSE = 2, USP_RECORDER_RESUME = 4 };
+enum usp_recorder_request {
+	USP_RECORDER_STOP = 1,
+	USP_RECORDER_PAUSE = 2,
+	USP_RECORDER_RESUME = 4
+};
 
 struct usp_recorder;
 
 /** Forks the command, which waits, and so must come before any thread is started. It keeps the options. */
-enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out, struct usp_error *err);
+enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out,
+				    struct usp_error *err);
 /** Leaves a command that is still running alone. Accepts NULL. */
 void usp_recorder_destroy(struct usp_recorder *recorder);
 USP_DEFINE_AUTO(usp_recorder)

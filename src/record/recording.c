@@ -36,7 +36,8 @@ static enum usp_status emit(struct usp_recording *recording, struct usp_error *e
 	if (recording->record.failed)
 		return usp_fail_nomem(err);
 	struct usp_output *output = &recording->output;
-	enum usp_status status = output->writer ? usp_perfdata_writer_add_record(output->writer, recording->record.items, err) : USP_OK;
+	enum usp_status status =
+		output->writer ? usp_perfdata_writer_add_record(output->writer, recording->record.items, err) : USP_OK;
 	if (status != USP_OK)
 		usp_error_prefix(err, "%s", output->path);
 	return status;
@@ -61,7 +62,8 @@ static enum usp_status add_mapping(struct usp_recording *recording, int32_t pid,
 	return emit_mapping(recording, pid, mapping, err);
 }
 
-static enum usp_status take_map(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_error *err)
+static enum usp_status take_map(struct usp_recording *recording, const struct usp_perf_record *record,
+				struct usp_error *err)
 {
 	struct usp_perf_map map;
 	struct usp_mapping mapping;
@@ -71,12 +73,14 @@ static enum usp_status take_map(struct usp_recording *recording, const struct us
 		return usp_fail_nomem(err);
 	if (mapping.module->kind == USP_MODULE_KERNEL)
 		snprintf(recording->kernel_path, sizeof(recording->kernel_path), "%s", map.path);
-	if (usp_is_jitdump(mapping.module->path) && !usp_perf_tasks_follow_jitdump(&recording->tracker.tasks, map.pid, mapping.module))
+	if (usp_is_jitdump(mapping.module->path) &&
+	    !usp_perf_tasks_follow_jitdump(&recording->tracker.tasks, map.pid, mapping.module))
 		return usp_fail_nomem(err);
 	return add_mapping(recording, map.pid, &mapping, err);
 }
 
-static enum usp_status take_task(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_error *err)
+static enum usp_status take_task(struct usp_recording *recording, const struct usp_perf_record *record,
+				 struct usp_error *err)
 {
 	if (!usp_tracker_apply(&recording->tracker, record))
 		return usp_fail_nomem(err);
@@ -86,7 +90,8 @@ static enum usp_status take_task(struct usp_recording *recording, const struct u
 		ids[i] = usp_cursor_u32(&cur);
 	struct usp_perf_origin origin = origin_of(recording, ids[0], ids[record->type == PERF_RECORD_COMM ? 1 : 2]);
 	if (record->type == PERF_RECORD_COMM)
-		usp_perf_encode_comm(&recording->record, &origin, usp_cursor_string(&cur), record->misc & PERF_RECORD_MISC_COMM_EXEC);
+		usp_perf_encode_comm(&recording->record, &origin, usp_cursor_string(&cur),
+				     record->misc & PERF_RECORD_MISC_COMM_EXEC);
 	else
 		usp_perf_encode_task(&recording->record, &origin, record->type, ids[1], ids[3]);
 	return emit(recording, err);
@@ -100,7 +105,8 @@ static enum usp_status add_lost(struct usp_recording *recording, uint64_t count,
 	return emit(recording, err);
 }
 
-static enum usp_status take_lost(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_error *err)
+static enum usp_status take_lost(struct usp_recording *recording, const struct usp_perf_record *record,
+				 struct usp_error *err)
 {
 	struct usp_cursor cur = usp_perf_record_body(record);
 	bool mappings = record->type == PERF_RECORD_LOST && usp_cursor_u64(&cur) == 0;
@@ -122,7 +128,8 @@ static bool set_chain(struct usp_recording *recording, struct usp_perf_sample *s
 		return false;
 	for (uint32_t i = 0; i < (with_user_frames ? stack->count : stack->kernel_count); i++) {
 		if (i == 0 || i == stack->kernel_count)
-			chain->items[chain->count++] = i < stack->kernel_count ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+			chain->items[chain->count++] =
+				i < stack->kernel_count ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 		chain->items[chain->count++] = usp_stack_lookup_address(stack, i);
 	}
 	sample->chain = (const uint8_t *)chain->items;
@@ -135,13 +142,16 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 {
 	struct usp_output *output = &recording->output;
 	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
-	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, recording->unwinding.mode, stack->first_guessed };
+	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, recording->unwinding.mode,
+					       stack->first_guessed };
 	bool keep = usp_perf_sample_needs_walk(sample) &&
-		    (recording->keep_stacks == USP_KEEP_ALL || (recording->keep_stacks == USP_KEEP_FAILED && stack->end != USP_END_ROOT));
+		    (recording->keep_stacks == USP_KEEP_ALL ||
+		     (recording->keep_stacks == USP_KEEP_FAILED && stack->end != USP_END_ROOT));
 	if (!set_chain(recording, sample, stack, !keep))
 		return usp_fail_nomem(err);
 	// A record has 16 bits for its size. A copy is cut to fit, unless that would lose frames which we have.
-	size_t excess = usp_perf_sample_size(attr, sample) - USP_MIN(usp_perf_sample_size(attr, sample), USP_PERF_MAX_RECORD_SIZE);
+	size_t excess = usp_perf_sample_size(attr, sample) -
+			USP_MIN(usp_perf_sample_size(attr, sample), USP_PERF_MAX_RECORD_SIZE);
 	if (keep && excess <= 8 && excess <= sample->stack_size) {
 		sample->stack_size -= excess;
 	} else {
@@ -150,7 +160,8 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 		if (!set_chain(recording, sample, stack, true))
 			return usp_fail_nomem(err);
 	}
-	for (; usp_perf_sample_size(attr, sample) > USP_PERF_MAX_RECORD_SIZE && sample->chain_count; sample->chain_count--)
+	for (; usp_perf_sample_size(attr, sample) > USP_PERF_MAX_RECORD_SIZE && sample->chain_count;
+	     sample->chain_count--)
 		sample->walk.end = USP_END_DEPTH_LIMIT;
 	if (!output->pipe && !usp_hits_add(&output->hits, stack, keep))
 		return usp_fail_nomem(err);
@@ -160,7 +171,8 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 	return emit(recording, err);
 }
 
-static enum usp_status take_sample(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_error *err)
+static enum usp_status take_sample(struct usp_recording *recording, const struct usp_perf_record *record,
+				   struct usp_error *err)
 {
 	const struct usp_event_specs *specs = &recording->sampling->events;
 	uint64_t index = usp_perf_record_id(&specs->list.items[0].attr, record) - 1;
@@ -173,7 +185,10 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 		USP_TRY(add_mapping(recording, sample.pid, &code, err));
 
 	struct usp_event event = { .has = USP_HAS_TIME | USP_HAS_PID | USP_HAS_TID | USP_HAS_CPU | USP_HAS_PERIOD,
-				   .pid = sample.pid, .tid = sample.tid, .cpu = sample.cpu, .time = sample.time,
+				   .pid = sample.pid,
+				   .tid = sample.tid,
+				   .cpu = sample.cpu,
+				   .time = sample.time,
 				   .period = sample.period,
 				   .stack = { .space = usp_machine_space(tasks->machine, sample.pid),
 					      .kernel_space = usp_machine_space(tasks->machine, USP_KERNEL_PID) } };
@@ -193,7 +208,8 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 	return recording->output.writer ? write_sample(recording, &sample, stack, err) : USP_OK;
 }
 
-static enum usp_status take_record(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_error *err)
+static enum usp_status take_record(struct usp_recording *recording, const struct usp_perf_record *record,
+				   struct usp_error *err)
 {
 	// One that came later than was promised is moved up, since readers rely on the order.
 	recording->time = USP_MAX(recording->time, record->time);
@@ -215,7 +231,8 @@ static enum usp_status take_record(struct usp_recording *recording, const struct
 	}
 }
 
-enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery, struct usp_error *err)
+enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery,
+				   struct usp_error *err)
 {
 	bool had_memory = true;
 	USP_FOR_EACH(record, &delivery->records) {
@@ -239,7 +256,8 @@ enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_d
 static enum usp_status restate_space(struct usp_recording *recording, int32_t pid, struct usp_error *err)
 {
 	size_t count;
-	const struct usp_mapping *mappings = usp_space_mappings(usp_machine_space(recording->tracker.tasks.machine, pid), &count);
+	const struct usp_mapping *mappings =
+		usp_space_mappings(usp_machine_space(recording->tracker.tasks.machine, pid), &count);
 	for (size_t i = 0; i < count; i++)
 		USP_TRY(emit_mapping(recording, pid, &mappings[i], err));
 	return USP_OK;
@@ -250,7 +268,8 @@ enum usp_status usp_recording_restate(struct usp_recording *recording, struct us
 	USP_TRY(restate_space(recording, USP_KERNEL_PID, err));
 	USP_AUTO_DEINIT(usp_map) struct usp_map stated = { 0 };
 	const struct usp_map *threads = &recording->tracker.threads;
-	for (const struct usp_map_entry *entry = threads->entries; entry && entry < threads->entries + threads->capacity; entry++) {
+	for (const struct usp_map_entry *entry = threads->entries;
+	     entry && entry < threads->entries + threads->capacity; entry++) {
 		if (!entry->value)
 			continue;
 		struct usp_perf_origin origin = origin_of(recording, entry->value - 1, entry->key);

@@ -41,7 +41,8 @@ enum usp_status usp_recording_init(struct usp_recording *recording, struct usp_e
 void usp_recording_deinit(struct usp_recording *recording);
 
 /** Takes over the delivery's records, and deals with all that are settled. */
-enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery, struct usp_error *err);
+enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery,
+				   struct usp_error *err);
 
 /** Writes the live threads and their mappings, with which a new file stands alone. */
 enum usp_status usp_recording_restate(struct usp_recording *recording, struct usp_error *err);

@@ -39,13 +39,15 @@ void usp_ring_close(struct usp_ring *ring)
 	ring->page = NULL;
 }
 
-void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record), void *context)
+void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
+		    void *context)
 {
 	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 	for (uint64_t tail = ring->page->data_tail; tail != head;) {
 		size_t start = tail & (ring->size - 1), before_end = ring->size - start;
-		struct usp_perf_record record = usp_perf_record_at(data + start); // Records are aligned, so a header is whole.
+		struct usp_perf_record record =
+			usp_perf_record_at(data + start); // Records are aligned, so a header is whole.
 		uint8_t joined[UINT16_MAX];
 		if (record.size > before_end) {
 			memcpy(mempcpy(joined, record.data, before_end), data, record.size - before_end);

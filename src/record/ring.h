@@ -15,4 +15,5 @@ bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_byte
 void usp_ring_close(struct usp_ring *ring);
 
 /** Visits each record that is there, and makes its room free again. The record is valid during the visit. */
-void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record), void *context);
+void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
+		    void *context);

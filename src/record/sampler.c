@@ -5,7 +5,8 @@
 
 #include "unwind/arch.h"
 
-void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr, uint64_t default_frequency)
+void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr,
+			   uint64_t default_frequency)
 {
 	attr->size = sizeof(*attr);
 	attr->sample_type = USP_SAMPLE_FIELDS | (sampling->unwinds ? USP_STACK_FIELDS : 0) |

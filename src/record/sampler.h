@@ -20,13 +20,15 @@ struct usp_sampling {
 };
 
 /** The fields that every sample in the inbox has. */
-#define USP_SAMPLE_FIELDS \
-	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD)
+#define USP_SAMPLE_FIELDS                                                                                 \
+	(PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU | \
+	 PERF_SAMPLE_PERIOD)
 /** Those that it has too, if `unwinds`. */
 #define USP_STACK_FIELDS (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 /** Sets what the attributes of all samplers have in common: the fields, the clock and the rate. */
-void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr, uint64_t default_frequency);
+void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr,
+			   uint64_t default_frequency);
 
 /** The values for the trailer of a record other than a sample. */
 struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time);
@@ -37,8 +39,8 @@ enum usp_status usp_thread_start(pthread_t *thread, void *(*run)(void *), void *
 struct usp_sampler;
 
 struct usp_sampler_ops {
-	/** Starts to sample, releases the command if there is one, and describes the tasks that exist already. The sampler
-	 *  closes the inbox when the command, or else every task, has ended. */
+	/** Starts to sample, releases the command if there is one, and describes the tasks that exist already. The
+	 * sampler closes the inbox when the command, or else every task, has ended. */
 	enum usp_status (*start)(struct usp_sampler *sampler, struct usp_error *err);
 	void (*pause)(struct usp_sampler *sampler, bool paused);
 	/** Stops, lets go of every task, puts what is left into the inbox, and frees the sampler. */

@@ -20,11 +20,13 @@ static void put_map(const struct visit *visit, const struct usp_perf_map *map)
 	usp_inbox_put(visit->inbox, &record, visit->origin.time);
 }
 
-static enum usp_status visit_mapping(void *context, const struct usp_process_mapping *mapping, struct usp_error *err USP_UNUSED)
+static enum usp_status visit_mapping(void *context, const struct usp_process_mapping *mapping,
+				     struct usp_error *err USP_UNUSED)
 {
 	const struct visit *visit = context;
 	char path[PATH_MAX + sizeof(USP_DELETED_SUFFIX)];
-	snprintf(path, sizeof(path), "%s%s", *mapping->path ? mapping->path : USP_ANONYMOUS_PATH, mapping->deleted ? USP_DELETED_SUFFIX : "");
+	snprintf(path, sizeof(path), "%s%s", *mapping->path ? mapping->path : USP_ANONYMOUS_PATH,
+		 mapping->deleted ? USP_DELETED_SUFFIX : "");
 	if (mapping->protection & PROT_EXEC)
 		put_map(visit, &(struct usp_perf_map){ .pid = visit->origin.pid,
 						       .tid = visit->origin.pid,
@@ -52,7 +54,8 @@ void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time)
 		usp_perf_encode_comm(&record, &origin, name, false);
 		usp_inbox_put(inbox, &record, time);
 	}
-	usp_process_visit_mappings(pid, visit_mapping, &(struct visit){ inbox, usp_sampling_origin(pid, pid, time) }, NULL);
+	usp_process_visit_mappings(pid, visit_mapping, &(struct visit){ inbox, usp_sampling_origin(pid, pid, time) },
+				   NULL);
 }
 
 enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_subject *subject, uint64_t time,
@@ -82,7 +85,8 @@ static uint64_t kernel_text_start(char symbol[16])
 	while (file && !found && fgets(line, sizeof(line), file)) {
 		char *rest;
 		address = strtoull(line, &rest, 16);
-		found = sscanf(rest, " %*c %15s", symbol) == 1 && (!strcmp(symbol, "_text") || !strcmp(symbol, "_stext"));
+		found = sscanf(rest, " %*c %15s", symbol) == 1 &&
+			(!strcmp(symbol, "_text") || !strcmp(symbol, "_stext"));
 	}
 	if (file)
 		fclose(file);
@@ -98,8 +102,13 @@ void usp_snapshot_kernel(struct usp_inbox *inbox)
 	uint64_t start = kernel_text_start(symbol);
 	snprintf(name, sizeof(name), USP_KERNEL_PATH "%s", symbol);
 	// It reaches to the end, because BPF programs and the like lie outside both the text and the modules.
-	struct usp_perf_map map = { .pid = USP_KERNEL_PID, .start = start, .length = UINT64_MAX - start, .offset = start,
-				    .protection = PROT_READ | PROT_EXEC, .kernel = true, .path = name };
+	struct usp_perf_map map = { .pid = USP_KERNEL_PID,
+				    .start = start,
+				    .length = UINT64_MAX - start,
+				    .offset = start,
+				    .protection = PROT_READ | PROT_EXEC,
+				    .kernel = true,
+				    .path = name };
 	put_map(&visit, &map);
 
 	FILE *modules = fopen("/proc/modules", "re");

@@ -20,13 +20,15 @@ static enum usp_status find_app(const char *package, usp_number_list *pids, stru
 			return usp_fail_nomem(err);
 	}
 	if (pids->count == before)
-		return usp_fail(err, USP_E_NOT_FOUND, "no process of the app %s is running: start the app first", package);
+		return usp_fail(err, USP_E_NOT_FOUND, "no process of the app %s is running: start the app first",
+				package);
 	return USP_OK;
 }
 
 static enum usp_status open_cgroup(const char *name, int *fd, struct usp_error *err)
 {
-	static const char *const roots[] = { "/sys/fs/cgroup/perf_event/", "/sys/fs/cgroup/unified/", "/sys/fs/cgroup/", "" };
+	static const char *const roots[] = { "/sys/fs/cgroup/perf_event/", "/sys/fs/cgroup/unified/", "/sys/fs/cgroup/",
+					     "" };
 	for (size_t i = 0; i < USP_COUNT(roots); i++) {
 		char path[PATH_MAX];
 		snprintf(path, sizeof(path), "%s%s/cgroup.procs", roots[i], name);
@@ -60,12 +62,13 @@ static enum usp_status parse_tasks(const char *const *lists, size_t count, const
 		USP_TRY(usp_parse_numbers(lists[i], INT32_MAX, out, err));
 	USP_FOR_EACH(task, out)
 		if (usp_process_of(*task) < 0)
-			return usp_fail(err, USP_E_NOT_FOUND, "there is no %s %d: it has ended, or is in another pid namespace",
-					noun, *task);
+			return usp_fail(err, USP_E_NOT_FOUND,
+					"there is no %s %d: it has ended, or is in another pid namespace", noun, *task);
 	return USP_OK;
 }
 
-enum usp_status usp_subject_init(struct usp_subject *out, const struct usp_subject_options *options, struct usp_error *err)
+enum usp_status usp_subject_init(struct usp_subject *out, const struct usp_subject_options *options,
+				 struct usp_error *err)
 {
 	*out = (struct usp_subject){ .inherit = !options->no_inherit, .cgroup_fd = -1 };
 	USP_TRY(parse_tasks(options->pids, options->pid_count, "process", &out->pids, err));
@@ -111,7 +114,8 @@ static bool any_thread_lives(const struct usp_subject *subject)
 	usp_subject_threads(subject, &threads, NULL);
 	USP_FOR_EACH(tid, &threads) {
 		char line[USP_LINE_SIZE];
-		const char *name_end = usp_read_line(line, "/proc/%d/task/%d/stat", *tid, *tid) ? strrchr(line, ')') : NULL;
+		const char *name_end =
+			usp_read_line(line, "/proc/%d/task/%d/stat", *tid, *tid) ? strrchr(line, ')') : NULL;
 		if (name_end && !usp_starts_with(name_end, ") Z") && !usp_starts_with(name_end, ") X"))
 			return true;
 	}
@@ -120,7 +124,10 @@ static bool any_thread_lives(const struct usp_subject *subject)
 
 bool usp_subject_await(const struct usp_subject *subject, uint64_t time)
 {
-	enum { MOMENT_NS = 50000000, SHORT_MOMENT_NS = 500000 };
+	enum {
+		MOMENT_NS = 50000000,
+		SHORT_MOMENT_NS = 500000
+	};
 	USP_AUTO_CLOSE int child = subject->workload ? usp_workload_watch(subject->workload) : -1;
 	uint64_t now = usp_now(), most = subject->workload && child < 0 ? SHORT_MOMENT_NS : MOMENT_NS;
 	struct timespec wait = { .tv_nsec = USP_MIN(time - USP_MIN(time, now), most) };

@@ -22,7 +22,8 @@ struct usp_subject {
 };
 
 /** Also after a failure, the caller deinitialises *out. */
-enum usp_status usp_subject_init(struct usp_subject *out, const struct usp_subject_options *options, struct usp_error *err);
+enum usp_status usp_subject_init(struct usp_subject *out, const struct usp_subject_options *options,
+				 struct usp_error *err);
 void usp_subject_deinit(struct usp_subject *subject);
 
 static inline bool usp_subject_attaches(const struct usp_subject *subject)
@@ -38,6 +39,6 @@ static inline bool usp_subject_is_workload(const struct usp_subject *subject)
 /** Replaces `out` by the threads that the pids and tids name right now. */
 enum usp_status usp_subject_threads(const struct usp_subject *subject, usp_number_list *out, struct usp_error *err);
 
-/** Waits until a time of the monotonic clock, but only for a moment, and not past a signal. Returns whether the command,
- *  or without one every process and thread, has ended. */
+/** Waits until a time of the monotonic clock, but only for a moment, and not past a signal. Returns whether the
+ * command, or without one every process and thread, has ended. */
 bool usp_subject_await(const struct usp_subject *subject, uint64_t time);

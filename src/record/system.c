@@ -8,7 +8,9 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-enum { LONGEST_RANGE = 1 << 16 };
+enum {
+	LONGEST_RANGE = 1 << 16
+};
 
 static bool read_start(const char *path, char text[USP_LINE_SIZE])
 {
@@ -48,8 +50,10 @@ enum usp_status usp_parse_numbers(const char *text, int32_t most, usp_number_lis
 		char *end = (char *)rest;
 		long first = isdigit((uint8_t)*rest) ? strtol(rest, &end, 10) : -1;
 		long last = first >= 0 && end[0] == '-' && isdigit((uint8_t)end[1]) ? strtol(end + 1, &end, 10) : first;
-		if (first < 0 || last < first || last > most || last - first > LONGEST_RANGE || !strchr(", \t\r\n", *end))
-			return usp_fail(err, USP_E_INVALID, "'%s' is not a list of numbers up to %d, such as 1,3-5", text, most);
+		if (first < 0 || last < first || last > most || last - first > LONGEST_RANGE ||
+		    !strchr(", \t\r\n", *end))
+			return usp_fail(err, USP_E_INVALID, "'%s' is not a list of numbers up to %d, such as 1,3-5",
+					text, most);
 		for (long number = first; number <= last; number++)
 			if (!usp_vec_push(out, number))
 				return usp_fail_nomem(err);

@@ -3,9 +3,12 @@
 
 #include "base/vec.h"
 
-enum { USP_LINE_SIZE = 4096 };
+enum {
+	USP_LINE_SIZE = 4096
+};
 
-/** The first line of the file whose path the format gives, without its newline. False, with errno set, if unreadable. */
+/** The first line of the file whose path the format gives, without its newline. False, with errno set, if unreadable.
+ */
 USP_PRINTF(2) bool usp_read_line(char line[USP_LINE_SIZE], const char *format, ...);
 
 /** A number under /proc/sys/kernel. */

@@ -8,7 +8,9 @@
 #include "record/system.h"
 #include "record/tracefs_mount.h"
 
-enum { LARGEST_FORMAT = 1 << 20 };
+enum {
+	LARGEST_FORMAT = 1 << 20
+};
 
 /* `name` is SYSTEM:EVENT, and may have modifiers after that. */
 static enum usp_status event_file(char path[PATH_MAX], const char *name, const char *file, struct usp_error *err)

@@ -33,9 +33,14 @@ static bool resolve_kernel(struct usp_tracker *tracker, const struct usp_perf_ma
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(map->path + 1, "]"), map->path + 1);
 	struct usp_module_build_id id;
 	bool has_id = usp_kernel_build_id(usp_starts_with(map->path, USP_KERNEL_PATH) ? NULL : name, &id);
-	struct usp_raw_mapping raw = { .start = map->start, .end = map->start + map->length, .offset = map->offset,
-				       .path = map->path, .build_id = has_id ? &id : NULL, .pid = USP_KERNEL_PID,
-				       .kernel = true, .executable = true };
+	struct usp_raw_mapping raw = { .start = map->start,
+				       .end = map->start + map->length,
+				       .offset = map->offset,
+				       .path = map->path,
+				       .build_id = has_id ? &id : NULL,
+				       .pid = USP_KERNEL_PID,
+				       .kernel = true,
+				       .executable = true };
 	return usp_mapping_resolve(tracker->symbolizer, &raw, out);
 }
 
@@ -43,7 +48,8 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 {
 	bool deleted = usp_ends_with(map->path, USP_DELETED_SUFFIX);
 	char path[PATH_MAX];
-	snprintf(path, sizeof(path), "%.*s", (int)(strlen(map->path) - (deleted ? strlen(USP_DELETED_SUFFIX) : 0)), map->path);
+	snprintf(path, sizeof(path), "%.*s", (int)(strlen(map->path) - (deleted ? strlen(USP_DELETED_SUFFIX) : 0)),
+		 map->path);
 	struct usp_process_mapping mapping = { .start = map->start,
 					       .end = map->start + map->length,
 					       .offset = map->offset,
@@ -70,7 +76,10 @@ bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map 
 	// A vdso has no identity, but the kernel has one for each width of process, and a 32-bit one lies low.
 	struct usp_buffer *key = &tracker->key;
 	key->count = 0;
-	usp_buffer_append(key, (uint64_t[]){ map->device, map->inode, map->generation, vdso ? map->start > UINT32_MAX : map->offset }, 32);
+	usp_buffer_append(
+		key,
+		(uint64_t[]){ map->device, map->inode, map->generation, vdso ? map->start > UINT32_MAX : map->offset },
+		32);
 	usp_buffer_append(key, map->build_id, map->build_id_size);
 	usp_buffer_text(key, map->path);
 	uint32_t id = key->failed ? USP_NO_ID : usp_intern(&tracker->file_keys, key->items, key->count);

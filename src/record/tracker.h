@@ -20,7 +20,8 @@ void usp_tracker_deinit(struct usp_tracker *tracker);
 
 /** Opens the file of a mapping, if it is new. Call it as soon as the record arrives, while its process may still live,
  *  and again when its time has come. False when out of memory. */
-USP_MUST_CHECK bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out);
+USP_MUST_CHECK bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map,
+					struct usp_mapping *out);
 
 /** Applies a COMM, FORK or EXIT record. False when out of memory. */
 USP_MUST_CHECK bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record);

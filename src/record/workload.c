@@ -5,9 +5,13 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { NOT_RUNNABLE = 126, NOT_FOUND = 127 };
+enum {
+	NOT_RUNNABLE = 126,
+	NOT_FOUND = 127
+};
 
-__attribute__((noreturn)) static void run_child(int channel, char *const *argv, char *const *environment, bool quiet_stdout)
+__attribute__((noreturn)) static void run_child(int channel, char *const *argv, char *const *environment,
+						bool quiet_stdout)
 {
 	char go;
 	if (USP_RETRY(read(channel, &go, 1)) != 1)

@@ -19,7 +19,8 @@ static bool is_trampoline(const struct usp_art_frame *frame)
 
 static bool is_runtime(const struct usp_art_frame *frame)
 {
-	return is_trampoline(frame) || (frame->module && (!strcmp(frame->module->name, "libart.so") || !strcmp(frame->module->name, "libartd.so")));
+	return is_trampoline(frame) || (frame->module && (!strcmp(frame->module->name, "libart.so") ||
+							  !strcmp(frame->module->name, "libartd.so")));
 }
 
 void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art_frame *frames, size_t count)
@@ -27,7 +28,8 @@ void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art
 	for (size_t start = 0, end; start < count && !symbolizer->options.show_art_frames; start = end + 1) {
 		for (end = start; end < count && is_runtime(&frames[end]);)
 			end++;
-		bool beside_java = (start > 0 && is_java(frames[start - 1].module)) || (end < count && is_java(frames[end].module));
+		bool beside_java = (start > 0 && is_java(frames[start - 1].module)) ||
+				   (end < count && is_java(frames[end].module));
 		for (size_t i = start; i < end; i++)
 			frames[i].hidden = beside_java || is_trampoline(&frames[i]);
 	}

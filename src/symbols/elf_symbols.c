@@ -20,7 +20,8 @@ static bool is_uneven(const struct usp_module_state *state, const struct usp_elf
 
 static const struct usp_elf *uneven_binary(struct usp_module_state *state)
 {
-	const struct usp_elf *elf = state->module.kind == USP_MODULE_ELF && state->has_layout ? usp_module_binary(state) : NULL;
+	const struct usp_elf *elf =
+		state->module.kind == USP_MODULE_ELF && state->has_layout ? usp_module_binary(state) : NULL;
 	return elf && is_uneven(state, elf) ? elf : NULL;
 }
 
@@ -55,10 +56,12 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 	const GElf_Phdr *segment = loading->layout ? usp_elf_segment_at(loading->layout, symbol->vaddr, false) : NULL;
 	uint64_t shift = segment ? segment->p_offset - segment->p_vaddr + state->min_vaddr - state->min_offset : 0;
 	// A library's inner aliases are local, and its public names are often weak.
-	uint32_t rank = (symbol->size ? 4 : 0) | (symbol->flags & USP_ELF_FUNCTION ? 2 : 0) | !!(symbol->flags & (USP_ELF_GLOBAL | USP_ELF_WEAK));
-	return usp_vec_push(&state->own, (struct usp_table_entry){ .symbol = { symbol->vaddr + shift, symbol->size, symbol->name },
-								   .limit = loading->all_functions ? symbol->section_end + shift : 0,
-								   .rank = rank });
+	uint32_t rank = (symbol->size ? 4 : 0) | (symbol->flags & USP_ELF_FUNCTION ? 2 : 0) |
+			!!(symbol->flags & (USP_ELF_GLOBAL | USP_ELF_WEAK));
+	return usp_vec_push(&state->own,
+			    (struct usp_table_entry){ .symbol = { symbol->vaddr + shift, symbol->size, symbol->name },
+						      .limit = loading->all_functions ? symbol->section_end + shift : 0,
+						      .rank = rank });
 }
 
 static bool has_symtab(const struct usp_elf *elf)

@@ -43,7 +43,8 @@ static bool try_build_id_list(const struct search *search, const char *folder)
 		struct usp_module_build_id id;
 		line += strspn(line, " \t\xef\xbb\xbf");
 		if (usp_module_build_id_parse(strsep(&line, "="), &id) && line &&
-		    usp_module_build_id_equal(&id, &search->state->module.build_id) && try_place(search, "%s/%s", folder, line))
+		    usp_module_build_id_equal(&id, &search->state->module.build_id) &&
+		    try_place(search, "%s/%s", folder, line))
 			return true;
 	}
 	return false;
@@ -74,7 +75,8 @@ static bool try_perf_cache(const struct search *search, const char *const *endin
 
 static bool is_system_path(const char *path)
 {
-	return usp_starts_with(path, "/usr/") || usp_starts_with(path, "/lib") || usp_starts_with(path, "/bin/") || usp_starts_with(path, "/sbin/");
+	return usp_starts_with(path, "/usr/") || usp_starts_with(path, "/lib") || usp_starts_with(path, "/bin/") ||
+	       usp_starts_with(path, "/sbin/");
 }
 
 bool usp_module_search(struct usp_module_state *state, bool (*attempt)(void *context, const char *path), void *context)
@@ -90,7 +92,8 @@ bool usp_module_search(struct usp_module_state *state, bool (*attempt)(void *con
 		    (module->build_id.size && try_build_id_list(&search, folder)) ||
 		    try_by_build_id(&search, folder, (const char *[]){ "", "/elf", NULL }))
 			return true;
-		// By its name alone, a file could be any build: that takes a build id, or a file that has none to check.
+		// By its name alone, a file could be any build: that takes a build id, or a file that has none to
+		// check.
 		if ((module->build_id.size || module->kind != USP_MODULE_ELF || in_archive) && strchr(path + 1, '/') &&
 		    try_place(&search, "%s/%s", folder, usp_base_name(path)))
 			return true;
@@ -98,8 +101,8 @@ bool usp_module_search(struct usp_module_state *state, bool (*attempt)(void *con
 	if (state->source && attempt(context, state->source))
 		return true;
 	// With no build id, a file here is trusted only if nothing says that the recording saw another.
-	bool trusted = module->build_id.size || (!state->has_stored && !(symbolizer->foreign && is_system_path(path))) ||
-		       usp_is_jitdump(path);
+	bool trusted = module->build_id.size ||
+		       (!state->has_stored && !(symbolizer->foreign && is_system_path(path))) || usp_is_jitdump(path);
 	if (module->kind != USP_MODULE_KERNEL && *path != '[' && trusted && attempt(context, path))
 		return true;
 	return try_perf_cache(&search, (const char *[]){ *path == '[' ? "/vdso" : "/elf", NULL });
@@ -110,7 +113,8 @@ static bool suits_arch(const struct usp_module_state *state, const struct usp_el
 	const struct usp_arch *expected = state->symbolizer->arch;
 	unsigned machine = usp_elf_machine(elf), wanted = expected ? expected->elf_machine : machine;
 	bool x86 = machine == EM_386 || machine == EM_X86_64, arm = machine == EM_ARM || machine == EM_AARCH64;
-	return machine == wanted || (x86 && (wanted == EM_386 || wanted == EM_X86_64)) || (arm && (wanted == EM_ARM || wanted == EM_AARCH64));
+	return machine == wanted || (x86 && (wanted == EM_386 || wanted == EM_X86_64)) ||
+	       (arm && (wanted == EM_ARM || wanted == EM_AARCH64));
 }
 
 static bool has_id(const struct usp_elf *elf, const struct usp_module_build_id *id)
@@ -163,7 +167,8 @@ static bool attempt_own_vdso(struct usp_module_state *state)
 	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
 	struct usp_elf *elf;
 	return header && (state->module.build_id.size || state->symbolizer->live) &&
-	       usp_elf_open_memory(header, header->e_shoff + header->e_shnum * header->e_shentsize, NULL, &elf, NULL) == USP_OK &&
+	       usp_elf_open_memory(header, header->e_shoff + header->e_shnum * header->e_shentsize, NULL, &elf, NULL) ==
+		       USP_OK &&
 	       consider(state, elf, state->module.path);
 }
 
@@ -173,14 +178,16 @@ static bool attempt_vmlinux(struct usp_module_state *state)
 	struct search search = { state, attempt_binary, state };
 	struct utsname host;
 	return (given && attempt_binary(state, given)) ||
-	       (state->module.build_id.size && uname(&host) == 0 && try_place(&search, DEBUG_FOLDER "/boot/vmlinux-%s", host.release));
+	       (state->module.build_id.size && uname(&host) == 0 &&
+		try_place(&search, DEBUG_FOLDER "/boot/vmlinux-%s", host.release));
 }
 
 static void seek_binary(struct usp_module_state *state)
 {
 	const struct usp_module *module = &state->module;
 	state->binary.sought = true;
-	if ((module->kind == USP_MODULE_KERNEL && attempt_vmlinux(state)) || (!strcmp(module->path, "[vdso]") && attempt_own_vdso(state)))
+	if ((module->kind == USP_MODULE_KERNEL && attempt_vmlinux(state)) ||
+	    (!strcmp(module->path, "[vdso]") && attempt_own_vdso(state)))
 		return;
 	bool is_elf = module->kind <= USP_MODULE_ELF && !module->jit;
 	if (!is_elf || usp_module_search(state, attempt_binary, state))
@@ -209,7 +216,8 @@ static bool attempt_debug_file(void *context, const char *path)
 	const struct debug_search *search = context;
 	struct usp_module_state *state = search->state;
 	USP_AUTO(usp_elf) struct usp_elf *elf = NULL;
-	if (usp_elf_open(path, NULL, &elf, NULL) != USP_OK || (state->binary.elf && elf->size == state->binary.elf->size))
+	if (usp_elf_open(path, NULL, &elf, NULL) != USP_OK ||
+	    (state->binary.elf && elf->size == state->binary.elf->size))
 		return false;
 	if (search->id.size ? !has_id(elf, &search->id) : crc32_z(0, elf->data, elf->size) != search->checksum)
 		return false;
@@ -222,13 +230,16 @@ static bool try_debuglink(const struct search *search, struct usp_elf *binary)
 	struct usp_module_state *state = search->state;
 	const char *link;
 	size_t size;
-	if (usp_elf_section(binary, ".gnu_debuglink", (const void **)&link, &size, NULL) != USP_OK || size < 8 || strnlen(link, size) > size - 5)
+	if (usp_elf_section(binary, ".gnu_debuglink", (const void **)&link, &size, NULL) != USP_OK || size < 8 ||
+	    strnlen(link, size) > size - 5)
 		return false;
-	((struct debug_search *)search->context)->checksum = usp_load_u32(link + size - 4, usp_elf_is_big_endian(binary));
+	((struct debug_search *)search->context)->checksum =
+		usp_load_u32(link + size - 4, usp_elf_is_big_endian(binary));
 	const char *paths[] = { state->binary.path, state->module.path };
 	for (size_t i = 0; i < USP_COUNT(paths); i++) {
 		int length = usp_base_name(paths[i]) - paths[i];
-		if (try_place(search, "%.*s%s", length, paths[i], link) || try_place(search, "%.*s.debug/%s", length, paths[i], link) ||
+		if (try_place(search, "%.*s%s", length, paths[i], link) ||
+		    try_place(search, "%.*s.debug/%s", length, paths[i], link) ||
 		    try_place(search, DEBUG_FOLDER "/%.*s%s", length, paths[i], link))
 			return true;
 	}
@@ -245,7 +256,8 @@ static void seek_debug_file(struct usp_module_state *state)
 	struct usp_elf *binary = usp_module_binary(state);
 	state->debug.sought = true;
 	// The search goes by the module's build id, which a recording may not have given.
-	struct usp_module_state known = { .module.build_id = binary ? usp_module_id_of(&binary->build_id) : state->module.build_id };
+	struct usp_module_state known = { .module.build_id = binary ? usp_module_id_of(&binary->build_id)
+								    : state->module.build_id };
 	struct debug_search wanted = { state, known.module.build_id, 0 };
 	struct search by_id = { &known, attempt_debug_file, &wanted };
 	for (size_t i = 0; i < options->symfs_count; i++) {
@@ -277,14 +289,16 @@ void usp_module_adopt(struct usp_module_state *state, struct usp_elf *elf, const
 	pthread_mutex_unlock(&state->symbolizer->file_lock);
 }
 
-enum usp_status usp_module_use_memory(struct usp_module *module, const void *data, size_t size, bool copy, struct usp_error *err)
+enum usp_status usp_module_use_memory(struct usp_module *module, const void *data, size_t size, bool copy,
+				      struct usp_error *err)
 {
 	struct usp_elf *elf;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer bytes = { 0 };
 	usp_buffer_append(&bytes, data, copy ? size : 0);
 	if (bytes.failed)
 		return usp_fail_nomem(err);
-	USP_TRY(copy ? usp_elf_open_buffer(&bytes, module->path, NULL, &elf, err) : usp_elf_open_memory(data, size, NULL, &elf, err));
+	USP_TRY(copy ? usp_elf_open_buffer(&bytes, module->path, NULL, &elf, err)
+		     : usp_elf_open_memory(data, size, NULL, &elf, err));
 	usp_module_adopt(usp_module_state(module), elf, module->path);
 	return USP_OK;
 }
@@ -298,12 +312,14 @@ enum usp_status usp_module_use_path(struct usp_module *module, const char *path,
 	return USP_OK;
 }
 
-static enum usp_status describe(const struct usp_found_file *file, const struct usp_module_state *state, const char *what,
-				struct usp_module_file *out, struct usp_error *err)
+static enum usp_status describe(const struct usp_found_file *file, const struct usp_module_state *state,
+				const char *what, struct usp_module_file *out, struct usp_error *err)
 {
 	if (!file->elf)
 		return usp_fail(err, USP_E_NOT_FOUND, "%s: %s", state->module.path, what);
-	*out = (struct usp_module_file){ .path = file->path, .data = file->elf->data, .size = file->elf->size,
+	*out = (struct usp_module_file){ .path = file->path,
+					 .data = file->elf->data,
+					 .size = file->elf->size,
 					 .build_id = usp_module_id_of(&file->elf->build_id) };
 	usp_elf_min_executable(file->elf, &out->min_vaddr, &out->min_offset);
 	return USP_OK;

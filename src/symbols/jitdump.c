@@ -3,7 +3,14 @@
 #include "symbols/jit.h"
 #include "symbols/state.h"
 
-enum { MAGIC = 0x4a695444, HEADER_SIZE = 40, CODE_LOAD = 0, LOAD_SIZE = 56, LONGEST_NAME = 1024, ARCH_TIMESTAMP = 1 };
+enum {
+	MAGIC = 0x4a695444,
+	HEADER_SIZE = 40,
+	CODE_LOAD = 0,
+	LOAD_SIZE = 56,
+	LONGEST_NAME = 1024,
+	ARCH_TIMESTAMP = 1
+};
 
 bool usp_is_jitdump(const char *path)
 {
@@ -29,7 +36,8 @@ static bool read_header(struct usp_module_state *state, uint64_t *position)
 	return *position >= HEADER_SIZE;
 }
 
-static bool next_load(struct usp_module_state *state, uint64_t *position, struct usp_jit_load *out, char name[LONGEST_NAME])
+static bool next_load(struct usp_module_state *state, uint64_t *position, struct usp_jit_load *out,
+		      char name[LONGEST_NAME])
 {
 	if (*position < HEADER_SIZE && !read_header(state, position))
 		return false;
@@ -44,11 +52,13 @@ static bool next_load(struct usp_module_state *state, uint64_t *position, struct
 		*position += size;
 		usp_cursor_bytes(&cur, 16); // The process, the thread, and an address that repeats the next.
 		uint64_t start = usp_cursor_u64(&cur), length = usp_cursor_u64(&cur);
-		if (kind != CODE_LOAD || size <= LOAD_SIZE || !length || length >= size - LOAD_SIZE || start > UINT64_MAX - length)
+		if (kind != CODE_LOAD || size <= LOAD_SIZE || !length || length >= size - LOAD_SIZE ||
+		    start > UINT64_MAX - length)
 			continue;
 		snprintf(name, LONGEST_NAME, "%.*s", (int)(cur.size - LOAD_SIZE), bytes + LOAD_SIZE);
 		*out = (struct usp_jit_load){ state->jitdump_untimed ? 0 : time,
-					      { start, start + length, *position - length, &state->module, true, false } };
+					      { start, start + length, *position - length, &state->module, true,
+						false } };
 		return true;
 	}
 }
@@ -64,7 +74,8 @@ void usp_load_jitdump(struct usp_module_state *state)
 	char name[LONGEST_NAME];
 	struct usp_jit_load load;
 	for (uint64_t position = 0; next_load(state, &position, &load, name);) {
-		struct usp_symbol symbol = { load.mapping.offset, load.mapping.end - load.mapping.start, usp_arena_strdup(&state->symbolizer->arena, name) };
+		struct usp_symbol symbol = { load.mapping.offset, load.mapping.end - load.mapping.start,
+					     usp_arena_strdup(&state->symbolizer->arena, name) };
 		if (!symbol.name || !usp_vec_push(&state->own, (struct usp_table_entry){ .symbol = symbol }))
 			return;
 	}

@@ -4,9 +4,13 @@
 
 #include "symbols/state.h"
 
-enum { LARGEST_KALLSYMS = 256 << 20, LARGEST_FUNCTION = 1 << 20 };
+enum {
+	LARGEST_KALLSYMS = 256 << 20,
+	LARGEST_FUNCTION = 1 << 20
+};
 
-enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size, struct usp_error *err)
+enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
+					      struct usp_error *err)
 {
 	struct usp_buffer *copy = &symbolizer->kernel.recorded_kallsyms;
 	if (!copy->count)
@@ -51,7 +55,8 @@ static uint64_t parse_kallsyms(struct usp_module_state *state, char *text)
 		anchor_address = strcmp(name, anchor) == 0 ? address : anchor_address;
 		if (!address || !*name || !strchr("TtWw", type) || usp_is_arm_mapping_symbol(name))
 			continue;
-		struct usp_table_entry entry = { .symbol = { address, 0, name }, .rank = type == 'T',
+		struct usp_table_entry entry = { .symbol = { address, 0, name },
+						 .rank = type == 'T',
 						 .limit = address + USP_MIN(LARGEST_FUNCTION, UINT64_MAX - address) };
 		// What marks the end of the text names nothing.
 		entry.limit = strcmp(name, "_etext") == 0 || strcmp(name, "_einittext") == 0 ? 0 : entry.limit;
@@ -65,7 +70,8 @@ static uint64_t parse_kallsyms(struct usp_module_state *state, char *text)
 static void relocate(struct usp_module_state *state, uint64_t anchor_address)
 {
 	struct usp_kernel_state *kernel = &state->symbolizer->kernel;
-	uint64_t shift = anchor_address && kernel->anchor_address ? kernel->anchor_address - anchor_address : 0, text_end = UINT64_MAX;
+	uint64_t shift = anchor_address && kernel->anchor_address ? kernel->anchor_address - anchor_address : 0,
+		 text_end = UINT64_MAX;
 	size_t kept = 0;
 	USP_FOR_EACH(entry, &state->own) {
 		if (shift && strcmp(entry->symbol.name, "_etext") == 0)
@@ -141,6 +147,7 @@ void usp_load_kernel_symbols(struct usp_module_state *state)
 	if (running && !symbolizer->options.vmlinux && load_file(state, "/proc/kallsyms"))
 		return;
 	if (!load_vmlinux(state) && !load_perf_cache(state) && !state->failure)
-		state->failure = running ? "/proc/kallsyms shows no addresses: run as root, or set kernel.kptr_restrict to 0"
-					 : "it is not the running kernel: give --vmlinux or --kallsyms";
+		state->failure =
+			running ? "/proc/kallsyms shows no addresses: run as root, or set kernel.kptr_restrict to 0"
+				: "it is not the running kernel: give --vmlinux or --kallsyms";
 }

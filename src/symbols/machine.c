@@ -2,7 +2,9 @@
 #include "symbols/space.h"
 #include "symbols/state.h"
 
-enum { REMEMBERED_EXITS = 4096 };
+enum {
+	REMEMBERED_EXITS = 4096
+};
 
 struct thread {
 	int32_t pid;
@@ -111,7 +113,8 @@ bool usp_machine_comm(struct usp_machine *machine, int32_t pid, int32_t tid, con
 	return thread->name;
 }
 
-bool usp_machine_fork(struct usp_machine *machine, int32_t pid, int32_t tid, int32_t parent_pid, int32_t parent_tid, bool copy_space)
+bool usp_machine_fork(struct usp_machine *machine, int32_t pid, int32_t tid, int32_t parent_pid, int32_t parent_tid,
+		      bool copy_space)
 {
 	const char *name = usp_machine_thread_name(machine, parent_pid, parent_tid);
 	struct thread *thread = live_thread(machine, pid, tid);

@@ -5,7 +5,8 @@
 
 static bool is_anonymous(const char *path)
 {
-	static const char *const starts[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "[anon", "/SYSV" };
+	static const char *const starts[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
+					      "[stack", "[anon",     "/SYSV" };
 	for (size_t i = 0; i < USP_COUNT(starts); i++)
 		if (usp_starts_with(path, starts[i]))
 			return true;
@@ -22,7 +23,9 @@ struct usp_path_class usp_classify_path(const char *path, bool kernel)
 {
 	const char *name = usp_base_name(path);
 	if (kernel)
-		return (struct usp_path_class){ .kind = usp_starts_with(path, USP_KERNEL_PATH) ? USP_MODULE_KERNEL : USP_MODULE_KERNEL_MODULE };
+		return (struct usp_path_class){ .kind = usp_starts_with(path, USP_KERNEL_PATH)
+								? USP_MODULE_KERNEL
+								: USP_MODULE_KERNEL_MODULE };
 	if (is_anonymous(path))
 		return (struct usp_path_class){ .kind = USP_MODULE_UNKNOWN, .label = "[anonymous]", .anonymous = true };
 	if (strstr(name, "_jit_zygote_cache"))
@@ -33,13 +36,18 @@ struct usp_path_class usp_classify_path(const char *path, bool kernel)
 		return (struct usp_path_class){ .kind = USP_MODULE_SYMBOL_MAP, .jit = true };
 	if (*path == '[' && !usp_starts_with(path, "[vdso"))
 		return (struct usp_path_class){ .kind = USP_MODULE_UNKNOWN };
-	return (struct usp_path_class){ .kind = is_dex(path) ? USP_MODULE_DEX : USP_MODULE_ELF, .jit = usp_is_jitdump(path) };
+	return (struct usp_path_class){ .kind = is_dex(path) ? USP_MODULE_DEX : USP_MODULE_ELF,
+					.jit = usp_is_jitdump(path) };
 }
 
 bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw_mapping *raw, struct usp_mapping *out)
 {
 	struct usp_path_class class = usp_classify_path(raw->path, raw->kernel);
-	*out = (struct usp_mapping){ .start = raw->start, .end = raw->end, .offset = raw->offset, .executable = raw->executable, .jit = raw->jit };
+	*out = (struct usp_mapping){ .start = raw->start,
+				     .end = raw->end,
+				     .offset = raw->offset,
+				     .executable = raw->executable,
+				     .jit = raw->jit };
 	const char *path = raw->path;
 	if (class.kind == USP_MODULE_KERNEL) {
 		const char *symbol = path + strlen(USP_KERNEL_PATH);

@@ -4,13 +4,15 @@
 
 #define LINKER_PREFIX "__dl_"
 
-enum usp_status usp_module_store_symbols(struct usp_module *module, const struct usp_stored_symbols *stored, struct usp_error *err)
+enum usp_status usp_module_store_symbols(struct usp_module *module, const struct usp_stored_symbols *stored,
+					 struct usp_error *err)
 {
 	struct usp_module_state *state = usp_module_state(module);
 	if (state->has_stored) // The recording has been opened again.
 		return USP_OK;
 	for (size_t i = 0; i < stored->symbol_count; i++) {
-		struct usp_table_entry entry = { .symbol = stored->symbols[i], .limit = stored->open_ended ? UINT64_MAX : 0 };
+		struct usp_table_entry entry = { .symbol = stored->symbols[i],
+						 .limit = stored->open_ended ? UINT64_MAX : 0 };
 		entry.rank = (entry.symbol.size ? UINT32_C(1) << 31 : 0) | i;
 		entry.symbol.name = usp_arena_strdup(&state->symbolizer->arena, entry.symbol.name);
 		if (!entry.symbol.name || !usp_vec_push(&state->stored, entry))
@@ -42,7 +44,8 @@ uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address
 		if (!state->has_layout && usp_module_binary(state))
 			usp_elf_min_executable(state->binary.elf, &state->min_vaddr, &state->min_offset);
 		state->has_layout = true;
-		return distance + state->min_vaddr + (state->min_offset == UINT64_MAX ? 0 : mapping->offset - state->min_offset);
+		return distance + state->min_vaddr +
+		       (state->min_offset == UINT64_MAX ? 0 : mapping->offset - state->min_offset);
 	default:
 		return address;
 	}
@@ -113,7 +116,8 @@ const char *usp_module_symbol_name(struct usp_module *module, const struct usp_s
 	return entry->shown ?: symbol->name;
 }
 
-size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines USP_UNUSED, struct usp_name names[USP_MAX_NAMES])
+size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines USP_UNUSED,
+			struct usp_name names[USP_MAX_NAMES])
 {
 	const struct usp_symbol *symbol = usp_module_symbol(module, address);
 	names[0] = (struct usp_name){ .function = symbol ? usp_module_symbol_name(module, symbol) : NULL };

@@ -113,7 +113,9 @@ void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer);
 const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol);
 
 /** perf.data holds this much of a build id, so no more is compared. */
-enum { USP_RECORDED_ID_SIZE = 20 };
+enum {
+	USP_RECORDED_ID_SIZE = 20
+};
 
 bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b);
 

@@ -67,7 +67,8 @@ struct usp_elf *usp_module_debug_file(struct usp_module_state *state);
 /** Makes an open file the module's binary, unless it has one. Takes it over in either case. */
 void usp_module_adopt(struct usp_module_state *state, struct usp_elf *elf, const char *path);
 
-/** Calls `attempt` with each place where a file of this module may be, until it returns true. Returns whether it did. */
+/** Calls `attempt` with each place where a file of this module may be, until it returns true. Returns whether it did.
+ */
 bool usp_module_search(struct usp_module_state *state, bool (*attempt)(void *context, const char *path), void *context);
 
 /* Each fills `own` from one kind of source. */

@@ -28,7 +28,8 @@ void usp_load_symbol_map(struct usp_module_state *state)
 	text.items = NULL;
 	rest += usp_starts_with(rest, "\xef\xbb\xbf") ? 3 : 0;
 	for (char *line; (line = strsep(&rest, "\r\n"));) {
-		struct usp_table_entry entry = { .symbol.address = strtoull(line, &line, 16), .rank = state->own.count };
+		struct usp_table_entry entry = { .symbol.address = strtoull(line, &line, 16),
+						 .rank = state->own.count };
 		entry.symbol.size = strtoull(line, &line, 16);
 		entry.symbol.name = line += strspn(line, " \t");
 		for (size_t length = strlen(line); length && strchr(" \t", line[length - 1]); length--)

@@ -32,7 +32,8 @@ static enum usp_status check_paths(const struct usp_symbolizer_options *options,
 	return USP_OK;
 }
 
-enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *options, struct usp_symbolizer **out, struct usp_error *err)
+enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *options, struct usp_symbolizer **out,
+				      struct usp_error *err)
 {
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
 	if (!symbolizer)
@@ -42,8 +43,9 @@ enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *optio
 	if (options)
 		*ours = *options;
 	struct usp_arena *arena = &symbolizer->arena;
-	if (!copy_texts(arena, &ours->symfs, ours->symfs_count) || !copy_texts(arena, &ours->proguard, ours->proguard_count) ||
-	    !copy_text(arena, &ours->vmlinux) || !copy_text(arena, &ours->kallsyms))
+	if (!copy_texts(arena, &ours->symfs, ours->symfs_count) ||
+	    !copy_texts(arena, &ours->proguard, ours->proguard_count) || !copy_text(arena, &ours->vmlinux) ||
+	    !copy_text(arena, &ours->kallsyms))
 		return usp_fail_nomem(err);
 	USP_TRY(check_paths(ours, err));
 	*out = USP_MOVE(symbolizer);

@@ -40,7 +40,8 @@ void usp_symbol_table_finish(usp_symbol_table *table)
 	USP_FOR_EACH(entry, table) {
 		const struct usp_symbol *last = kept ? &table->items[kept - 1].symbol : NULL;
 		// A label within a function is no function of its own.
-		if (!last || (last->address != entry->symbol.address && (entry->symbol.size || !covers(last, entry->symbol.address))))
+		if (!last || (last->address != entry->symbol.address &&
+			      (entry->symbol.size || !covers(last, entry->symbol.address))))
 			table->items[kept++] = *entry;
 	}
 	table->count = kept;
@@ -68,7 +69,9 @@ void usp_symbol_table_drop_replaced(usp_symbol_table *table)
 
 struct usp_table_entry *usp_symbol_table_find(const usp_symbol_table *table, uint64_t address)
 {
-	enum { MOST_NESTED = 4 }; // Assembly can put a few sized entry points within one function.
+	enum {
+		MOST_NESTED = 4
+	}; // Assembly can put a few sized entry points within one function.
 	size_t low = 0, high = table->count;
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;

@@ -12,8 +12,10 @@ static bool load_debug_frame(void *context, const void **data, size_t *size)
 	struct usp_module_state *state = context;
 	struct usp_elf *mini;
 	pthread_mutex_lock(&state->symbolizer->file_lock);
-	bool found = has_debug_frame(state->binary.elf, data, size) || has_debug_frame(usp_module_debug_file(state), data, size) ||
-		     (usp_elf_mini_debuginfo(state->binary.elf, &mini, NULL) == USP_OK && has_debug_frame(mini, data, size));
+	bool found =
+		has_debug_frame(state->binary.elf, data, size) ||
+		has_debug_frame(usp_module_debug_file(state), data, size) ||
+		(usp_elf_mini_debuginfo(state->binary.elf, &mini, NULL) == USP_OK && has_debug_frame(mini, data, size));
 	pthread_mutex_unlock(&state->symbolizer->file_lock);
 	return found;
 }
@@ -26,7 +28,8 @@ static struct usp_unwind_table *table_of(struct usp_module_state *state)
 	const struct usp_elf *elf = usp_module_binary(state);
 	struct usp_unwind_table *table = state->unwind_table;
 	if (elf && !table)
-		usp_unwind_table_create(elf->data, elf->size, &(struct usp_debug_frame_source){ load_debug_frame, state }, &table, NULL);
+		usp_unwind_table_create(elf->data, elf->size,
+					&(struct usp_debug_frame_source){ load_debug_frame, state }, &table, NULL);
 	state->unwind_table = table;
 	state->no_unwind_table = !table;
 	pthread_mutex_unlock(&state->symbolizer->file_lock);
