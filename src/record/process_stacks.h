@@ -1,0 +1,36 @@
+/* The stack of every thread of a live process, at about one moment. */
+#pragma once
+
+#include <unspool/unwind.h>
+
+#include "base/arena.h"
+#include "base/vec.h"
+#include "symbols/space.h"
+
+struct usp_thread_stack {
+	int32_t tid;
+	const char *comm;
+	const char *failure; // If not NULL, why the thread could not be read.
+	const struct usp_frame *frames;
+	size_t count;
+	enum usp_unwind_end end;
+};
+
+struct usp_process_stacks {
+	USP_VEC(struct usp_thread_stack) threads; // In order of tid.
+	struct usp_space *space;
+	struct usp_arena arena;
+};
+
+struct usp_process_stacks_options {
+	int32_t pid;
+	enum usp_unwind_mode mode;
+	size_t max_frames;
+	struct usp_symbolizer *symbolizer; // For the modules of `space`.
+};
+
+/** Stops one thread at a time. Leaves out a thread that ends meanwhile, and fails only if none can be read.
+ *  `out` starts all zero, and needs a deinit either way. */
+enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options *options,
+					struct usp_process_stacks *out, struct usp_error *err);
+void usp_process_stacks_deinit(struct usp_process_stacks *stacks);
