@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "export/json.h"
+#include "export/words.h"
 
 static const struct column {
 	const char *name, *title;
@@ -97,29 +98,18 @@ enum usp_status usp_span_table_json(const struct usp_durations *durations, FILE 
 	return usp_json_write(table, true, file, err);
 }
 
-static void append_csv_text(struct usp_buffer *out, const char *text)
-{
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer safe = { 0 };
-	usp_text_printable(&safe, text);
-	bool number = strspn(text + (*text == '-'), "0123456789.") == strlen(text + (*text == '-'));
-	usp_buffer_text(out, *text && strchr("=+-@", *text) && !number ? "\"'" : "\"");
-	for (const char *c = usp_buffer_string(&safe); *c; c++)
-		usp_buffer_fill(out, *c, 1 + (*c == '"'));
-	usp_buffer_char(out, '"');
-}
-
 enum usp_status usp_span_table_csv(const struct usp_durations *durations, FILE *file, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
 	USP_FOR_EACH(key, &durations->keys) {
-		append_csv_text(&out, key->name);
+		usp_words_csv(&out, key->name);
 		usp_buffer_char(&out, ',');
 	}
 	for (size_t i = 0; i < USP_COUNT(columns); i++)
 		usp_buffer_printf(&out, "%s%c", columns[i].name, i + 1 < USP_COUNT(columns) ? ',' : '\n');
 	USP_FOR_EACH(row, &durations->rows) {
 		for (size_t i = 0; i < durations->keys.count; i++) {
-			append_csv_text(&out, row->keys[i] ? row->keys[i] : "");
+			usp_words_csv(&out, row->keys[i] ? row->keys[i] : "");
 			usp_buffer_char(&out, ',');
 		}
 		for (size_t i = 0; i < USP_COUNT(columns); i++)

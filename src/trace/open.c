@@ -3,10 +3,8 @@
 
 #include "base/buffer.h"
 #include "ctf/source.h"
+#include "perfdata/source.h"
 #include "trace/timeline.h"
-
-enum usp_status usp_perfdata_source_open(const char *path, const struct usp_source_options *options,
-					 struct usp_source **out, struct usp_error *err);
 
 static bool is_folder(const char *path)
 {
