@@ -3,6 +3,7 @@ import csv
 import random
 import re
 import shutil
+import sys
 import time
 import unittest
 
@@ -116,10 +117,11 @@ class TestRecordings(unittest.TestCase):
         need("perf")
         recording = scratch() / "perf.data"
         if run("perf", "record", "-N", "-B", "-e", "cpu-clock:u", "-F", "2000", "-k", "CLOCK_MONOTONIC", "-o", recording,
-               "python3", "-c", "sum(range(5000000))", status=None).returncode:
+               sys.executable, "-c", "sum(range(5000000))", status=None).returncode:
             self.skipTest("perf cannot record here")
         samples = read_events(recording)
         tid, times = samples[0]["tid"], [sample["time"] for sample in samples]
+        self.assertEqual({sample["tid"] for sample in samples}, {tid})
         wall = float(re.match(r"\[([\d.]+)", unspool("print", "--clock-seconds", recording).stdout)[1])
         self.assertAlmostEqual(wall, times[0] / SECOND, places=5)
         boot = round(time.time() - time.monotonic())
