@@ -1,6 +1,6 @@
 /* Times walks of this process's own stack, for bench_unwind.py. Usage: local CASE WALKER. Prints one number. */
 #define UNW_LOCAL_ONLY
-#include <execinfo.h>
+#include <dlfcn.h>
 #include <libunwind.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -184,6 +184,8 @@ int main(int argc, char **argv)
 		return 2;
 	const char *what = argv[1];
 	bool ours = strcmp(argv[2], "unspool") == 0;
+	// libunwind has a backtrace of its own, which would win over the C library's.
+	walker *backtrace = (walker *)dlsym(dlopen("libc.so.6", RTLD_NOW), "backtrace");
 	walker *walk = ours ? usp_backtrace : strcmp(argv[2], "glibc") == 0 ? backtrace : unw_backtrace;
 	pthread_t thread;
 	if (strcmp(what, "threads") == 0 && pthread_create(&thread, NULL, walk_beside, (void *)walk) != 0)
