@@ -18,7 +18,7 @@ from typing import Iterator
 
 from measure import ROOT, Context, Row, Unavailable, best_of, faster, output
 
-RUNS = 7
+RUNS = 15
 
 
 def build(context: Context, source: Path, *flags: str) -> Path:

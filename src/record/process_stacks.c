@@ -1,13 +1,13 @@
 #include "record/process_stacks.h"
 
 #include <dirent.h>
+#include <stdio.h>
 
-#include "base/file.h"
 #include "symbols/process.h"
+#include "unwind/thread.h"
 
 enum {
-	PATH_SIZE = 64,
-	MAX_COMM_SIZE = 256,
+	PATH_SIZE = 64
 };
 
 USP_DEFINE_AUTO(usp_target)
@@ -50,21 +50,12 @@ static enum usp_status open_process(const struct usp_process_stacks_options *opt
 	return usp_process_space(options->symbolizer, living, &stacks->space, err);
 }
 
-static const char *read_comm(int32_t pid, int32_t tid, struct usp_arena *arena)
-{
-	char path[PATH_SIZE];
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/comm", pid, tid);
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	if (usp_file_read(path, MAX_COMM_SIZE, &text, NULL) != USP_OK || !text.count)
-		return "";
-	return usp_arena_copy(arena, text.items, text.count - 1); // Without the newline.
-}
-
 static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
 				   struct usp_frame *frames, struct usp_arena *arena, struct usp_thread_stack *thread,
 				   struct usp_error *err)
 {
-	thread->comm = read_comm(options->pid, thread->tid, arena);
+	char comm[USP_THREAD_TEXT_SIZE];
+	thread->comm = usp_arena_strdup(arena, usp_thread_read_text(options->pid, thread->tid, "comm", comm));
 	if (!thread->comm)
 		return usp_fail_nomem(err);
 	struct usp_walk_options walk = { .size = sizeof(walk), .mode = options->mode };

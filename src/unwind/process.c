@@ -151,44 +151,40 @@ static size_t copy_stack(struct process *process, int tid)
 				      line ? USP_MIN(line->end - sp, (uint64_t)MAX_STACK_COPY) : UNMAPPED_STACK_COPY);
 }
 
-/** What a file of /proc says about a thread, after the last `separator`; "" if it cannot be read. */
-static const char *read_task_file(const struct process *process, int tid, const char *name, char separator,
-				  struct usp_buffer *text)
+/** Takes the last word off the text, as a number. */
+static uint64_t pop_number(char *text)
 {
-	char path[PATH_SIZE];
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", process->pid, tid, name);
-	text->count = 0;
-	const char *found = usp_file_read(path, USP_MIN_PAGE, text, NULL) == USP_OK
-				    ? strrchr(usp_buffer_string(text), separator)
-				    : NULL;
-	return found ? found + 1 : "";
+	char *space = strrchr(text, ' ');
+	if (!space)
+		return 0;
+	*space = '\0';
+	return strtoull(space + 1, NULL, 16);
 }
 
 /** ptrace cannot stop a thread in an uninterruptible sleep, but /proc gives its sp and pc. */
-static bool read_sleeping_registers(struct process *process, int tid, struct usp_buffer *text)
+static bool read_sleeping_registers(struct process *process, int tid)
 {
-	uint64_t values[2] = { strtoull(read_task_file(process, tid, "syscall", ' ', text), NULL, 16) };
-	const struct usp_maps_line *code = find_line(process, values[0]);
+	char text[USP_THREAD_TEXT_SIZE];
+	uint64_t pc = pop_number(usp_thread_read_text(process->pid, tid, "syscall", text));
+	uint64_t values[] = { pc, pop_number(text) };
+	const struct usp_maps_line *code = find_line(process, pc);
 	uint8_t header[USP_MIN_PAGE];
 	struct usp_image image;
 	if (!code || !read_process(process, code->header, header, sizeof(header)) ||
 	    !usp_image_init(&image, header, sizeof(header)))
 		return false;
-	*strrchr(text->items, ' ') = '\0';
-	const char *sp = strrchr(text->items, ' ');
-	values[1] = sp ? strtoull(sp, NULL, 16) : 0;
 	return usp_registers_load(image.arch->id, USP_REGISTERS_FRAME, values, 2, &process->registers) == USP_OK;
 }
 
 static enum usp_status copy_thread(struct process *process, int tid, struct usp_walk_options *options,
 				   struct usp_error *err)
 {
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	const char *after_name = read_task_file(process, tid, "stat", ')', &text);
-	int state = *after_name ? after_name[1] : 'X';
+	char text[USP_THREAD_TEXT_SIZE];
+	const char *name_end = strrchr(usp_thread_read_text(process->pid, tid, "stat", text), ')');
+	int state = name_end && name_end[1] ? name_end[2] : 'X';
 	if (state == 'Z' || state == 'X')
 		return usp_fail(err, USP_E_NOT_FOUND, "thread %d of process %d has ended", tid, process->pid);
-	if (state == 'D' && read_sleeping_registers(process, tid, &text)) {
+	if (state == 'D' && read_sleeping_registers(process, tid)) {
 		options->stack_size = copy_stack(process, tid);
 		return USP_OK;
 	}
