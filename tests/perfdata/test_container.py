@@ -1,0 +1,114 @@
+"""The forms of perf.data that the corpus lacks, and damaged ones."""
+import os
+import random
+import struct
+import unittest
+
+from harness import need, run, scratch, unspool, unspool_json
+from recordings import Recording, field, folded, program
+
+STACKS = {"main;parse": [3, 4], "main;eval;add": [5]}
+FOLDED = {"demo;main;parse": 2, "demo;main;eval;add": 1}
+
+
+class TestForms(unittest.TestCase):
+    def setUp(self):
+        self.path = scratch() / "a recording ü.data"
+
+    def test_either_byte_order(self):
+        for big_endian in (False, True):
+            program(STACKS, big_endian=big_endian).write(self.path)
+            self.assertEqual(folded(self.path), FOLDED)
+            self.assertEqual(unspool_json("report", self.path)["rows"][0]["self_weight"], 7)
+
+    def test_records_apply_in_time_order(self):
+        recording = Recording()
+        recording.names("/old", [(0, 16, "old")])
+        recording.names("/new", [(0, 16, "new")])
+        recording.sample([0x1000], time=40)
+        recording.mmap("/new", 0x1000, 16, time=30)
+        for _ in range(3000):
+            recording.sample([0x1000], time=20)
+        recording.comm("demo", time=5)
+        recording.mmap("/old", 0x1000, 16, time=10)
+        self.assertEqual(folded(recording.write(self.path)), {"demo;new": 1, "demo;old": 3000})
+
+    def test_exec_drops_the_mappings(self):
+        recording = program({"main": [1]})
+        recording.comm("other", time=2 * 10**9, misc=1 << 13)
+        recording.sample([0x10010], time=3 * 10**9)
+        self.assertEqual(folded(recording.write(self.path)), {"demo;main": 1, "other;[unknown]": 1})
+
+    def test_a_record_may_straddle_compressed_ones(self):
+        need("zstd")
+        recording = program(STACKS)
+        packed = run("zstd", "-c", input=b"".join(recording.records), text=False).stdout
+        recording.records = []
+        recording.add(81, packed[:40])
+        recording.add(83, struct.pack("<Q", len(packed) - 40) + packed[40:] + bytes(3))
+        self.assertEqual(folded(recording.write(self.path)), FOLDED)
+
+    def test_a_directory_recording(self):
+        recording, folder = program(STACKS), scratch()
+        for index in range(2):
+            (folder / f"data.{index}").write_bytes(b"".join(recording.records[2 + index :: 2]))
+        del recording.records[2:]
+        recording.features[24] = struct.pack("<Q", 1)
+        recording.write(folder / "data")
+        self.assertEqual(folded(folder), FOLDED)
+
+    def test_a_stored_path_is_read_only_if_regular(self):
+        os.mkfifo(self.path.with_name("fifo"))
+        recording = Recording()
+        recording.mmap(str(self.path.with_name("fifo")), 0x1000, 16)
+        recording.sample([0x1000], time=1)
+        result = unspool("report", recording.write(self.path), timeout=20)
+        self.assertIn("not a regular file", result.stderr)
+
+    def test_extraction_stays_in_its_folder(self):
+        recording = program(STACKS)
+        recording.features[130] = b"".join(field(1, field(1, path) + field(2, 2)) for path in ["/../../out", "/lib/a.so"])
+        recording.features[131] = b"abcd"
+        folder = self.path.parent / "x" / "y"
+        self.assertIn("/lib/a.so", unspool("debug-unwind", recording.write(self.path), "--extract", folder).stdout)
+        found = {str(path.relative_to(folder)): path.read_bytes() for path in folder.parent.rglob("*") if path.is_file()}
+        self.assertEqual(found, {"__/__/out": b"ab", "lib/a.so": b"cd"})
+
+
+class TestDamage(unittest.TestCase):
+    def setUp(self):
+        self.path = scratch() / "bad.data"
+
+    def test_what_is_no_recording(self):
+        for contents, cause in [(b"", "empty"), (b"hello, world, hello", "not a recording"), (b"PERFILE2h", "cut short")]:
+            self.path.write_bytes(contents)
+            result = unspool("report", self.path, status=1)
+            self.assertRegex(result.stderr, f"^unspool: {self.path}: .*{cause}.*\n$")
+        self.assertIn("No such file", unspool("report", self.path.with_name("absent"), status=1).stderr)
+
+    def test_a_cut_gives_the_whole_records_and_a_warning(self):
+        recording = program(STACKS)
+        whole = recording.file_bytes()
+        ends = [248 + sum(map(len, recording.records[:count])) for count in range(3, 6)]
+        for size in list(range(248, len(whole), 13)) + ends:
+            self.path.write_bytes(whole[:size])
+            result = unspool("export", "--format", "folded", self.path)
+            self.assertEqual(sum(int(line.split()[-1]) for line in result.stdout.splitlines()), sum(end <= size for end in ends))
+            self.assertIn("cut short", result.stderr, size)
+        unspool("info", "--strict", self.path, status=1)
+
+    def test_a_count_that_does_not_fit_names_its_offset(self):
+        recording = program(STACKS)
+        offset = 248 + sum(map(len, recording.records))
+        recording.add(9, struct.pack("<QIIQQQ", 1, 1, 1, 2 * 10**9, 1, 2**61))
+        self.assertRegex(unspool("info", recording.write(self.path), status=1).stderr, f"bad.data: .* byte {offset} ")
+
+    def test_changed_bytes_never_crash(self):
+        whole, generator = program(STACKS).file_bytes(), random.Random(1)
+        for _ in range(150):
+            changed = bytearray(whole)
+            for _ in range(3):
+                changed[generator.randrange(8, len(changed))] = generator.choice([0, 1, 0x7F, 0xFF, generator.randrange(256)])
+            self.path.write_bytes(changed)
+            result = unspool("report", self.path, status=None, timeout=20)
+            self.assertIn(result.returncode, (0, 1), result.stderr)

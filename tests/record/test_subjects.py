@@ -1,0 +1,99 @@
+"""Running processes, containers, many threads, tracepoints and long runs."""
+import collections
+import os
+import shutil
+import signal
+
+from harness import UNSPOOL, need, run, unspool_json
+from recorder import RecorderTest, busy, need_root
+from recordings import events, folded, share
+
+
+class TestAttach(RecorderTest):
+    def finish(self, process, recorder):
+        process.stdin.close()
+        self.assertEqual((process.wait(), recorder.wait()), (0, 0), recorder.stderr.read())
+        return folded(self.path)
+
+    def test_new_threads_are_sampled_once_and_a_deleted_binary_is_named(self):
+        program = shutil.copy(busy(), self.folder)
+        process = self.start_waiting(program, "wait", 100, 3)
+        os.unlink(program)
+        stacks = self.finish(process, self.start_recording("-p", process.pid))
+        self.assertAlmostEqual(sum(stacks.values()), 300, delta=75)
+        self.assertGreater(share(stacks, "in_thread", "burn"), 90)
+
+    def test_the_process_goes_on(self):
+        process = self.start_waiting(busy(), "wait", 1, 1)
+        self.record("-t", process.pid, "--duration", 0.1)
+        recorder = self.start_recording("-p", f"{process.pid}, {process.pid}")
+        self.assertIsNone(process.poll())
+        self.finish(process, recorder)
+
+    def test_an_app_by_name(self):
+        name = f"org.example.test{os.getpid()}"
+        process = self.start_waiting(f"{name}:remote", "wait", 50, 1, executable=busy())
+        self.assertGreater(share(self.finish(process, self.start_recording("--app", name)), "in_thread"), 80)
+        self.assertIn("start the app first", self.record("--app", name, status=1).stderr)
+
+    def test_a_container(self):
+        need_root("unshare", "-mpf", "true")
+        inside = self.folder / "inside"
+        inside.mkdir()
+        self.record("unshare", "-mpf", "sh", "-c", f"mount -t tmpfs none {inside} && cp {busy()} {inside} && {inside}/busy deep 200 1")
+        self.assertGreater(share(folded(self.path), "_start", "main", "descend", "burn"), 80)
+
+    def test_a_thousand_threads(self):
+        self.record(busy(), "threads", 1.5, 1000)
+        self.assertEqual(self.info()["lost"], 0)
+        self.assertGreater(len(unspool_json("report", "--sort", "tid", self.path)["rows"]), 800)
+
+    def test_a_cgroup(self):
+        need_root("unshare", "-m", "mount", "-t", "cgroup2", "none", str(self.folder))
+        mount, group = self.folder / "groups", self.folder / "groups" / f"unspool-test-{os.getpid()}"
+        mount.mkdir()
+        inner = f"{busy()} deep 50 1; echo \\$\\$ > {group}/cgroup.procs; exec {busy()} threads 50"
+        run("unshare", "-m", "sh", "-c", f"mount -t cgroup2 none {mount} && mkdir {group} && "
+            f'{UNSPOOL} record -o {self.path} --cgroup {group} sh -c "{inner}"; status=$?; rmdir {group}; exit $status')
+        stacks = folded(self.path)
+        self.assertGreater(share(stacks, "in_thread"), 70)
+        self.assertEqual(share(stacks, "descend"), 0)
+
+
+class TestEvents(RecorderTest):
+    def test_tracepoints_with_their_payloads(self):
+        need("perf")
+        mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && exec "$@"', "sh"]
+        need_root(*mounted, "test", "-d", "/sys/kernel/tracing/events/sched")
+        self.assertIn("sched:sched_process_exec", run(*mounted, UNSPOOL, "list", "sched:*").stdout)
+        run(*mounted, UNSPOOL, "record", "-o", self.path, "-e", "sched:sched_process_e*", "sh", "-c", "/bin/true; exit 0")
+        execs = [event["fields"]["filename"] for event in events(self.path, "--event", "*exec")]
+        self.assertEqual(execs[-1], "/bin/true")
+        self.assertIn("filename=/bin/true", run("perf", "script", "-i", self.path).stdout)
+
+    def test_every_loss_is_counted(self):
+        recorder = self.start_recording("-e", "cpu-clock", "-m", "256K", busy(), "wait", 300, 1)
+        self.assertEqual(recorder.stdout.readline(), "ready\n")
+        recorder.send_signal(signal.SIGSTOP)
+        recorder.stdin.close()
+        run(busy(), "threads", 200)
+        recorder.send_signal(signal.SIGCONT)
+        recorder.wait()
+        info = self.info()
+        self.assertGreater(info["lost"], 20)
+        self.assertAlmostEqual(info["lost"] + info["events"], 300, delta=75)
+
+    def test_files_stand_alone_and_lose_nothing_at_the_seams(self):
+        result = self.record("-F", 2000, "--switch-output", "20K", busy(), "deep", 900, 1)
+        files = sorted(self.folder.iterdir())
+        self.assertGreater(len(files), 2)
+        together = collections.Counter()
+        for path in files:
+            together.update(folded("--strict", path))
+        self.assertGreater(share(together, "busy", "_start", "main", "burn"), 95)
+        self.assertEqual(folded(*files), together)
+        self.assertIn(f"unspool: {sum(together.values())} samples", result.stderr)
+
+    def test_old_files_are_removed(self):
+        self.record("--switch-output", "0.2s", "--switch-max-files", 2, "sleep", 0.9)
+        self.assertEqual(len(list(self.folder.iterdir())), 2)

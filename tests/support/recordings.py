@@ -1,0 +1,116 @@
+"""Builds perf.data files byte by byte, without the code under test, and reads what the command makes of them."""
+import json
+import struct
+
+from harness import unspool
+
+IP, TID, TIME, ADDR, READ, CALLCHAIN, ID, CPU, PERIOD, STREAM_ID, RAW, BRANCHES, REGS, STACK = (1 << n for n in range(14))
+IDENTIFIER = 1 << 16
+KERNEL, USER = 2**64 - 128, 2**64 - 512
+USUAL = IP | TID | TIME | PERIOD | CALLCHAIN
+
+
+def padded(text, alignment=8):
+    data = text if isinstance(text, bytes) else text.encode()
+    return data + bytes(alignment - len(data) % alignment)
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def field(number, value):
+    """One protobuf field."""
+    if isinstance(value, int):
+        return varint(number << 3) + varint(value)
+    data = value if isinstance(value, bytes) else value.encode()
+    return varint(number << 3 | 2) + varint(len(data)) + data
+
+
+class Recording:
+    """One cpu-clock event, whose samples have the USUAL fields."""
+
+    def __init__(self, arch="x86_64", big_endian=False):
+        self.order = ">" if big_endian else "<"
+        self.records = []
+        self.features = {3: self.text("elsewhere"), 6: self.text(arch)}
+        self.sample_type, self.register_mask = USUAL, 0
+
+    def pack(self, layout, *values):
+        return struct.pack(self.order + layout, *values)
+
+    def text(self, text):
+        return self.pack("I", len(padded(text, 64))) + padded(text, 64)
+
+    def add(self, kind, body, misc=2):
+        self.records.append(self.pack("IHH", kind, misc, 8 + len(body)) + body)
+
+    def comm(self, name, pid=1, time=0, misc=0):
+        self.add(3, self.pack("II", pid, pid) + padded(name) + self.pack("IIQ", pid, pid, time), misc)
+
+    def mmap(self, path, start, size, offset=0, pid=1, time=0):
+        self.add(1, self.pack("IIQQQ", pid, pid, start, size, offset) + padded(path) + self.pack("IIQ", pid, pid, time))
+
+    def sample(self, chain, time, period=1000, pid=1, tail=b""):
+        """`chain` is leaf first. Its callers are return addresses."""
+        self.add(9, self.pack(f"QIIQQQ{len(chain) + 1}Q", chain[0], pid, pid, time, period, len(chain) + 1, USER, *chain) + tail)
+
+    def names(self, path, symbols):
+        """Stores names for a module that is mapped from offset 0: (address, size, name) each."""
+        entry = field(1, path) + field(2, 2) + field(6, b"")
+        entry += b"".join(field(4, field(1, address) + field(2, size) + field(3, name)) for address, size, name in symbols)
+        self.features[132] = self.features.get(132, b"") + self.pack("I", len(entry)) + entry
+
+    def attr(self):
+        flags = 1 << (18 if self.order == "<" else 63 - 18)  # sample_id_all
+        return self.pack("IIQQQQQ32xQ40x", 1, 128, 0, 1000, self.sample_type, 0, flags, self.register_mask)
+
+    def file_bytes(self):
+        data, start = b"".join(self.records), 104 + 144
+        offset, table, bits = start + len(data) + 16 * len(self.features), b"", [0] * 4
+        for feature, payload in sorted(self.features.items()):
+            bits[feature // 64] |= 1 << feature % 64
+            table += self.pack("QQ", offset, len(payload))
+            offset += len(payload)
+        header = self.pack("13Q", 0x32454C4946524550, 104, 144, 104, 144, start, len(data), 0, 0, *bits)
+        return header + self.attr() + self.pack("QQ", 0, 0) + data + table + b"".join(p for _, p in sorted(self.features.items()))
+
+    def write(self, path):
+        path.write_bytes(self.file_bytes())
+        return path
+
+
+def program(stacks, comm="demo", path="/opt/demo", **options):
+    """A recording of {"outer;leaf" or (outer, leaf): [period, ...]}."""
+    stacks = {(tuple(key.split(";")) if isinstance(key, str) else key): value for key, value in stacks.items()}
+    names = list(dict.fromkeys(name for stack in stacks for name in stack))
+    recording = Recording(**options)
+    recording.comm(comm)
+    recording.mmap(path, 0x10000, 0x100 * len(names) + 0x100)
+    recording.names(path, [(0x100 * index, 0x100, name) for index, name in enumerate(names)])
+    time = 10**9
+    for stack, periods in stacks.items():
+        for period in periods:
+            time += 10**6
+            recording.sample([0x10010 + 0x100 * names.index(name) for name in reversed(stack)], time, period)
+    return recording
+
+
+def folded(*arguments, **options):
+    """{"comm;outer;leaf": count}"""
+    lines = unspool("export", "--format", "folded", *arguments, **options).stdout.splitlines()
+    return {line.rpartition(" ")[0]: int(line.rpartition(" ")[2]) for line in lines}
+
+
+def events(*arguments, **options):
+    return [json.loads(line) for line in unspool("print", "--format", "jsonl", *arguments, **options).stdout.splitlines()]
+
+
+def share(stacks, *frames):
+    """The percentage of samples whose stacks have these frames, in this order."""
+
+    def has(stack):
+        rest = iter(stack.split(";"))
+        return all(frame in rest for frame in frames)
+
+    return 100 * sum(count for stack, count in stacks.items() if has(stack)) / sum(stacks.values())
