@@ -29,7 +29,7 @@ struct usp_build_id {
 	uint8_t bytes[32];
 };
 
-/** Compares after padding with zeros, as recordings pad their ids. */
+/** Recordings pad an id with zeros to 20 bytes, or cut it to 20; such an id equals the original. */
 USP_API bool usp_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b);
 
 /** The build id among ELF notes of either byte order. */
@@ -102,6 +102,7 @@ struct usp_elf_symbol {
 	const char *name; // As stored: mangled, and with any __dl_ prefix. Lasts as long as the handle.
 	uint64_t vaddr, size;
 	uint64_t section_end; // The address at which its section ends; 0 if it has none.
+	uint32_t section;     // That section's index, or 0.
 	uint32_t flags;	      // Of enum usp_elf_symbol_flags.
 };
 

@@ -1,35 +1,31 @@
-/* The inside of an ELF handle, and what the layers above need beyond <unspool/elf.h>. */
+/* What the rest of unspool knows of an ELF handle, beyond <unspool/elf.h>. */
 #pragma once
 
 #include <gelf.h>
 #include <unspool/elf.h>
 
-#include "base/arena.h"
-#include "base/file.h"
+#include "elf/image.h"
 
-enum {
-	USP_ELF_LARGEST_SECTION = 1 << 30
+struct usp_elf_segment {
+	uint64_t vaddr, offset, file_size, memory_size;
+	bool executable;
 };
 
 struct usp_elf_unpacked {
 	size_t section;
-	struct usp_buffer bytes;
+	struct usp_buffer contents;
 };
 
 struct usp_elf {
-	char *path; // For messages.
-	const uint8_t *data;
-	size_t size;
-	struct usp_mapped_file mapping; // One of these two holds `data`, unless the caller does.
-	struct usp_buffer copy;
-
+	char *name; // For messages.
+	struct usp_image image;
 	Elf *libelf;
 	GElf_Ehdr header;
+	size_t section_names;
 	struct usp_build_id build_id;
-	USP_VEC(GElf_Phdr) segments; // The loaded ones.
+	USP_VEC(struct usp_elf_segment) segments; // The loaded ones.
 	USP_VEC(struct usp_elf_unpacked) unpacked;
-	struct usp_elf *mini; // From .gnu_debugdata.
-	struct usp_arena names;
+	struct usp_elf *mini; // The file in .gnu_debugdata, once it has been opened.
 };
 
 static inline void usp_elf_destroy(struct usp_elf *elf)
@@ -38,19 +34,56 @@ static inline void usp_elf_destroy(struct usp_elf *elf)
 }
 USP_DEFINE_AUTO(usp_elf)
 
-/** As usp_elf_open_memory, but takes over the bytes, also when it fails. `name` is for messages. */
-enum usp_status usp_elf_open_buffer(struct usp_buffer *bytes, const char *name, const struct usp_build_id *expected,
-				    struct usp_elf **out, struct usp_error *err);
+/** Takes over the image, also on failure. */
+enum usp_status usp_elf_open_image(struct usp_image *image, const char *name, const struct usp_build_id *expected,
+				   struct usp_elf **out, struct usp_error *err);
 
-/** NULL if there is none. */
-Elf_Scn *usp_elf_find_section(const struct usp_elf *elf, const char *name, GElf_Shdr *header);
+/** Writes lower-case hex into room for 65 bytes, and returns `text`. */
+const char *usp_build_id_text(const uint8_t *bytes, size_t size, char *text);
 
-/** The ELF file in .gnu_debugdata, which belongs to `elf`. */
-enum usp_status usp_elf_mini_debuginfo(struct usp_elf *elf, struct usp_elf **out, struct usp_error *err);
+/** The loaded segment whose bytes in the file hold this offset, or whose memory this address; else NULL. */
+const struct usp_elf_segment *usp_elf_segment_at_offset(const struct usp_elf *elf, uint64_t offset);
+const struct usp_elf_segment *usp_elf_segment_at_address(const struct usp_elf *elf, uint64_t vaddr);
 
-/** Visits a NAME@plt for each entry of the procedure linkage tables whose target is certain. */
-enum usp_status usp_elf_plt_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context,
-				    struct usp_error *err);
+/** Also a position for usp_elf_next_section, for which it starts as all zero. */
+struct usp_elf_section {
+	Elf_Scn *libelf;
+	size_t index;
+	const char *name;
+	GElf_Shdr header;
+};
 
-/** The loaded segment that holds a virtual address or a file offset, an executable one if there is; or NULL. */
-const GElf_Phdr *usp_elf_segment_at(const struct usp_elf *elf, uint64_t value, bool is_offset);
+bool usp_elf_next_section(const struct usp_elf *elf, struct usp_elf_section *section);
+bool usp_elf_section_at(const struct usp_elf *elf, size_t index, struct usp_elf_section *out);
+bool usp_elf_find_section(const struct usp_elf *elf, const char *name, struct usp_elf_section *out);
+
+/** Whether a section of this name has bytes in the file. */
+bool usp_elf_has_section(const struct usp_elf *elf, const char *name);
+
+/** False for a separate debug file, whose code sections take no room. */
+bool usp_elf_has_code(const struct usp_elf *elf);
+
+bool usp_elf_section_is_packed(const struct usp_elf_section *section);
+
+/** A section's bytes as they lie in the file. False if they reach past its end. */
+bool usp_elf_section_bytes(const struct usp_elf *elf, const struct usp_elf_section *section, const uint8_t **data,
+			   size_t *size);
+
+/** Appends a section's contents, decompressed if need be. */
+enum usp_status usp_elf_section_copy(const struct usp_elf *elf, const struct usp_elf_section *section,
+				     struct usp_buffer *out, struct usp_error *err);
+
+/** The ELF file packed in .gnu_debugdata, which `elf` owns. */
+enum usp_status usp_elf_mini_debug(struct usp_elf *elf, struct usp_elf **out, struct usp_error *err);
+
+/** An entry of a procedure linkage table. It calls `name`, or if that is NULL what the resolver there picks. */
+struct usp_elf_stub {
+	uint64_t vaddr, size, resolver;
+	const char *name;
+};
+
+/** Visits the entries whose targets can be told. The visitor, and so the result, is false when out of memory. */
+bool usp_elf_visit_stubs(const struct usp_elf *elf, bool (*visit)(void *context, const struct usp_elf_stub *stub),
+			 void *context);
+
+bool usp_elf_section_holds_stubs(const struct usp_elf_section *section);

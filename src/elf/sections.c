@@ -1,131 +1,181 @@
-/* Sections by name. libelf would unpack one in place, in bytes that are not ours to write, and knows no zstd. */
-#include <zlib.h>
-#include <zstd.h>
-
 #include "base/cursor.h"
 #include "elf/handle.h"
-#include "elf/xz.h"
+#include "elf/unpack.h"
 
 enum {
-	BLOCK = 1 << 18,
-	COMPRESS_ZSTD = 2
+	COMPRESS_ZSTD = 2 // ELFCOMPRESS_ZSTD, which older C libraries lack.
 };
 
-Elf_Scn *usp_elf_find_section(const struct usp_elf *elf, const char *name, GElf_Shdr *header)
+static bool describe(const struct usp_elf *elf, Elf_Scn *handle, struct usp_elf_section *out)
 {
-	size_t strings;
-	if (elf_getshdrstrndx(elf->libelf, &strings) != 0)
-		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf->libelf, section));)
-		if (gelf_getshdr(section, header) &&
-		    strcmp(elf_strptr(elf->libelf, strings, header->sh_name) ?: "", name) == 0)
-			return section;
-	return NULL;
+	if (!handle || !gelf_getshdr(handle, &out->header))
+		return false;
+	const char *name = elf_strptr(elf->libelf, elf->section_names, out->header.sh_name);
+	out->libelf = handle;
+	out->index = elf_ndxscn(handle);
+	out->name = name ? name : "";
+	return true;
 }
 
-static bool unpack_zlib(struct usp_cursor *cur, size_t limit, struct usp_buffer *out)
+bool usp_elf_next_section(const struct usp_elf *elf, struct usp_elf_section *section)
 {
-	z_stream stream = { .next_in = (uint8_t *)cur->data + cur->pos, .avail_in = usp_cursor_left(cur) };
-	int result = inflateInit(&stream);
-	while (result == Z_OK && out->count <= limit && (stream.next_out = (uint8_t *)usp_buffer_reserve(out, BLOCK))) {
-		stream.avail_out = BLOCK;
-		result = inflate(&stream, Z_NO_FLUSH);
-		out->count += BLOCK - stream.avail_out;
+	return describe(elf, elf_nextscn(elf->libelf, section->libelf), section);
+}
+
+bool usp_elf_section_at(const struct usp_elf *elf, size_t index, struct usp_elf_section *out)
+{
+	return describe(elf, elf_getscn(elf->libelf, index), out);
+}
+
+static bool is_gnu_packed(const struct usp_elf_section *section)
+{
+	return usp_starts_with(section->name, ".zdebug_");
+}
+
+bool usp_elf_section_is_packed(const struct usp_elf_section *section)
+{
+	return (section->header.sh_flags & SHF_COMPRESSED) || is_gnu_packed(section);
+}
+
+bool usp_elf_find_section(const struct usp_elf *elf, const char *name, struct usp_elf_section *out)
+{
+	for (*out = (struct usp_elf_section){ 0 }; usp_elf_next_section(elf, out);)
+		if (strcmp(out->name, name) == 0 ||
+		    (name[0] == '.' && is_gnu_packed(out) && strcmp(out->name + 2, name + 1) == 0))
+			return true;
+	return false;
+}
+
+bool usp_elf_has_section(const struct usp_elf *elf, const char *name)
+{
+	struct usp_elf_section section;
+	return usp_elf_find_section(elf, name, &section) && section.header.sh_type != SHT_NOBITS &&
+	       section.header.sh_size;
+}
+
+bool usp_elf_has_code(const struct usp_elf *elf)
+{
+	struct usp_elf_section text;
+	return !usp_elf_find_section(elf, ".text", &text) || text.header.sh_type != SHT_NOBITS;
+}
+
+bool usp_elf_section_bytes(const struct usp_elf *elf, const struct usp_elf_section *section, const uint8_t **data,
+			   size_t *size)
+{
+	struct usp_cursor file = usp_cursor_over(elf->image.data, elf->image.size, false);
+	bool present = section->header.sh_type != SHT_NOBITS;
+	usp_cursor_seek(&file, present ? section->header.sh_offset : 0);
+	*size = present ? section->header.sh_size : 0;
+	*data = usp_cursor_bytes(&file, present ? section->header.sh_size : 0);
+	return *data != NULL;
+}
+
+static enum usp_status overruns(const struct usp_elf *elf, const struct usp_elf_section *section, struct usp_error *err)
+{
+	return usp_fail(err, USP_E_CORRUPT, "%s: section %s runs past the file's end", elf->name, section->name);
+}
+
+/** Reads the header before compressed contents, and yields the method. */
+static uint32_t read_packing(const struct usp_elf *elf, const struct usp_elf_section *section, struct usp_cursor *cur,
+			     uint64_t *size)
+{
+	if (!(section->header.sh_flags & SHF_COMPRESSED)) {
+		usp_cursor_bytes(cur, strlen("ZLIB"));
+		cur->big_endian = true;
+		*size = usp_cursor_u64(cur);
+		return ELFCOMPRESS_ZLIB;
 	}
-	inflateEnd(&stream);
-	return result == Z_STREAM_END;
+	size_t word = usp_elf_is_64_bit(elf) ? 8 : 4;
+	uint32_t method = usp_cursor_u32(cur);
+	usp_cursor_seek(cur, word);
+	*size = usp_cursor_word(cur, word);
+	usp_cursor_word(cur, word); // The alignment.
+	return method;
 }
 
-static bool unpack_zstd(struct usp_cursor *cur, size_t limit, struct usp_buffer *out)
+enum usp_status usp_elf_section_copy(const struct usp_elf *elf, const struct usp_elf_section *section,
+				     struct usp_buffer *out, struct usp_error *err)
 {
-	ZSTD_DCtx *context = ZSTD_createDCtx();
-	ZSTD_inBuffer input = { cur->data, cur->size, cur->pos };
-	size_t pending = 1;
-	for (bool moved = context; moved && (pending || input.pos < input.size) && out->count <= limit;) {
-		size_t before = input.pos;
-		ZSTD_outBuffer output = { usp_buffer_reserve(out, BLOCK), BLOCK, 0 };
-		pending = output.dst ? ZSTD_decompressStream(context, &output, &input) : 1;
-		out->count += output.pos;
-		moved = !ZSTD_isError(pending) && (output.pos || input.pos > before);
+	struct usp_cursor cur = { .big_endian = usp_elf_is_big_endian(elf) };
+	if (!usp_elf_section_bytes(elf, section, &cur.data, &cur.size))
+		return overruns(elf, section, err);
+	if (!usp_elf_section_is_packed(section) || !cur.size) {
+		usp_buffer_append(out, cur.data, cur.size);
+		return out->failed ? usp_fail_nomem(err) : USP_OK;
 	}
-	ZSTD_freeDCtx(context);
-	return pending == 0;
-}
-
-static enum usp_status unpack(const struct usp_elf *elf, struct usp_cursor cur, bool gnu_style, struct usp_buffer *out,
-			      struct usp_error *err)
-{
-	size_t word = usp_elf_is_64_bit(elf) || gnu_style ? 8 : 4;
-	cur.big_endian |= gnu_style; // "ZLIB", then the size.
-	uint32_t method = usp_cursor_u32(&cur);
-	usp_cursor_bytes(&cur, gnu_style ? 0 : word - 4);
-	uint64_t size = usp_cursor_word(&cur, word);
-	usp_cursor_bytes(&cur, gnu_style ? 0 : word);
-	if (size > USP_ELF_LARGEST_SECTION)
-		return usp_fail(err, USP_E_LIMIT, "past the limit of 1 GiB");
-	bool whole =
-		!cur.failed && (!gnu_style && method == COMPRESS_ZSTD ? unpack_zstd : unpack_zlib)(&cur, size, out);
+	uint64_t size;
+	uint32_t method = read_packing(elf, section, &cur, &size);
+	if (size > USP_UNPACK_LIMIT)
+		return usp_fail(err, USP_E_LIMIT, "%s: section %s decompresses to more than the limit of 1 GiB",
+				elf->name, section->name);
+	if (method != ELFCOMPRESS_ZLIB && method != COMPRESS_ZSTD)
+		return usp_fail(err, USP_E_UNSUPPORTED, "%s: section %s has the unknown compression method %u",
+				elf->name, section->name, method);
+	size_t before = out->count;
+	bool whole = (method == COMPRESS_ZSTD ? usp_unpack_zstd : usp_unpack_zlib)(cur.data + cur.pos,
+										   usp_cursor_left(&cur), size, out);
 	if (out->failed)
 		return usp_fail_nomem(err);
-	return whole && out->count == size ? USP_OK : usp_fail(err, USP_E_CORRUPT, "its compressed data is damaged");
+	if (!whole || out->count - before != size)
+		return usp_fail(err, USP_E_CORRUPT, "%s: section %s does not decompress", elf->name, section->name);
+	return USP_OK;
 }
 
-static enum usp_status read_packed(struct usp_elf *elf, size_t index, bool gnu_style, struct usp_cursor *cur,
-				   struct usp_error *err)
+static enum usp_status unpack_once(struct usp_elf *elf, const struct usp_elf_section *section,
+				   struct usp_buffer *contents, struct usp_error *err)
 {
-	size_t place = 0;
-	while (place < elf->unpacked.count && elf->unpacked.items[place].section != index)
-		place++;
-	if (place == elf->unpacked.count) {
-		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer bytes = { 0 };
-		USP_TRY(unpack(elf, *cur, gnu_style, &bytes, err));
-		if (!usp_vec_push(&elf->unpacked, (struct usp_elf_unpacked){ index, bytes }))
-			return usp_fail_nomem(err);
-		bytes.items = NULL;
+	USP_FOR_EACH(unpacked, &elf->unpacked) {
+		if (unpacked->section == section->index) {
+			*contents = unpacked->contents;
+			return USP_OK;
+		}
 	}
-	*cur = usp_cursor_over(elf->unpacked.items[place].bytes.items, elf->unpacked.items[place].bytes.count, false);
-	return USP_OK;
+	enum usp_status status = usp_elf_section_copy(elf, section, contents, err);
+	if (status == USP_OK && !usp_vec_push(&elf->unpacked, (struct usp_elf_unpacked){ section->index, *contents }))
+		status = usp_fail_nomem(err);
+	if (status != USP_OK)
+		usp_buffer_deinit(contents);
+	return status;
 }
 
 enum usp_status usp_elf_section(struct usp_elf *elf, const char *name, const void **data, size_t *size,
 				struct usp_error *err)
 {
-	GElf_Shdr header;
-	Elf_Scn *section = usp_elf_find_section(elf, name, &header);
-	bool gnu_style = !section && usp_starts_with(name, ".debug_");
-	if (gnu_style) {
-		char other[128];
-		snprintf(other, sizeof(other), ".z%s", name + 1);
-		section = usp_elf_find_section(elf, other, &header);
+	struct usp_elf_section section;
+	if (!usp_elf_find_section(elf, name, &section))
+		return usp_fail(err, USP_E_NO_SECTION, "%s has no section %s", elf->name, name);
+	const uint8_t *bytes;
+	size_t count;
+	if (!usp_elf_section_bytes(elf, &section, &bytes, &count))
+		return overruns(elf, &section, err);
+	if (count && usp_elf_section_is_packed(&section)) {
+		struct usp_buffer contents = { 0 };
+		USP_TRY(unpack_once(elf, &section, &contents, err));
+		bytes = (const uint8_t *)contents.items;
+		count = contents.count;
 	}
-	if (!section)
-		return usp_fail(err, USP_E_NO_SECTION, "%s: has no section %s", elf->path, name);
-	struct usp_cursor whole = usp_cursor_over(elf->data, elf->size, usp_elf_is_big_endian(elf));
-	usp_cursor_seek(&whole, header.sh_type == SHT_NOBITS ? 0 : header.sh_offset);
-	struct usp_cursor cur = usp_cursor_slice(&whole, header.sh_type == SHT_NOBITS ? 0 : header.sh_size);
-	enum usp_status status = cur.failed ? usp_fail(err, USP_E_CORRUPT, "it lies past the end of the file") : USP_OK;
-	if (status == USP_OK && cur.size && (gnu_style || (header.sh_flags & SHF_COMPRESSED)))
-		status = read_packed(elf, elf_ndxscn(section), gnu_style, &cur, err);
-	if (status != USP_OK) {
-		usp_error_prefix(err, "%s: section %s", elf->path, name);
-		return status;
-	}
-	*data = cur.data;
-	*size = cur.size;
+	*data = bytes;
+	*size = count;
 	return USP_OK;
 }
 
-enum usp_status usp_elf_mini_debuginfo(struct usp_elf *elf, struct usp_elf **out, struct usp_error *err)
+enum usp_status usp_elf_mini_debug(struct usp_elf *elf, struct usp_elf **out, struct usp_error *err)
 {
 	if (!elf->mini) {
 		const void *data;
 		size_t size;
 		USP_TRY(usp_elf_section(elf, ".gnu_debugdata", &data, &size, err));
-		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer bytes = { 0 };
-		if (!usp_xz_unpack(data, size, USP_ELF_LARGEST_SECTION, &bytes))
-			return usp_fail(err, USP_E_CORRUPT, "%s: .gnu_debugdata is damaged, or past the limit of 1 GiB",
-					elf->path);
-		USP_TRY(usp_elf_open_buffer(&bytes, elf->path, NULL, &elf->mini, err));
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer contents = { 0 };
+		if (!usp_unpack_xz(data, size, USP_UNPACK_LIMIT, &contents))
+			return usp_fail(err, USP_E_CORRUPT, "%s: section .gnu_debugdata does not decompress to 1 GiB or less",
+					elf->name);
+		struct usp_image image = { 0 };
+		usp_image_adopt(&image, &contents);
+		enum usp_status status = usp_elf_open_image(&image, "section .gnu_debugdata", NULL, &elf->mini, err);
+		if (status != USP_OK) {
+			usp_error_prefix(err, "%s", elf->name);
+			return status;
+		}
 	}
 	*out = elf->mini;
 	return USP_OK;

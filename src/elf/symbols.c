@@ -1,67 +1,101 @@
+#include <limits.h>
+
 #include "elf/handle.h"
 
-bool usp_is_arm_mapping_symbol(const char *name)
-{
-	name += usp_starts_with(name, "__dl_") ? strlen("__dl_") : 0;
-	return name[0] == '$' && name[1] && strchr("adtx", name[1]) && (!name[2] || name[2] == '.');
-}
-
-static bool names_nothing(const struct usp_elf *elf, const char *name)
-{
-	unsigned machine = elf->header.e_machine;
-	if (machine ==
-	    EM_RISCV) // Its mapping symbols can carry the instruction set, and local labels are kept for the linker.
-		return usp_starts_with(name, "$x") || usp_starts_with(name, "$d") || usp_starts_with(name, ".L");
-	return (machine == EM_ARM || machine == EM_AARCH64) && usp_is_arm_mapping_symbol(name);
-}
-
-static struct usp_elf_symbol describe(const struct usp_elf *elf, const GElf_Sym *stored, const GElf_Shdr *section)
-{
-	struct usp_elf_symbol symbol = { .vaddr = stored->st_value,
-					 .size = stored->st_size,
-					 .section_end = section->sh_addr + section->sh_size };
-	unsigned type = GELF_ST_TYPE(stored->st_info), binding = GELF_ST_BIND(stored->st_info);
-	bool function = type == STT_FUNC || type == STT_GNU_IFUNC, in_text = section->sh_flags & SHF_EXECINSTR;
-	bool thumb = function && elf->header.e_machine == EM_ARM && (symbol.vaddr & 1);
-	symbol.vaddr -= thumb;
-	symbol.flags = (function ? USP_ELF_FUNCTION : 0) | (type == STT_NOTYPE && in_text ? USP_ELF_LABEL : 0) |
-		       (in_text ? USP_ELF_IN_TEXT : 0) | (thumb ? USP_ELF_THUMB : 0) |
-		       (binding == STB_GLOBAL ? USP_ELF_GLOBAL : 0) | (binding == STB_WEAK ? USP_ELF_WEAK : 0) |
-		       (type == STT_GNU_IFUNC ? USP_ELF_INDIRECT : 0);
-	return symbol;
-}
-
-struct visit {
+struct walk {
 	usp_elf_symbol_visitor *visit;
 	void *context;
 	bool stopped;
 };
 
-static enum usp_status visit_table(struct usp_elf *elf, unsigned type, struct visit *visit, struct usp_error *err)
+struct table {
+	Elf_Data *symbols, *large_indexes;
+	const char *names;
+	size_t count, names_size;
+};
+
+bool usp_is_arm_mapping_symbol(const char *name)
 {
-	GElf_Shdr header;
-	Elf_Scn *table = NULL;
-	while ((table = elf_nextscn(elf->libelf, table)) && !(gelf_getshdr(table, &header) && header.sh_type == type))
-		;
-	if (!table)
-		return usp_fail(err, USP_E_NO_SYMBOLS, "%s: has no symbol table", elf->path);
-	Elf_Data *data = elf_getdata(table, NULL);
-	if (!data)
-		return usp_fail(err, USP_E_CORRUPT, "%s: malformed symbol table: %s", elf->path, elf_errmsg(-1));
-	GElf_Shdr section = { 0 };
-	GElf_Sym stored;
-	for (size_t i = 1, last_section = SHN_UNDEF; !visit->stopped && gelf_getsym(data, i, &stored); i++) {
-		const char *name =
-			stored.st_shndx == SHN_UNDEF ? NULL : elf_strptr(elf->libelf, header.sh_link, stored.st_name);
-		if (!name || !*name || GELF_ST_TYPE(stored.st_info) == STT_FILE || names_nothing(elf, name))
+	if (usp_starts_with(name, "__dl_"))
+		name += strlen("__dl_");
+	return name[0] == '$' && name[1] && strchr("adtx", name[1]) && (!name[2] || name[2] == '.');
+}
+
+static bool names_nothing(unsigned machine, const char *name)
+{
+	// RISC-V's mapping symbols may spell out an instruction set, and its assembler leaves local labels behind.
+	if (machine == EM_RISCV)
+		return name[0] == '$' || usp_starts_with(name, ".L");
+	return (machine == EM_ARM || machine == EM_AARCH64) && usp_is_arm_mapping_symbol(name);
+}
+
+static enum usp_status open_table(const struct usp_elf *elf, uint32_t type, struct table *out, struct usp_error *err)
+{
+	struct usp_elf_section section = { 0 }, names;
+	while (section.header.sh_type != type)
+		if (!usp_elf_next_section(elf, &section))
+			return usp_fail(err, USP_E_NO_SYMBOLS, "%s has no symbol table", elf->name);
+	const uint8_t *text;
+	out->symbols = elf_getdata(section.libelf, NULL);
+	if (!out->symbols || !usp_elf_section_at(elf, section.header.sh_link, &names) ||
+	    !usp_elf_section_bytes(elf, &names, &text, &out->names_size) || !out->names_size ||
+	    text[out->names_size - 1])
+		return usp_fail(err, USP_E_CORRUPT, "%s: malformed symbol table %s", elf->name, section.name);
+	out->names = (const char *)text;
+	out->count = USP_MIN(out->symbols->d_size / gelf_fsize(elf->libelf, ELF_T_SYM, 1, EV_CURRENT), INT_MAX);
+	int large_indexes = elf_scnshndx(section.libelf);
+	out->large_indexes = large_indexes > 0 ? elf_getdata(elf_getscn(elf->libelf, large_indexes), NULL) : NULL;
+	return USP_OK;
+}
+
+static uint32_t flags_of(const GElf_Sym *entry, bool in_text)
+{
+	unsigned type = GELF_ST_TYPE(entry->st_info), binding = GELF_ST_BIND(entry->st_info);
+	uint32_t flags = in_text ? USP_ELF_IN_TEXT : 0;
+	if (type == STT_FUNC)
+		flags |= USP_ELF_FUNCTION;
+	else if (type == STT_GNU_IFUNC)
+		flags |= USP_ELF_FUNCTION | USP_ELF_INDIRECT;
+	else if (type == STT_NOTYPE && in_text)
+		flags |= USP_ELF_LABEL;
+	if (binding != STB_LOCAL)
+		flags |= binding == STB_WEAK ? USP_ELF_WEAK : USP_ELF_GLOBAL;
+	return flags;
+}
+
+static enum usp_status walk_table(const struct usp_elf *elf, uint32_t type, struct walk *walk, struct usp_error *err)
+{
+	struct table table;
+	USP_TRY(open_table(elf, type, &table, err));
+	struct usp_elf_section section = { 0 }; // Most symbols share the section of the one before.
+	for (size_t i = 1; i < table.count && !walk->stopped; i++) {
+		GElf_Sym entry;
+		Elf32_Word large_index;
+		if (!gelf_getsymshndx(table.symbols, table.large_indexes, (int)i, &entry, &large_index) ||
+		    entry.st_name >= table.names_size)
+			return usp_fail(err, USP_E_CORRUPT, "%s: malformed symbol %zu", elf->name, i);
+		const char *name = table.names + entry.st_name;
+		if (entry.st_shndx == SHN_UNDEF || !entry.st_name || GELF_ST_TYPE(entry.st_info) == STT_FILE ||
+		    GELF_ST_TYPE(entry.st_info) == STT_SECTION || names_nothing(elf->header.e_machine, name))
 			continue;
-		if (stored.st_shndx != last_section &&
-		    !gelf_getshdr(elf_getscn(elf->libelf, stored.st_shndx), &section))
-			section = (GElf_Shdr){ 0 };
-		last_section = stored.st_shndx;
-		struct usp_elf_symbol symbol = describe(elf, &stored, &section);
-		symbol.name = name;
-		visit->stopped = !visit->visit(visit->context, &symbol);
+		size_t index = entry.st_shndx == SHN_XINDEX ? large_index : entry.st_shndx;
+		if ((entry.st_shndx >= SHN_LORESERVE && entry.st_shndx != SHN_XINDEX) ||
+		    (index != section.index && !usp_elf_section_at(elf, index, &section)))
+			section = (struct usp_elf_section){ 0 };
+		struct usp_elf_symbol symbol = {
+			.name = name,
+			.vaddr = entry.st_value,
+			.size = entry.st_size,
+			.section_end = section.header.sh_addr + section.header.sh_size,
+			.section = section.index,
+			.flags = flags_of(&entry, section.header.sh_flags & SHF_EXECINSTR),
+		};
+		if (elf->header.e_machine == EM_ARM && (symbol.flags & (USP_ELF_FUNCTION | USP_ELF_LABEL)) &&
+		    (symbol.vaddr & 1)) {
+			symbol.vaddr--;
+			symbol.flags |= USP_ELF_THUMB;
+		}
+		walk->stopped = !walk->visit(walk->context, &symbol);
 	}
 	return USP_OK;
 }
@@ -69,23 +103,27 @@ static enum usp_status visit_table(struct usp_elf *elf, unsigned type, struct vi
 enum usp_status usp_elf_dynamic_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context,
 					struct usp_error *err)
 {
-	return visit_table(elf, SHT_DYNSYM, &(struct visit){ visit, context, false }, err);
+	return walk_table(elf, SHT_DYNSYM, &(struct walk){ visit, context, false }, err);
+}
+
+static bool has_table(const struct usp_elf *elf, uint32_t type)
+{
+	struct table table;
+	return open_table(elf, type, &table, NULL) != USP_E_NO_SYMBOLS;
 }
 
 enum usp_status usp_elf_symbols(struct usp_elf *elf, usp_elf_symbol_visitor *visit, void *context,
 				struct usp_error *err)
 {
-	struct visit state = { visit, context, false };
-	struct usp_error cause;
-	enum usp_status status = visit_table(elf, SHT_SYMTAB, &state, &cause);
-	if (status == USP_E_NO_SYMBOLS) {
-		status = visit_table(elf, SHT_DYNSYM, &state, &cause);
-		struct usp_elf *mini;
-		if (status != USP_E_CORRUPT && usp_elf_mini_debuginfo(elf, &mini, NULL) == USP_OK &&
-		    visit_table(mini, SHT_SYMTAB, &state, NULL) == USP_OK)
-			status = USP_OK;
-	}
-	if (status != USP_OK && err)
-		*err = cause;
-	return status;
+	struct walk walk = { visit, context, false };
+	if (has_table(elf, SHT_SYMTAB))
+		return walk_table(elf, SHT_SYMTAB, &walk, err);
+	bool dynamic = has_table(elf, SHT_DYNSYM), packed = usp_elf_has_section(elf, ".gnu_debugdata");
+	if (dynamic || !packed)
+		USP_TRY(walk_table(elf, SHT_DYNSYM, &walk, err));
+	if (!packed || walk.stopped)
+		return USP_OK;
+	struct usp_elf *mini;
+	USP_TRY(usp_elf_mini_debug(elf, &mini, err));
+	return dynamic && !has_table(mini, SHT_SYMTAB) ? USP_OK : walk_table(mini, SHT_SYMTAB, &walk, err);
 }

@@ -1,10 +1,12 @@
+#include "symbols/demangle.h"
+
+#define HAVE_DECL_BASENAME 1 // Keeps libiberty from declaring its own.
 #include <libiberty/demangle.h>
 
-#include "symbols/state.h"
-
-void usp_demangle(const char *name, struct usp_buffer *out)
+char *usp_demangle(const char *name, bool brief)
 {
-	USP_AUTO_FREE char *text =
-		rust_demangle(name, 0) ?: cplus_demangle_v3(name, DMGL_PARAMS | DMGL_ANSI | DMGL_VERBOSE);
-	usp_buffer_text(out, text ?: name);
+	// Rust comes first, because its older names are also valid C++. Verbose, they would end in a hash.
+	int options = DMGL_PARAMS | DMGL_ANSI;
+	char *rust = rust_demangle(name, options);
+	return rust ? rust : cplus_demangle_v3(name, brief ? options : options | DMGL_VERBOSE);
 }

@@ -1,84 +1,106 @@
 /* A module's symbols from its ELF files. */
-#include "symbols/files.h"
-#include "symbols/state.h"
+#include "symbols/go.h"
+#include "symbols/symbolizer.h"
 
-struct loading {
+struct loader {
 	struct usp_module_state *state;
-	const struct usp_elf *layout; // Set if its executable segments lie at different distances from their offsets.
-	bool all_functions;	      // The table lacks none, so a symbol without a size reaches to the next.
+	usp_symbol_candidates candidates;
+	struct usp_map resolvers; // From an address to the name of its indirect function.
+	size_t only_section;	  // In a kernel module each section starts at 0, and we know where .text is loaded.
+	bool complete;		  // The table lists all functions, so one without a size ends at the next.
+	bool failed;
 };
 
-/* Module addresses keep one distance from file offsets: that of the lowest executable segment. */
-static bool is_uneven(const struct usp_module_state *state, const struct usp_elf *elf)
+static void loader_deinit(struct loader *loader)
 {
-	USP_FOR_EACH(segment, &elf->segments)
-		if ((segment->p_flags & PF_X) && segment->p_filesz && state->min_offset != UINT64_MAX &&
-		    segment->p_vaddr - segment->p_offset != state->min_vaddr - state->min_offset)
-			return true;
-	return false;
+	usp_vec_deinit(&loader->candidates);
+	usp_map_deinit(&loader->resolvers);
 }
 
-static const struct usp_elf *uneven_binary(struct usp_module_state *state)
+static bool add(struct loader *loader, const char *name, uint64_t vaddr, uint64_t size, uint64_t end, int visibility)
 {
-	const struct usp_elf *elf =
-		state->module.kind == USP_MODULE_ELF && state->has_layout ? usp_module_binary(state) : NULL;
-	return elf && is_uneven(state, elf) ? elf : NULL;
-}
-
-uint64_t usp_module_file_address(struct usp_module *module, uint64_t address)
-{
-	struct usp_module_state *state = usp_module_state(module);
-	if (module->kind == USP_MODULE_KERNEL)
-		return address - state->symbolizer->kernel.shift;
-	const struct usp_elf *elf = uneven_binary(state);
-	uint64_t offset = address - state->min_vaddr + state->min_offset;
-	const GElf_Phdr *segment = elf ? usp_elf_segment_at(elf, offset, true) : NULL;
-	return segment ? offset - segment->p_offset + segment->p_vaddr : address;
-}
-
-const uint8_t *usp_module_code(struct usp_module *module, uint64_t address, size_t *size)
-{
-	const struct usp_elf *elf = usp_module_binary(usp_module_state(module));
-	uint64_t vaddr = usp_module_file_address(module, address);
-	const GElf_Phdr *segment = elf ? usp_elf_segment_at(elf, vaddr, false) : NULL;
-	if (!segment || segment->p_offset > elf->size || segment->p_filesz > elf->size - segment->p_offset)
-		return NULL;
-	*size = segment->p_filesz - (vaddr - segment->p_vaddr);
-	return elf->data + segment->p_offset + (vaddr - segment->p_vaddr);
+	uint64_t address = usp_module_address_of(&loader->state->module, vaddr);
+	struct usp_symbol_candidate candidate = { { address, size, name }, address + (end > vaddr ? end - vaddr : 0),
+						  visibility };
+	loader->failed |= !name || !usp_vec_push(&loader->candidates, candidate);
+	return !loader->failed;
 }
 
 static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 {
-	const struct loading *loading = context;
-	struct usp_module_state *state = loading->state;
-	if (!(symbol->flags & (USP_ELF_FUNCTION | USP_ELF_LABEL)))
+	struct loader *loader = context;
+	if (!(symbol->flags & (USP_ELF_FUNCTION | USP_ELF_LABEL)) || !(symbol->flags & USP_ELF_IN_TEXT) ||
+	    (loader->only_section && symbol->section != loader->only_section))
 		return true;
-	const GElf_Phdr *segment = loading->layout ? usp_elf_segment_at(loading->layout, symbol->vaddr, false) : NULL;
-	uint64_t shift = segment ? segment->p_offset - segment->p_vaddr + state->min_vaddr - state->min_offset : 0;
-	// A library's inner aliases are local, and its public names are often weak.
-	uint32_t rank = (symbol->size ? 4 : 0) | (symbol->flags & USP_ELF_FUNCTION ? 2 : 0) |
-			!!(symbol->flags & (USP_ELF_GLOBAL | USP_ELF_WEAK));
-	return usp_vec_push(&state->own,
-			    (struct usp_table_entry){ .symbol = { symbol->vaddr + shift, symbol->size, symbol->name },
-						      .limit = loading->all_functions ? symbol->section_end + shift : 0,
-						      .rank = rank });
+	int visibility = symbol->flags & USP_ELF_GLOBAL ? 2 : symbol->flags & USP_ELF_WEAK ? 1 : 0;
+	if (symbol->flags & USP_ELF_INDIRECT) {
+		const char *known = usp_map_get_pointer(&loader->resolvers, symbol->vaddr);
+		if (!known || strspn(symbol->name, "_") < strspn(known, "_"))
+			loader->failed |= !usp_map_set_pointer(&loader->resolvers, symbol->vaddr, symbol->name);
+	}
+	return add(loader, symbol->name, symbol->vaddr, symbol->size, loader->complete ? symbol->section_end : 0,
+		   visibility);
 }
 
-static bool has_symtab(const struct usp_elf *elf)
+static bool add_stub(void *context, const struct usp_elf_stub *stub)
 {
-	GElf_Shdr header;
-	return elf && usp_elf_find_section(elf, ".symtab", &header) && header.sh_type == SHT_SYMTAB;
+	struct loader *loader = context;
+	const char *target = stub->name ? stub->name : usp_map_get_pointer(&loader->resolvers, stub->resolver);
+	if (!target)
+		return true;
+	const char *name = usp_arena_printf(&loader->state->arena, "%.*s@plt", (int)strcspn(target, "@"), target);
+	return add(loader, name, stub->vaddr, stub->size, 0, 0);
+}
+
+static void add_stubs(struct loader *loader, const struct usp_elf *elf)
+{
+	loader->failed |= !usp_elf_visit_stubs(elf, add_stub, loader);
+	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
+		if (usp_elf_section_holds_stubs(&section))
+			add(loader, "@plt", section.header.sh_addr, 0, section.header.sh_addr + section.header.sh_size, 0);
+}
+
+static bool add_go_function(void *context, const struct usp_symbol *function)
+{
+	return add(context, function->name, function->address, function->size, 0, 0);
+}
+
+static void add_symbols(struct loader *loader, struct usp_elf *elf)
+{
+	struct usp_elf_section text;
+	if (elf->header.e_type == ET_REL && usp_elf_find_section(elf, ".text", &text))
+		loader->only_section = text.index;
+	loader->complete = usp_elf_has_section(elf, ".symtab") || usp_elf_has_section(elf, ".gnu_debugdata");
+	struct usp_error err;
+	enum usp_status status = usp_elf_symbols(elf, add_symbol, loader, &err);
+	if (status != USP_OK && status != USP_E_NO_SYMBOLS)
+		usp_state_complain(loader->state, err.message);
 }
 
 void usp_load_elf_symbols(struct usp_module_state *state)
 {
-	struct usp_elf *binary = usp_module_binary(state);
-	if (!binary)
+	USP_LOCK(state);
+	struct usp_elf *binary = usp_state_binary(state)->elf, *source = binary;
+	if (!binary || !usp_elf_has_section(binary, ".symtab")) {
+		struct usp_elf *debug = usp_state_debug(state)->elf;
+		source = debug && usp_elf_has_section(debug, ".symtab") ? debug : binary;
+	}
+	if (!source)
 		return;
-	struct usp_elf *debug = has_symtab(binary) ? NULL : usp_module_debug_file(state);
-	struct usp_elf *source = has_symtab(debug) ? debug : binary;
-	struct loading loading = { state, uneven_binary(state), has_symtab(source) };
-	usp_elf_symbols(source, add_symbol, &loading, NULL);
-	usp_elf_plt_symbols(binary, add_symbol, &loading, NULL);
-	usp_symbol_table_finish(&state->own);
+	if (state->module.kind == USP_MODULE_KERNEL && !usp_kernel_relocate(state->symbolizer, source)) {
+		usp_state_complain(state, "vmlinux lacks the symbol that tells where the kernel was loaded");
+		return;
+	}
+	USP_AUTO_DEINIT(loader) struct loader loader = { .state = state };
+	add_symbols(&loader, source);
+	if (binary && !loader.complete) {
+		state->go = usp_go_open(binary);
+		if (state->go)
+			usp_go_visit_functions(state->go, add_go_function, &loader);
+	}
+	if (binary && binary->header.e_type != ET_REL)
+		add_stubs(&loader, binary);
+	if (loader.failed || !usp_symbol_table_build(&state->symbols, &loader.candidates))
+		usp_state_complain(state, usp_status_text(USP_E_NOMEM));
+	state->stripped = !loader.complete && !state->go;
 }

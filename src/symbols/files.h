@@ -29,9 +29,18 @@ enum usp_status usp_module_open(struct usp_module *module, struct usp_module_fil
 /** As usp_module_open, for the separate file that holds the module's DWARF and full symbol table. */
 enum usp_status usp_module_open_debug(struct usp_module *module, struct usp_module_file *out, struct usp_error *err);
 
+/** As usp_module_open, for the file that dwz has moved some of that DWARF into. */
+enum usp_status usp_module_open_supplement(struct usp_module *module, struct usp_module_file *out,
+					   struct usp_error *err);
+
+/* The rest is for the symbolizer's own thread. */
+
 /** A module address as a virtual address of its ELF file. The two differ for a relocated kernel, and in the rare file
  *  whose executable segments lie at different distances from their offsets. */
 uint64_t usp_module_file_address(struct usp_module *module, uint64_t address);
+
+/** The reverse, for an ELF module. */
+uint64_t usp_module_address_of(struct usp_module *module, uint64_t vaddr);
 
 /** The file's bytes from a module address to the end of its segment, or NULL. */
 const uint8_t *usp_module_code(struct usp_module *module, uint64_t address, size_t *size);

@@ -7,7 +7,7 @@
  *  use.) Its addresses are run-time addresses. NULL when out of memory. */
 struct usp_module *usp_symbolizer_perf_map(struct usp_symbolizer *symbolizer, int32_t pid);
 
-/** Has a symbol map or a jitdump read again. The symbols that it has handed out are then no longer valid. */
+/** Has a symbol map or a jitdump read again. Symbols that were handed out stay valid. */
 void usp_module_reload(struct usp_module *module);
 
 /** Whether a mapping of this path announces a jitdump file: jit-PID.dump. */
@@ -20,6 +20,6 @@ struct usp_jit_load {
 	struct usp_mapping mapping;
 };
 
-/** Gives the next code load of a jitdump module, in file order. `*position` starts at 0. False at the end of
+/** Gives the next code load or move of a jitdump module, in file order. `*position` starts at 0. False at the end of
  *  the file; a later call sees what has been appended since. */
 bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_jit_load *out);

@@ -1,82 +1,117 @@
-/* jitdump: a header, then records that each start with a kind, a size and a time. */
+/* jit-PID.dump: timed records of the code that a runtime has compiled, with the code's bytes. */
+#include <fnmatch.h>
+#include <sys/stat.h>
+
 #include "base/cursor.h"
 #include "symbols/jit.h"
-#include "symbols/state.h"
+#include "symbols/symbolizer.h"
 
 enum {
 	MAGIC = 0x4a695444,
-	HEADER_SIZE = 40,
-	CODE_LOAD = 0,
-	LOAD_SIZE = 56,
-	LONGEST_NAME = 1024,
-	ARCH_TIMESTAMP = 1
+	FLAG_CPU_CLOCK = 1,
+	RECORD_HEADER_SIZE = 16,
+	RECORD_LOAD = 0,
+	RECORD_MOVE = 1,
+};
+
+struct record {
+	uint32_t type;
+	uint64_t time, address, size, number;
+	struct usp_symbol symbol; // A load's, at the offset of its code in the file.
 };
 
 bool usp_is_jitdump(const char *path)
 {
-	return usp_starts_with(usp_base_name(path), "jit-") && usp_ends_with(path, ".dump");
+	return fnmatch("jit-[0-9]*.dump", usp_base_name(path), 0) == 0;
 }
 
-static bool open_dump(void *context, const char *path)
+static void read_body(struct usp_cursor *body, uint64_t body_offset, struct record *out)
 {
-	return usp_file_open(path, context, NULL, NULL) == USP_OK;
-}
-
-static bool read_header(struct usp_module_state *state, uint64_t *position)
-{
-	if (!state->jitdump_sought)
-		usp_module_search(state, open_dump, &state->fd);
-	state->jitdump_sought = true;
-	uint8_t header[HEADER_SIZE];
-	if (state->fd < 0 || pread(state->fd, header, sizeof(header), 0) != sizeof(header))
-		return false;
-	bool big = state->jitdump_big_endian = usp_load_u32(header, true) == MAGIC;
-	state->jitdump_untimed = usp_load_u64(header + 32, big) & ARCH_TIMESTAMP;
-	*position = usp_load_u32(header, big) == MAGIC ? usp_load_u32(header + 8, big) : 0;
-	return *position >= HEADER_SIZE;
-}
-
-static bool next_load(struct usp_module_state *state, uint64_t *position, struct usp_jit_load *out,
-		      char name[LONGEST_NAME])
-{
-	if (*position < HEADER_SIZE && !read_header(state, position))
-		return false;
-	for (;;) {
-		uint8_t bytes[LOAD_SIZE + LONGEST_NAME - 1];
-		ssize_t count = pread(state->fd, bytes, sizeof(bytes), *position);
-		struct usp_cursor cur = usp_cursor_over(bytes, USP_MAX(count, 0), state->jitdump_big_endian);
-		uint32_t kind = usp_cursor_u32(&cur), size = usp_cursor_u32(&cur);
-		uint64_t time = usp_cursor_u64(&cur);
-		if (cur.failed || size < cur.pos || cur.size < USP_MIN(size, sizeof(bytes)))
-			return false;
-		*position += size;
-		usp_cursor_bytes(&cur, 16); // The process, the thread, and an address that repeats the next.
-		uint64_t start = usp_cursor_u64(&cur), length = usp_cursor_u64(&cur);
-		if (kind != CODE_LOAD || size <= LOAD_SIZE || !length || length >= size - LOAD_SIZE ||
-		    start > UINT64_MAX - length)
-			continue;
-		snprintf(name, LONGEST_NAME, "%.*s", (int)(cur.size - LOAD_SIZE), bytes + LOAD_SIZE);
-		*out = (struct usp_jit_load){ state->jitdump_untimed ? 0 : time,
-					      { start, start + length, *position - length, &state->module, true,
-						false } };
-		return true;
+	usp_cursor_bytes(body, out->type == RECORD_MOVE ? 24 : 16); // Ids, and addresses other than the code's new one.
+	out->address = usp_cursor_u64(body);
+	out->size = usp_cursor_u64(body);
+	out->number = usp_cursor_u64(body);
+	if (out->type == RECORD_LOAD) {
+		out->symbol.name = usp_cursor_string(body);
+		out->symbol.address = body_offset + body->pos;
+		out->symbol.size = out->size;
+		usp_cursor_bytes(body, out->size);
 	}
+}
+
+/** Gives the next load or move. A record that is not whole yet is left for later. */
+static bool next_record(const struct usp_image *image, uint64_t *position, struct record *out)
+{
+	struct usp_cursor file = usp_cursor_over(image->data, image->size, false);
+	uint32_t magic = usp_cursor_u32(&file);
+	file.big_endian = magic != MAGIC;
+	usp_cursor_u32(&file); // The version.
+	uint32_t header_size = usp_cursor_u32(&file);
+	usp_cursor_bytes(&file, 20);
+	bool cpu_clock = usp_cursor_u64(&file) & FLAG_CPU_CLOCK;
+	if (magic != MAGIC && magic != __builtin_bswap32(MAGIC))
+		return false;
+	usp_cursor_seek(&file, *position ? *position : header_size);
+	for (;;) {
+		*out = (struct record){ .type = usp_cursor_u32(&file) };
+		uint32_t size = usp_cursor_u32(&file);
+		uint64_t time = usp_cursor_u64(&file), body_offset = file.pos;
+		struct usp_cursor body = usp_cursor_slice(&file, (uint64_t)size - RECORD_HEADER_SIZE);
+		if (file.failed)
+			return false;
+		*position = file.pos;
+		if (out->type > RECORD_MOVE)
+			continue;
+		out->time = cpu_clock ? 0 : time;
+		read_body(&body, body_offset, out);
+		if (!body.failed && out->size)
+			return true;
+	}
+}
+
+/** Maps the file anew if it has grown. */
+static bool follow_growth(struct usp_module_state *state)
+{
+	struct usp_found_file *file = &state->binary;
+	struct stat info;
+	struct usp_image grown;
+	if (!file->path || stat(file->path, &info) != 0 || (uint64_t)info.st_size <= file->image.size ||
+	    usp_image_open(file->path, &grown, NULL) != USP_OK)
+		return false;
+	state->symbols.symbols.count = 0;
+	state->symbols_tried = false;
+	usp_image_deinit(&file->image);
+	file->image = grown;
+	return true;
 }
 
 bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_jit_load *out)
 {
-	char name[LONGEST_NAME];
-	return next_load(usp_module_state(module), position, out, name);
+	struct usp_module_state *state = usp_state_of(module);
+	USP_LOCK(state);
+	const struct usp_image *image = &usp_state_binary(state)->image;
+	struct record record;
+	while (next_record(image, position, &record) || (follow_growth(state) && next_record(image, position, &record))) {
+		if (record.type == RECORD_LOAD && !usp_map_set(&state->jit_code, record.number, record.symbol.address))
+			return false;
+		uint64_t offset = usp_map_get(&state->jit_code, record.number);
+		*out = (struct usp_jit_load){ record.time,
+					      { record.address, record.address + record.size, offset, module, true, false } };
+		if (offset)
+			return true;
+	}
+	return false;
 }
 
 void usp_load_jitdump(struct usp_module_state *state)
 {
-	char name[LONGEST_NAME];
-	struct usp_jit_load load;
-	for (uint64_t position = 0; next_load(state, &position, &load, name);) {
-		struct usp_symbol symbol = { load.mapping.offset, load.mapping.end - load.mapping.start,
-					     usp_arena_strdup(&state->symbolizer->arena, name) };
-		if (!symbol.name || !usp_vec_push(&state->own, (struct usp_table_entry){ .symbol = symbol }))
-			return;
-	}
+	USP_LOCK(state);
+	const struct usp_image *image = &usp_state_binary(state)->image;
+	state->symbols.symbols.count = 0;
+	struct record record;
+	for (uint64_t position = 0; next_record(image, &position, &record);)
+		if (record.type == RECORD_LOAD && !usp_vec_push(&state->symbols.symbols, record.symbol))
+			break;
+	if (state->binary.path && !state->symbols.symbols.count)
+		usp_state_complain(state, "its jitdump file holds no code");
 }

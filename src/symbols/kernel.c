@@ -2,20 +2,24 @@
 
 #include <limits.h>
 
-#include "symbols/state.h"
+#include "symbols/lines.h"
+#include "symbols/symbolizer.h"
 
 enum {
-	LARGEST_KALLSYMS = 256 << 20,
-	LARGEST_FUNCTION = 1 << 20
+	KALLSYMS_LIMIT = 256 << 20,
+	LONGEST_FUNCTION = 256 << 10, // kallsyms has no sizes, and gaps follow the last function of each module.
 };
 
 enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
 					      struct usp_error *err)
 {
-	struct usp_buffer *copy = &symbolizer->kernel.recorded_kallsyms;
-	if (!copy->count)
-		usp_buffer_append(copy, text, size);
-	return copy->failed ? usp_fail_nomem(err) : USP_OK;
+	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	if (kernel->symbols.symbols.count || !size)
+		return USP_OK;
+	kernel->tried = false;
+	kernel->text.count = 0;
+	usp_buffer_append(&kernel->text, text, strnlen(text, size));
+	return kernel->text.failed ? usp_fail_nomem(err) : USP_OK;
 }
 
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
@@ -25,8 +29,8 @@ void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
 
 void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address)
 {
-	snprintf(symbolizer->kernel.anchor, sizeof(symbolizer->kernel.anchor), "%s", symbol ?: "_text");
-	symbolizer->kernel.anchor_address = address;
+	symbolizer->kernel.anchor = symbol ? usp_intern_string(&symbolizer->strings, symbol) : NULL;
+	symbolizer->kernel.anchor_address = symbol && !symbolizer->kernel.anchor ? 0 : address;
 }
 
 bool usp_kernel_build_id(const char *name, struct usp_module_build_id *out)
@@ -37,117 +41,157 @@ bool usp_kernel_build_id(const char *name, struct usp_module_build_id *out)
 	struct usp_build_id id;
 	if (usp_build_id_from_note_file(path, &id, NULL) != USP_OK)
 		return false;
-	*out = usp_module_id_of(&id);
+	*out = usp_from_elf_build_id(&id);
 	return true;
 }
 
-/* Lines of `ADDRESS TYPE NAME [MODULE]`. The text is cut up, and the names stay in it. Returns the anchor's address. */
-static uint64_t parse_kallsyms(struct usp_module_state *state, char *text)
+struct anchor_search {
+	const char *name;
+	uint64_t address;
+};
+
+static bool look_for_anchor(void *context, const struct usp_elf_symbol *symbol)
 {
-	const char *anchor = state->symbolizer->kernel.anchor;
-	uint64_t anchor_address = 0;
-	text += usp_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
-	for (char *line; (line = strsep(&text, "\n"));) {
-		uint64_t address = strtoull(line, &line, 16);
-		line += strspn(line, " \t");
-		char type = *line, *name = type ? line + 1 + strspn(line + 1, " \t") : line;
-		name[strcspn(name, " \t\r")] = '\0';
-		anchor_address = strcmp(name, anchor) == 0 ? address : anchor_address;
-		if (!address || !*name || !strchr("TtWw", type) || usp_is_arm_mapping_symbol(name))
-			continue;
-		struct usp_table_entry entry = { .symbol = { address, 0, name },
-						 .rank = type == 'T',
-						 .limit = address + USP_MIN(LARGEST_FUNCTION, UINT64_MAX - address) };
-		// What marks the end of the text names nothing.
-		entry.limit = strcmp(name, "_etext") == 0 || strcmp(name, "_einittext") == 0 ? 0 : entry.limit;
-		if (!usp_vec_push(&state->own, entry))
-			break;
+	struct anchor_search *search = context;
+	if (strcmp(symbol->name, search->name) == 0)
+		search->address = symbol->vaddr;
+	return !search->address;
+}
+
+bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux)
+{
+	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	struct anchor_search search = { kernel->anchor, 0 };
+	struct usp_elf_section text;
+	if (!kernel->anchor_address)
+		return true;
+	if (kernel->anchor)
+		usp_elf_symbols(vmlinux, look_for_anchor, &search, NULL);
+	else if (usp_elf_find_section(vmlinux, ".text", &text))
+		search.address = text.header.sh_addr;
+	kernel->slide = search.address ? kernel->anchor_address - search.address : 0;
+	return search.address != 0;
+}
+
+struct parser {
+	usp_symbol_candidates candidates;
+	struct anchor_search anchor;
+	size_t core_count; // The symbols before the first of a module.
+};
+
+/** "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
+static bool parse_line(struct parser *parser, char *line)
+{
+	uint64_t address = strtoull(line, &line, 16);
+	line += strspn(line, " \t");
+	char type = *line;
+	if (!address || !type || !isblank((unsigned char)line[1]))
+		return true;
+	line += 1 + strspn(line + 1, " \t");
+	const char *name = strsep(&line, " \t");
+	if (!line && parser->anchor.name && strcmp(name, parser->anchor.name) == 0)
+		parser->anchor.address = address;
+	if (name[0] == '$')
+		return true;
+	bool code = strchr("tTwW", type) && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0;
+	struct usp_symbol_candidate candidate = { { address, 0, code ? name : NULL },
+						  address + USP_MIN(LONGEST_FUNCTION, UINT64_MAX - address),
+						  type == 'T' ? 2 : type != 't' };
+	if (!line && parser->core_count == parser->candidates.count)
+		parser->core_count++;
+	return usp_vec_push(&parser->candidates, candidate);
+}
+
+/** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
+static bool parse_kallsyms(struct usp_kernel_names *kernel, bool same_boot)
+{
+	struct parser parser = { .anchor.name = same_boot ? NULL : kernel->anchor };
+	bool fine = true;
+	for (char *rest = usp_first_line(&kernel->text), *line; fine && (line = usp_next_line(&rest));)
+		fine = parse_line(&parser, line);
+	uint64_t slide = parser.anchor.address && kernel->anchor_address ? kernel->anchor_address - parser.anchor.address : 0;
+	if (slide)
+		parser.candidates.count = parser.core_count;
+	USP_FOR_EACH(candidate, &parser.candidates) {
+		candidate->symbol.address += slide;
+		candidate->limit += slide;
 	}
-	return anchor_address;
+	fine = fine && usp_symbol_table_build(&kernel->symbols, &parser.candidates);
+	usp_vec_deinit(&parser.candidates);
+	return fine && kernel->symbols.symbols.count;
 }
 
-/* Each boot puts the kernel at another address. Its modules move apart from it, and then cannot be named. */
-static void relocate(struct usp_module_state *state, uint64_t anchor_address)
+static bool read_kallsyms(struct usp_module_state *state, const char *path)
 {
-	struct usp_kernel_state *kernel = &state->symbolizer->kernel;
-	uint64_t shift = anchor_address && kernel->anchor_address ? kernel->anchor_address - anchor_address : 0,
-		 text_end = UINT64_MAX;
-	size_t kept = 0;
-	USP_FOR_EACH(entry, &state->own) {
-		if (shift && strcmp(entry->symbol.name, "_etext") == 0)
-			text_end = entry->symbol.address;
-		if (shift && (entry->symbol.address > text_end || entry->symbol.address < anchor_address))
-			continue;
-		entry->symbol.address += shift;
-		state->own.items[kept++] = *entry;
-	}
-	state->own.count = kept;
-}
-
-static bool load_text(struct usp_module_state *state, struct usp_buffer *text)
-{
-	char *start = (char *)usp_buffer_string(text);
-	if (!text->count || text->failed || !usp_vec_push(&state->texts, start))
-		return false;
-	*text = (struct usp_buffer){ 0 };
-	uint64_t anchor_address = parse_kallsyms(state, start);
-	usp_symbol_table_finish(&state->own);
-	relocate(state, anchor_address);
-	return state->own.count;
-}
-
-static bool load_file(struct usp_module_state *state, const char *path)
-{
+	struct usp_kernel_names *kernel = &state->symbolizer->kernel;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	return path && usp_file_read(path, LARGEST_KALLSYMS, &text, NULL) == USP_OK && load_text(state, &text);
+	struct usp_error err;
+	usp_state_note_place(state, path);
+	if (usp_file_read(path, KALLSYMS_LIMIT, &text, &err) != USP_OK) {
+		if (err.status != USP_E_NOT_FOUND)
+			usp_state_complain(state, err.message);
+		return false;
+	}
+	usp_buffer_deinit(&kernel->text);
+	kernel->text = text;
+	text = (struct usp_buffer){ 0 };
+	if (parse_kallsyms(kernel, state->symbolizer->live))
+		return true;
+	usp_error_set(&err, USP_E_NO_SYMBOLS, "%s shows no addresses; see the setting kernel.kptr_restrict", path);
+	usp_state_complain(state, err.message);
+	return false;
 }
 
-static bool find_anchor(void *context, const struct usp_elf_symbol *symbol)
+static bool read_cached_kallsyms(struct usp_module_state *state)
 {
-	struct usp_kernel_state *kernel = context;
-	bool found = strcmp(symbol->name, kernel->anchor) == 0;
-	kernel->shift = found && kernel->anchor_address ? kernel->anchor_address - symbol->vaddr : 0;
-	return !found;
-}
-
-static bool load_vmlinux(struct usp_module_state *state)
-{
-	struct usp_kernel_state *kernel = &state->symbolizer->kernel;
-	usp_load_elf_symbols(state);
-	if (state->binary.elf)
-		usp_elf_symbols(state->binary.elf, find_anchor, kernel, NULL);
-	USP_FOR_EACH(entry, &state->own)
-		entry->symbol.address += kernel->shift;
-	return state->own.count;
-}
-
-static bool load_perf_cache(struct usp_module_state *state)
-{
-	char id[USP_BUILD_ID_TEXT_SIZE], path[PATH_MAX];
+	char id[USP_BUILD_ID_TEXT_SIZE], cache[PATH_MAX], path[2 * PATH_MAX];
+	const struct usp_symbolizer_options *options = &state->symbolizer->options;
+	for (size_t i = 0; i < options->symfs_count; i++) {
+		snprintf(path, sizeof(path), "%s/kallsyms", options->symfs[i]);
+		if (read_kallsyms(state, path))
+			return true;
+	}
+	if (!state->module.build_id.size || !usp_perf_cache_folder(cache, sizeof(cache)))
+		return false;
 	usp_module_build_id_text(&state->module.build_id, id);
-	snprintf(path, sizeof(path), "%s/.debug/[kernel.kallsyms]/%s/kallsyms", secure_getenv("HOME") ?: "", id);
-	return *id && load_file(state, path);
+	snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s/kallsyms", cache, id, id + 2);
+	return read_kallsyms(state, path);
 }
 
-static bool is_running(const struct usp_module_state *state)
+/** The kernel's own module, whose build id decides for the modules too; else `asker`. */
+static struct usp_module_state *kernel_state(struct usp_module_state *asker)
 {
-	struct usp_module_build_id running;
-	if (!state->module.build_id.size)
-		return state->symbolizer->live;
-	return usp_kernel_build_id(NULL, &running) && usp_module_build_id_equal(&running, &state->module.build_id);
+	USP_FOR_EACH(state, &asker->symbolizer->modules)
+		if (asker->module.kind != USP_MODULE_KERNEL && (*state)->module.kind == USP_MODULE_KERNEL)
+			return *state;
+	return asker;
 }
 
-void usp_load_kernel_symbols(struct usp_module_state *state)
+static void load_kallsyms(struct usp_module_state *state)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
-	if (load_file(state, symbolizer->options.kallsyms) || load_text(state, &symbolizer->kernel.recorded_kallsyms))
+	struct usp_module_build_id running;
+	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
 		return;
-	// The running kernel's own list has its modules and its BPF programs too, which vmlinux lacks.
-	bool running = is_running(state);
-	if (running && !symbolizer->options.vmlinux && load_file(state, "/proc/kallsyms"))
+	if (parse_kallsyms(&symbolizer->kernel, true))
 		return;
-	if (!load_vmlinux(state) && !load_perf_cache(state) && !state->failure)
-		state->failure =
-			running ? "/proc/kallsyms shows no addresses: run as root, or set kernel.kptr_restrict to 0"
-				: "it is not the running kernel: give --vmlinux or --kallsyms";
+	if (!symbolizer->live && read_cached_kallsyms(state))
+		return;
+	if (symbolizer->live || (usp_kernel_build_id(NULL, &running) &&
+				 usp_module_build_id_equal(&running, &state->module.build_id)))
+		read_kallsyms(state, "/proc/kallsyms");
+	else
+		usp_state_complain(state, "it is not known to be the running kernel; give --kallsyms or --vmlinux");
+}
+
+const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	if (state->module.kind == USP_MODULE_KERNEL && symbolizer->options.vmlinux &&
+	    usp_state_symbols(state)->symbols.count)
+		return NULL; // The user's vmlinux comes first.
+	if (!symbolizer->kernel.tried)
+		load_kallsyms(kernel_state(state));
+	symbolizer->kernel.tried = true;
+	return usp_symbol_table_find(&symbolizer->kernel.symbols, address);
 }

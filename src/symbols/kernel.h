@@ -1,6 +1,7 @@
-/* Kernel names. In order, they come from: stored symbols, the `kallsyms` option, a recording's kallsyms text, a vmlinux
- * or .ko file, perf's cached kallsyms, and /proc/kallsyms if the recorded kernel is the running one. All is read on
- * first use. The kernel's module addresses are the recorded ones; so are a kernel module's, where kallsyms names it. */
+/* Kernel names. In order, they come from: stored symbols, the options `vmlinux` and `kallsyms`, a recording's kallsyms
+ * text, a copy in a symfs folder or perf's cache, /proc/kallsyms if the recorded kernel is the running one, and a
+ * vmlinux or .ko file that a search finds. All is read on first use. The kernel's module addresses are the recorded
+ * ones; so are a kernel module's, where kallsyms names it. */
 #pragma once
 
 #include "symbols/module.h"

@@ -1,65 +1,105 @@
 #include "symbols/mapping.h"
 
+#include <fnmatch.h>
+
+#include "elf/zip.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
+#include "symbols/symbolizer.h"
 
-static bool is_anonymous(const char *path)
-{
-	static const char *const starts[] = { "//anon", "/dev/zero", "/anon_hugepage", "[heap]",
-					      "[stack", "[anon",     "/SYSV" };
-	for (size_t i = 0; i < USP_COUNT(starts); i++)
-		if (usp_starts_with(path, starts[i]))
-			return true;
-	return !*path;
-}
-
-static bool is_dex(const char *path)
-{
-	return usp_ends_with(path, ".dex") || usp_ends_with(path, ".vdex") || usp_ends_with(path, ".jar") ||
-	       usp_starts_with(path, "dexfile_in_memory");
-}
+/** The first that matches holds. */
+static const struct {
+	const char *pattern;
+	struct usp_path_class class;
+} user_paths[] = {
+	{ "*_jit_app_cache*", { USP_MODULE_ELF, "[JIT app cache]", .jit = true } },
+	{ "*_jit_zygote_cache*", { USP_MODULE_ELF, "[JIT zygote cache]", .jit = true } },
+	{ "*/TemporaryFile-*", { USP_MODULE_ELF, "[JIT app cache]", .jit = true } },
+	{ "\\[JIT *cache]", { USP_MODULE_ELF, .jit = true } },
+	{ "*dalvik-jit-code-cache*", { USP_MODULE_UNKNOWN, .jit = true } },
+	{ "/memfd:*jit-*cache*", { USP_MODULE_UNKNOWN, .jit = true } },
+	{ "*/perf-[0-9]*.map", { USP_MODULE_SYMBOL_MAP, .jit = true } },
+	{ "perf-[0-9]*.map", { USP_MODULE_SYMBOL_MAP, .jit = true } },
+	{ "*/jit-[0-9]*.dump", { USP_MODULE_ELF, .jit = true } },
+	{ "*.dex", { .kind = USP_MODULE_DEX } },
+	{ "*.vdex", { .kind = USP_MODULE_DEX } },
+	{ "*.apk", { .kind = USP_MODULE_DEX } },
+	{ "*.jar", { .kind = USP_MODULE_DEX } },
+	{ "dexfile_in_memory*", { .kind = USP_MODULE_DEX } },
+	{ "\\[vdso*", { .kind = USP_MODULE_ELF } },
+	{ "", { USP_MODULE_UNKNOWN, "[anonymous]", .anonymous = true } },
+	{ "//anon*", { USP_MODULE_UNKNOWN, "[anonymous]", .anonymous = true } },
+	{ "\\[anon*", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "\\[heap]", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "\\[stack*", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "/dev/zero*", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "/anon_hugepage*", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "/SYSV*", { USP_MODULE_UNKNOWN, .anonymous = true } },
+	{ "/memfd:doublemapper*", { USP_MODULE_UNKNOWN, .anonymous = true } }, // .NET
+	{ "\\[*", { .kind = USP_MODULE_UNKNOWN } },
+};
 
 struct usp_path_class usp_classify_path(const char *path, bool kernel)
 {
-	const char *name = usp_base_name(path);
+	if (usp_starts_with(path, USP_KERNEL_PATH))
+		return (struct usp_path_class){ .kind = USP_MODULE_KERNEL, .label = USP_KERNEL_PATH };
 	if (kernel)
-		return (struct usp_path_class){ .kind = usp_starts_with(path, USP_KERNEL_PATH)
-								? USP_MODULE_KERNEL
-								: USP_MODULE_KERNEL_MODULE };
-	if (is_anonymous(path))
-		return (struct usp_path_class){ .kind = USP_MODULE_UNKNOWN, .label = "[anonymous]", .anonymous = true };
-	if (strstr(name, "_jit_zygote_cache"))
-		return (struct usp_path_class){ .kind = USP_MODULE_ELF, .label = "[JIT zygote cache]", .jit = true };
-	if (strstr(name, "_jit_app_cache") || usp_starts_with(name, "TemporaryFile-"))
-		return (struct usp_path_class){ .kind = USP_MODULE_ELF, .label = "[JIT app cache]", .jit = true };
-	if (usp_starts_with(name, "perf-") && usp_ends_with(name, ".map"))
-		return (struct usp_path_class){ .kind = USP_MODULE_SYMBOL_MAP, .jit = true };
-	if (*path == '[' && !usp_starts_with(path, "[vdso"))
-		return (struct usp_path_class){ .kind = USP_MODULE_UNKNOWN };
-	return (struct usp_path_class){ .kind = is_dex(path) ? USP_MODULE_DEX : USP_MODULE_ELF,
-					.jit = usp_is_jitdump(path) };
+		return (struct usp_path_class){ .kind = USP_MODULE_KERNEL_MODULE };
+	for (size_t i = 0; i < USP_COUNT(user_paths); i++)
+		if (fnmatch(user_paths[i].pattern, path, 0) == 0)
+			return user_paths[i].class;
+	return (struct usp_path_class){ .kind = USP_MODULE_ELF };
+}
+
+static void add_library(void *context, const char *name, uint64_t offset, uint64_t size)
+{
+	struct usp_module_state *apk = context;
+	struct usp_archive_entry library = {
+		usp_arena_printf(&apk->arena, "%s" USP_ARCHIVE_SEPARATOR "%s", apk->module.path, name), offset, size
+	};
+	if (!library.path || !usp_vec_push(&apk->libraries, library))
+		usp_state_complain(apk, usp_status_text(USP_E_NOMEM));
+}
+
+/** Android maps a library straight out of its APK. */
+static void enter_apk(struct usp_mapping *mapping)
+{
+	struct usp_module_state *apk = usp_state_of(mapping->module);
+	USP_LOCK(apk);
+	struct usp_error err;
+	if (!apk->libraries_tried && usp_state_binary(apk)->image.size &&
+	    usp_zip_visit_stored(&apk->binary.image, ".so", add_library, apk, &err) != USP_OK)
+		usp_state_complain(apk, err.message);
+	apk->libraries_tried = true;
+	USP_FOR_EACH(library, &apk->libraries) {
+		if (mapping->offset - library->offset < library->size) {
+			mapping->module = usp_symbolizer_module(apk->symbolizer, library->path, USP_MODULE_ELF, NULL);
+			mapping->offset -= library->offset;
+			return;
+		}
+	}
 }
 
 bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw_mapping *raw, struct usp_mapping *out)
 {
-	struct usp_path_class class = usp_classify_path(raw->path, raw->kernel);
-	*out = (struct usp_mapping){ .start = raw->start,
-				     .end = raw->end,
-				     .offset = raw->offset,
-				     .executable = raw->executable,
-				     .jit = raw->jit };
 	const char *path = raw->path;
+	struct usp_path_class class = usp_classify_path(path, raw->kernel);
+	*out = (struct usp_mapping){ raw->start, raw->end, raw->offset, NULL, raw->executable, raw->jit };
 	if (class.kind == USP_MODULE_KERNEL) {
-		const char *symbol = path + strlen(USP_KERNEL_PATH);
-		usp_symbolizer_anchor_kernel(symbolizer, *symbol ? symbol : NULL, *symbol ? raw->offset : raw->start);
+		const char *anchor = path + strlen(USP_KERNEL_PATH);
+		usp_symbolizer_anchor_kernel(symbolizer, *anchor ? anchor : NULL, *anchor ? raw->offset : raw->start);
 		path = USP_KERNEL_PATH;
+	} else if (strcmp(path, USP_VDSO_PATH) == 0) {
+		out->offset = 0; // Older kernels report its address.
+		// A 32-bit process has another vdso than ours.
+		if (symbolizer->live && sizeof(void *) == 8 && raw->start <= UINT32_MAX)
+			path = "[vdso32]";
 	}
-	// A vdso in the lowest 4 GiB is a 32-bit process's, which only its build id can tell from ours.
-	if (!raw->build_id && strcmp(path, "[vdso]") == 0 && raw->start <= UINT32_MAX && sizeof(void *) == 8)
-		class.kind = USP_MODULE_UNKNOWN;
 	if (class.anonymous && raw->executable)
 		out->module = usp_symbolizer_perf_map(symbolizer, raw->pid);
 	else
 		out->module = usp_symbolizer_module(symbolizer, path, class.kind, raw->build_id);
-	return out->module;
+	if (out->module && raw->executable && usp_ends_with(path, ".apk"))
+		enter_apk(out);
+	return out->module != NULL;
 }

@@ -45,6 +45,7 @@ struct usp_symbolizer_options {
 	size_t proguard_count;
 	const char *vmlinux, *kallsyms; // Paths; may be NULL.
 	bool show_art_frames;
+	bool brief_names; // Demangle as addr2line does, to std::string, where c++filt spells it out.
 	bool no_download; // Ask no debuginfod server, whatever DEBUGINFOD_URLS says.
 };
 
@@ -90,6 +91,7 @@ struct usp_name {
 	const char *file;     // NULL if unknown or not asked for.
 	uint32_t line;
 	bool inlined;
+	uint32_t discriminator; // Tells apart the blocks of one line.
 };
 
 enum {

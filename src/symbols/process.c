@@ -3,239 +3,195 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <link.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "symbols/jit.h"
+#include "symbols/lines.h"
 #include "symbols/mapping.h"
-#include "symbols/state.h"
+#include "symbols/symbolizer.h"
 
 #define DELETED " (deleted)"
 
-static bool parse_line(char *line, struct usp_process_mapping *out)
+enum {
+	MAPS_LIMIT = 256 << 20,
+	VDSO_LIMIT = 1 << 20,
+};
+
+const void *usp_own_vdso(size_t *size)
 {
-	*out = (struct usp_process_mapping){ .start = strtoull(line, &line, 16) };
-	if (*line != '-')
+	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+	*size = header ? header->e_shoff + (size_t)header->e_shnum * header->e_shentsize : 0;
+	return header;
+}
+
+static bool parse_mapping(char *line, struct usp_process_mapping *out)
+{
+	char access[5];
+	int length = 0;
+	if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %" SCNx32 ":%" SCNx32 " %" SCNu64 " %n", &out->start,
+		   &out->end, access, &out->offset, &out->major, &out->minor, &out->inode, &length) != 7)
 		return false;
-	out->end = strtoull(line + 1, &line, 16);
-	if (strnlen(line, 6) < 6)
-		return false;
-	out->protection =
-		(line[1] == 'r' ? PROT_READ : 0) | (line[2] == 'w' ? PROT_WRITE : 0) | (line[3] == 'x' ? PROT_EXEC : 0);
-	out->shared = line[4] == 's';
-	out->offset = strtoull(line + 5, &line, 16);
-	out->major = strtoul(line, &line, 16);
-	out->minor = strtoul(line + (*line == ':'), &line, 16);
-	out->inode = strtoull(line, &line, 10);
-	line += strspn(line, " ");
-	out->deleted = usp_ends_with(line, DELETED);
-	line[strlen(line) - (out->deleted ? strlen(DELETED) : 0)] = '\0';
-	out->path = line;
+	out->protection = (strchr(access, 'r') ? PROT_READ : 0) | (strchr(access, 'w') ? PROT_WRITE : 0) |
+			  (strchr(access, 'x') ? PROT_EXEC : 0);
+	out->shared = strchr(access, 's') != NULL;
+	out->path = line + length;
+	out->deleted = usp_ends_with(out->path, DELETED);
+	if (out->deleted)
+		line[strlen(line) - strlen(DELETED)] = '\0';
 	return true;
 }
 
 enum usp_status usp_process_visit_mappings(int32_t pid, usp_process_mapping_visitor *visit, void *context,
 					   struct usp_error *err)
 {
-	char path[32];
+	char path[64];
 	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	USP_TRY(usp_file_read(path, 1 << 30, &text, err));
-	char *rest = (char *)usp_buffer_string(&text);
-	if (text.failed)
-		return usp_fail_nomem(err);
-	for (char *line; (line = strsep(&rest, "\n"));) {
+	USP_TRY(usp_file_read(path, MAPS_LIMIT, &text, err));
+	for (char *rest = usp_first_line(&text), *line; (line = strsep(&rest, "\n"));) {
 		struct usp_process_mapping mapping;
-		if (parse_line(line, &mapping))
+		if (parse_mapping(line, &mapping))
 			USP_TRY(visit(context, &mapping, err));
 	}
 	return USP_OK;
 }
 
-struct wanted {
-	int32_t pid;
+struct resolver {
+	struct usp_symbolizer *symbolizer;
 	const struct usp_process_mapping *mapping;
-	const struct usp_module_build_id *build_id;
-	struct usp_buffer image;
-	int memory;
+	struct usp_raw_mapping raw;
+	struct usp_mapping *out;
+	bool out_of_memory;
 };
 
-static bool is_wanted(const struct wanted *wanted, const struct usp_elf *elf)
+/** Resolves the mapping to the module of this file, and takes over the handle. */
+static void adopt(struct resolver *resolver, struct usp_elf *elf)
 {
-	struct usp_module_build_id id = usp_module_id_of(&elf->build_id);
-	return !wanted->build_id || usp_module_build_id_equal(wanted->build_id, &id);
+	struct usp_module_build_id id = usp_from_elf_build_id(&elf->build_id);
+	struct usp_raw_mapping raw = resolver->raw;
+	raw.build_id = &id;
+	resolver->out_of_memory = !usp_mapping_resolve(resolver->symbolizer, &raw, resolver->out);
+	if (!resolver->out_of_memory) {
+		struct usp_module_state *state = usp_state_of(resolver->out->module);
+		USP_LOCK(state);
+		const char *place = state->binary.path ? NULL : usp_state_note_place(state, elf->name);
+		if (place)
+			state->binary = (struct usp_found_file){ .searched = true, .path = place, .elf = USP_MOVE(elf) };
+	}
+	usp_elf_close(elf);
 }
 
-static struct usp_elf *open_if_wanted(const struct wanted *wanted, const char *path)
+/** `vouched` says that the path leads to the mapped file, even if an overlay file system gives it another inode. */
+static bool try_file(struct resolver *resolver, const char *path, bool vouched)
 {
+	struct usp_symbolizer *symbolizer = resolver->symbolizer;
+	const struct usp_raw_mapping *raw = &resolver->raw;
+	struct usp_build_id expected = raw->build_id ? usp_to_elf_build_id(raw->build_id) : (struct usp_build_id){ 0 };
 	struct stat info;
-	uint64_t inode = wanted->mapping->inode;
-	if (!wanted->build_id && inode && (stat(path, &info) != 0 || info.st_ino != inode))
-		return NULL;
-	USP_AUTO(usp_elf) struct usp_elf *elf = NULL;
-	return usp_elf_open_range(path, 0, 0, NULL, &elf, NULL) == USP_OK && is_wanted(wanted, elf) ? USP_MOVE(elf)
-												    : NULL;
+	if (stat(path, &info) != 0 || !(vouched || expected.size || info.st_ino == resolver->mapping->inode))
+		return false;
+	uint64_t key[] = { info.st_dev, info.st_ino, info.st_mtim.tv_sec, info.st_mtim.tv_nsec,
+			   usp_hash_bytes(raw->path, strlen(raw->path)) };
+	uint32_t id = usp_intern(&symbolizer->process_files, key, sizeof(key));
+	struct usp_module *known = usp_map_get_pointer(&symbolizer->process_modules, id);
+	if (known) {
+		*resolver->out = (struct usp_mapping){ raw->start, raw->end, raw->offset, known, raw->executable, false };
+		return !expected.size || usp_module_build_id_equal(raw->build_id, &known->build_id);
+	}
+	struct usp_elf *elf;
+	if (usp_elf_open(path, &expected, &elf, NULL) != USP_OK)
+		return false;
+	adopt(resolver, elf);
+	resolver->out_of_memory = resolver->out_of_memory || id == USP_NO_ID ||
+				  !usp_map_set_pointer(&symbolizer->process_modules, id, resolver->out->module);
+	return true;
 }
 
-static enum usp_status copy_piece(void *context, const struct usp_process_mapping *piece,
-				  struct usp_error *err USP_UNUSED)
+static bool open_mapped_file(struct resolver *resolver)
 {
-	struct wanted *wanted = context;
-	struct usp_buffer *image = &wanted->image;
-	uint64_t size = piece->end - piece->start, end = piece->offset + size;
-	if (strcmp(piece->path, wanted->mapping->path) != 0 || piece->deleted != wanted->mapping->deleted ||
-	    (piece->protection & PROT_WRITE) || end > 1 << 30)
-		return USP_OK;
-	size_t known = image->count;
-	usp_buffer_fill(image, 0, end - USP_MIN(end, known));
-	uint64_t skipped =
-		known > piece->offset ? USP_MIN(known - piece->offset, size) : 0; // Two segments can share a page.
-	if (!image->failed &&
-	    pread(wanted->memory, image->items + piece->offset + skipped, size - skipped, piece->start + skipped) < 0)
-		image->count = known;
-	return USP_OK;
+	const struct usp_process_mapping *mapping = resolver->mapping;
+	int32_t pid = resolver->raw.pid;
+	char rooted[PATH_MAX + 32], range[80], program[32];
+	snprintf(rooted, sizeof(rooted), "/proc/%d/root%s", pid, mapping->path);
+	snprintf(range, sizeof(range), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
+	snprintf(program, sizeof(program), "/proc/%d/exe", pid);
+	// The plain path comes first, because it outlives the process, and debug files are looked for beside it.
+	return try_file(resolver, mapping->path, false) || try_file(resolver, rooted, false) ||
+	       try_file(resolver, range, false) || try_file(resolver, program, false) ||
+	       (!mapping->deleted && try_file(resolver, rooted, true)) ||
+	       (!mapping->inode && try_file(resolver, mapping->path, true));
 }
 
-/* The loaded parts of a file have its unwind tables, though not its section headers. A vdso is loaded whole. */
-static struct usp_elf *copy_from_memory(struct wanted *wanted)
+static bool copy_vdso(const struct resolver *resolver, struct usp_image *image)
 {
 	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/mem", wanted->pid);
-	USP_AUTO_CLOSE int memory = wanted->memory = open(path, O_RDONLY | O_CLOEXEC);
-	if (memory >= 0)
-		usp_process_visit_mappings(wanted->pid, copy_piece, wanted, NULL);
-	char *header = wanted->image.items;
-	if (*wanted->mapping->path != '[' && !wanted->image.failed && wanted->image.count >= sizeof(Elf64_Ehdr)) {
-		bool wide = header[EI_CLASS] == ELFCLASS64;
-		memset(header + (wide ? offsetof(Elf64_Ehdr, e_shoff) : offsetof(Elf32_Ehdr, e_shoff)), 0,
-		       wide ? 8 : 4);
-		memset(header + (wide ? offsetof(Elf64_Ehdr, e_shnum) : offsetof(Elf32_Ehdr, e_shnum)), 0, 4);
-	}
-	USP_AUTO(usp_elf) struct usp_elf *elf = NULL;
-	return usp_elf_open_buffer(&wanted->image, wanted->mapping->path, NULL, &elf, NULL) == USP_OK &&
-			       is_wanted(wanted, elf)
-		       ? USP_MOVE(elf)
-		       : NULL;
+	snprintf(path, sizeof(path), "/proc/%d/mem", resolver->raw.pid);
+	USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	uint64_t size = resolver->raw.end - resolver->raw.start;
+	image->owned = fd >= 0 && size <= VDSO_LIMIT ? malloc(size) : NULL;
+	image->data = image->owned;
+	image->size = size;
+	return image->owned && pread(fd, image->owned, size, (off_t)resolver->raw.start) == (ssize_t)size;
 }
 
-static struct usp_elf *open_mapped_file(struct wanted *wanted, char path[PATH_MAX])
+static bool open_vdso(struct resolver *resolver)
 {
-	const struct usp_process_mapping *mapping = wanted->mapping;
-	bool checkable = wanted->build_id || mapping->inode;
-	struct usp_elf *elf = NULL;
-	// Under our own root first, so that debug files are then sought beside it.
-	snprintf(path, PATH_MAX, "%s", mapping->path);
-	if (*path == '/' && wanted->build_id && (elf = open_if_wanted(wanted, path)))
-		return elf;
-	snprintf(path, PATH_MAX, "/proc/%d/root%s", wanted->pid, mapping->path);
-	if (*mapping->path == '/' && (elf = open_if_wanted(wanted, path)))
-		return elf;
-	snprintf(path, PATH_MAX, "/proc/%d/exe", wanted->pid);
-	if (checkable && (elf = open_if_wanted(wanted, path)))
-		return elf;
-	snprintf(path, PATH_MAX, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, wanted->pid, mapping->start, mapping->end);
-	if (checkable && (elf = open_if_wanted(wanted, path)))
-		return elf;
-	snprintf(path, PATH_MAX, "%s", mapping->path);
-	return (*path == '/' ? open_if_wanted(wanted, path) : NULL) ?: copy_from_memory(wanted);
-}
-
-static int32_t inner_pid(int32_t pid)
-{
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	const char *line = usp_file_read(path, 1 << 20, &text, NULL) == USP_OK
-				   ? strstr(usp_buffer_string(&text), "\nNSpid:")
-				   : NULL;
-	const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-	return last ? strtol(last, NULL, 10) : pid;
-}
-
-/* A container's map has the pid that the process sees, in its own /tmp. Holding that folder open outlasts the process.
- */
-static void locate_symbol_map(struct usp_module_state *state, int32_t pid)
-{
-	char folder[48];
-	snprintf(folder, sizeof(folder), "/proc/%d/root/tmp", pid);
-	struct stat theirs, ours;
-	if (state->source || stat(folder, &theirs) != 0)
-		return;
-	struct usp_arena *arena = &state->symbolizer->arena;
-	if (stat("/tmp", &ours) != 0 || ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino)
-		state->fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	state->source = state->fd < 0
-				? usp_arena_printf(arena, "/tmp/perf-%d.map", inner_pid(pid))
-				: usp_arena_printf(arena, "/proc/self/fd/%d/perf-%d.map", state->fd, inner_pid(pid));
-}
-
-/* Two files of one path and no build id are told apart by a number after the path. */
-static struct usp_module *module_of_file(struct usp_symbolizer *symbolizer, const struct usp_process_mapping *mapping,
-					 const struct usp_module_build_id *id)
-{
-	char path[PATH_MAX + 16];
-	snprintf(path, sizeof(path), "%s", mapping->path);
-	for (unsigned number = 2;; number++) {
-		struct usp_module *module = usp_symbolizer_module(symbolizer, path, USP_MODULE_ELF, id);
-		if (!module || id->size || !usp_module_state(module)->binary.sought ||
-		    usp_module_state(module)->inode == mapping->inode)
-			return module;
-		snprintf(path, sizeof(path), "%s (%u)", mapping->path, number);
-	}
+	USP_AUTO_DEINIT(usp_image) struct usp_image image = { 0 };
+	if (sizeof(void *) == 8 && resolver->raw.start > UINT32_MAX)
+		image.data = usp_own_vdso(&image.size);
+	struct usp_elf *elf;
+	if ((!image.data && !copy_vdso(resolver, &image)) ||
+	    usp_elf_open_image(&image, USP_VDSO_PATH, NULL, &elf, NULL) != USP_OK)
+		return false;
+	adopt(resolver, elf);
+	return true;
 }
 
 bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid, const struct usp_process_mapping *mapping,
 			 const struct usp_module_build_id *build_id, struct usp_mapping *out)
 {
-	struct usp_raw_mapping raw = { .start = mapping->start,
-				       .end = mapping->end,
-				       .offset = mapping->offset,
-				       .path = mapping->path,
-				       .build_id = build_id,
-				       .pid = pid,
-				       .executable = mapping->protection & PROT_EXEC };
+	struct resolver resolver = {
+		.symbolizer = symbolizer,
+		.mapping = mapping,
+		.raw = { .start = mapping->start,
+			 .end = mapping->end,
+			 .offset = mapping->offset,
+			 .path = mapping->path,
+			 .build_id = build_id,
+			 .pid = pid,
+			 .executable = mapping->protection & PROT_EXEC },
+		.out = out,
+	};
 	struct usp_path_class class = usp_classify_path(mapping->path, false);
-	char path[PATH_MAX];
-	struct wanted wanted = { .pid = pid, .mapping = mapping, .build_id = build_id };
-	USP_AUTO(usp_elf)
-	struct usp_elf *elf = class.kind == USP_MODULE_ELF && !class.jit ? open_mapped_file(&wanted, path) : NULL;
-	if (!elf) {
-		// A JIT can keep its code in a memfd.
-		raw.path = usp_starts_with(raw.path, "/memfd:") && !build_id ? "" : raw.path;
-		if (!usp_mapping_resolve(symbolizer, &raw, out))
-			return false;
-		struct usp_module_state *state = usp_module_state(out->module);
-		if (out->module->kind == USP_MODULE_SYMBOL_MAP)
-			locate_symbol_map(state, pid);
-		else if (usp_is_jitdump(mapping->path) && !state->source)
-			state->source = usp_arena_printf(&symbolizer->arena, "/proc/%d/root%s", pid, mapping->path);
-		else if (!build_id && mapping->inode) // What is at that path now is another file.
-			state->binary.sought = true;
-		return true;
-	}
-	struct usp_module_build_id id = usp_module_id_of(&elf->build_id);
-	*out = (struct usp_mapping){ raw.start,	     raw.end, raw.offset, module_of_file(symbolizer, mapping, &id),
-				     raw.executable, false };
-	if (!out->module)
+	if (class.kind == USP_MODULE_ELF && !class.jit &&
+	    (strcmp(mapping->path, USP_VDSO_PATH) == 0 ? open_vdso(&resolver) : open_mapped_file(&resolver)))
+		return !resolver.out_of_memory;
+	if (!usp_mapping_resolve(symbolizer, &resolver.raw, out))
 		return false;
-	usp_module_state(out->module)->inode = mapping->inode;
-	usp_module_adopt(usp_module_state(out->module), USP_MOVE(elf), path);
+	struct usp_module_state *state = usp_state_of(out->module);
+	USP_LOCK(state);
+	if (mapping->deleted && class.kind == USP_MODULE_ELF && !out->module->build_id.size) {
+		state->binary.searched = true; // What now has its name is another file.
+		usp_state_complain(state, "its file was deleted");
+	}
 	return true;
 }
 
-struct building {
+struct space_builder {
 	struct usp_symbolizer *symbolizer;
 	int32_t pid;
 	struct usp_space *space;
 };
 
-static enum usp_status add_mapping(void *context, const struct usp_process_mapping *mapping, struct usp_error *err)
+static enum usp_status add_mapping(void *context, const struct usp_process_mapping *listed, struct usp_error *err)
 {
-	struct building *building = context;
-	struct usp_mapping resolved;
-	if ((mapping->protection & PROT_EXEC) &&
-	    (!usp_process_resolve(building->symbolizer, building->pid, mapping, NULL, &resolved) ||
-	     !usp_space_map(&building->space, &resolved)))
+	struct space_builder *builder = context;
+	struct usp_mapping mapping;
+	if ((listed->protection & PROT_EXEC) &&
+	    (!usp_process_resolve(builder->symbolizer, builder->pid, listed, NULL, &mapping) ||
+	     !usp_space_map(&builder->space, &mapping)))
 		return usp_fail_nomem(err);
 	return USP_OK;
 }
@@ -243,11 +199,11 @@ static enum usp_status add_mapping(void *context, const struct usp_process_mappi
 enum usp_status usp_process_space(struct usp_symbolizer *symbolizer, int32_t pid, struct usp_space **out,
 				  struct usp_error *err)
 {
-	struct building building = { symbolizer, pid, NULL };
-	enum usp_status status = usp_process_visit_mappings(pid, add_mapping, &building, err);
+	struct space_builder builder = { symbolizer, pid, NULL };
+	enum usp_status status = usp_process_visit_mappings(pid, add_mapping, &builder, err);
 	if (status == USP_OK)
-		*out = building.space;
+		*out = builder.space;
 	else
-		usp_space_unref(building.space);
+		usp_space_unref(builder.space);
 	return status;
 }

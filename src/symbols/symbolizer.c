@@ -1,35 +1,38 @@
-/* Owns the modules. */
+#include "symbols/symbolizer.h"
+
 #include <ctype.h>
 
+#include "symbols/dwarf.h"
+#include "symbols/go.h"
 #include "symbols/mapping.h"
-#include "symbols/state.h"
+#include "symbols/proguard.h"
 #include "unwind/offline.h"
 
-static bool copy_texts(struct usp_arena *arena, const char *const **list, size_t count)
+static bool copy_string(struct usp_symbolizer *symbolizer, const char **text)
 {
-	const char **copies = usp_arena_alloc(arena, count, sizeof(*copies));
-	for (size_t i = 0; copies && i < count; i++)
-		if (!(copies[i] = usp_arena_strdup(arena, (*list)[i])))
+	if (!*text)
+		return true;
+	*text = usp_intern_string(&symbolizer->strings, *text);
+	return *text != NULL;
+}
+
+static bool copy_strings(struct usp_symbolizer *symbolizer, const char *const **texts, size_t count)
+{
+	const char **copies = usp_arena_alloc(&symbolizer->strings.arena, count + 1, sizeof(*copies));
+	for (size_t i = 0; copies && i < count; i++) {
+		copies[i] = (*texts)[i];
+		if (!copy_string(symbolizer, &copies[i]))
 			return false;
-	*list = copies;
-	return copies;
+	}
+	*texts = copies;
+	return copies != NULL;
 }
 
-static bool copy_text(struct usp_arena *arena, const char **text)
+/** A file that the user named must be there, though it may never be read. */
+static enum usp_status check_readable(const char *path, struct usp_error *err)
 {
-	return !*text || (*text = usp_arena_strdup(arena, *text));
-}
-
-static enum usp_status check_paths(const struct usp_symbolizer_options *options, struct usp_error *err)
-{
-	for (size_t i = 0; i < options->symfs_count; i++)
-		if (access(options->symfs[i], X_OK) != 0)
-			return usp_fail_errno(err, "--symfs %s", options->symfs[i]);
-	const char *files[] = { options->vmlinux, options->kallsyms };
-	for (size_t i = 0; i < USP_COUNT(files); i++)
-		if (files[i] && access(files[i], R_OK) != 0)
-			return usp_fail_errno(err, "%s", files[i]);
-	return USP_OK;
+	USP_AUTO_CLOSE int fd = -1;
+	return path ? usp_file_open(path, &fd, NULL, err) : USP_OK;
 }
 
 enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *options, struct usp_symbolizer **out,
@@ -38,34 +41,45 @@ enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *optio
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = calloc(1, sizeof(*symbolizer));
 	if (!symbolizer)
 		return usp_fail_nomem(err);
-	symbolizer->file_lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+	pthread_mutex_init(&symbolizer->lock, NULL);
 	struct usp_symbolizer_options *ours = &symbolizer->options;
 	if (options)
 		*ours = *options;
-	struct usp_arena *arena = &symbolizer->arena;
-	if (!copy_texts(arena, &ours->symfs, ours->symfs_count) ||
-	    !copy_texts(arena, &ours->proguard, ours->proguard_count) || !copy_text(arena, &ours->vmlinux) ||
-	    !copy_text(arena, &ours->kallsyms))
+	if (!copy_strings(symbolizer, &ours->symfs, ours->symfs_count) ||
+	    !copy_strings(symbolizer, &ours->proguard, ours->proguard_count) ||
+	    !copy_string(symbolizer, &ours->vmlinux) || !copy_string(symbolizer, &ours->kallsyms))
 		return usp_fail_nomem(err);
-	USP_TRY(check_paths(ours, err));
+	USP_TRY(check_readable(ours->vmlinux, err));
+	USP_TRY(check_readable(ours->kallsyms, err));
+	if (ours->proguard_count)
+		USP_TRY(usp_proguard_create(ours->proguard, ours->proguard_count, &symbolizer->proguard, err));
 	*out = USP_MOVE(symbolizer);
 	return USP_OK;
 }
 
-static void module_deinit(struct usp_module_state *state)
+static void state_destroy(struct usp_module_state *state)
 {
+	if (!state)
+		return;
 	usp_unwind_table_destroy(state->unwind_table);
-	usp_elf_close(state->binary.elf);
-	usp_elf_close(state->debug.elf);
+	usp_dwarf_destroy(state->dwarf);
+	usp_go_destroy(state->go);
+	usp_found_file_deinit(&state->binary);
+	usp_found_file_deinit(&state->debug);
+	usp_found_file_deinit(&state->supplement);
+	usp_symbol_table_deinit(&state->stored);
+	USP_FOR_EACH(table, &state->retired)
+		usp_symbol_table_deinit(table);
+	usp_vec_deinit(&state->retired);
+	usp_symbol_table_deinit(&state->symbols);
+	usp_buffer_deinit(&state->text);
 	usp_vec_deinit(&state->places);
-	usp_arena_deinit(&state->file_arena);
-	usp_vec_deinit(&state->stored);
-	usp_vec_deinit(&state->own);
-	USP_FOR_EACH(text, &state->texts)
-		free(*text);
-	usp_vec_deinit(&state->texts);
+	usp_vec_deinit(&state->libraries);
+	usp_map_deinit(&state->jit_code);
 	usp_vec_deinit(&state->dex_offsets);
-	usp_close_slot(&state->fd);
+	usp_arena_deinit(&state->arena);
+	pthread_mutex_destroy(&state->lock);
+	free(state);
 }
 
 void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
@@ -73,42 +87,66 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 	if (!symbolizer)
 		return;
 	USP_FOR_EACH(state, &symbolizer->modules)
-		module_deinit(*state);
+		state_destroy(*state);
 	usp_vec_deinit(&symbolizer->modules);
+	usp_proguard_destroy(symbolizer->proguard);
+	usp_buffer_deinit(&symbolizer->kernel.text);
+	usp_symbol_table_deinit(&symbolizer->kernel.symbols);
+	usp_map_deinit(&symbolizer->shown_names);
+	usp_map_deinit(&symbolizer->process_modules);
+	usp_interner_deinit(&symbolizer->process_files);
 	usp_interner_deinit(&symbolizer->module_keys);
 	usp_interner_deinit(&symbolizer->strings);
-	usp_buffer_deinit(&symbolizer->kernel.recorded_kallsyms);
-	usp_arena_deinit(&symbolizer->arena);
+	usp_vec_deinit(&symbolizer->index);
+	usp_arena_deinit(&symbolizer->index_paths);
+	pthread_mutex_destroy(&symbolizer->lock);
 	free(symbolizer);
+}
+
+static void init_recursive_lock(pthread_mutex_t *lock)
+{
+	pthread_mutexattr_t attributes;
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_settype(&attributes, PTHREAD_MUTEX_RECURSIVE);
+	pthread_mutex_init(lock, &attributes);
+	pthread_mutexattr_destroy(&attributes);
 }
 
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
 					 const struct usp_module_build_id *build_id)
 {
-	struct usp_module_build_id id = { 0 };
-	if (build_id) {
-		id.size = build_id->size;
-		memcpy(id.bytes, build_id->bytes, id.size);
-	}
+	struct usp_build_id padded = build_id ? usp_to_elf_build_id(build_id) : (struct usp_build_id){ 0 };
+	if (usp_build_id_equal(&padded, &(struct usp_build_id){ 0 }))
+		padded.size = 0;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer key = { 0 };
-	usp_buffer_append(&key, id.bytes, USP_RECORDED_ID_SIZE);
+	usp_buffer_append(&key, padded.bytes, USP_RECORDED_ID_SIZE);
 	usp_buffer_text(&key, path);
-	uint32_t index = key.failed ? USP_NO_ID : usp_interner_find(&symbolizer->module_keys, key.items, key.count);
+	if (key.failed)
+		return NULL;
+	uint32_t index = usp_interner_find(&symbolizer->module_keys, key.items, key.count);
 	if (index != USP_NO_ID)
 		return &symbolizer->modules.items[index]->module;
-	struct usp_module_state *state = usp_arena_alloc(&symbolizer->arena, 1, sizeof(*state));
-	if (key.failed || !state || !usp_vec_reserve(&symbolizer->modules, 1) ||
-	    (index = usp_intern(&symbolizer->module_keys, key.items, key.count)) == USP_NO_ID)
+
+	USP_AUTO_FREE struct usp_module_state *state = calloc(1, sizeof(*state));
+	if (!state || !usp_vec_reserve(&symbolizer->modules, 1))
+		return NULL;
+	index = usp_intern(&symbolizer->module_keys, key.items, key.count);
+	if (index == USP_NO_ID)
 		return NULL;
 	path = (const char *)symbolizer->module_keys.keys.items[index].data + USP_RECORDED_ID_SIZE;
 	struct usp_path_class class = usp_classify_path(path, kind <= USP_MODULE_KERNEL_MODULE);
-	state->module = (struct usp_module){ path, class.label ?: usp_base_name(path), kind, id, index, class.jit };
+	state->module = (struct usp_module){
+		.path = path,
+		.name = class.label ? class.label : usp_base_name(path),
+		.kind = kind,
+		.build_id = usp_from_elf_build_id(&padded),
+		.index = index,
+		.jit = class.jit || kind == USP_MODULE_SYMBOL_MAP,
+	};
 	state->symbolizer = symbolizer;
-	state->fd = -1;
+	init_recursive_lock(&state->lock);
 	symbolizer->modules.items[symbolizer->modules.count++] = state;
-	if (kind == USP_MODULE_KERNEL)
-		symbolizer->kernel.module = state;
-	return &state->module;
+	return &USP_MOVE(state)->module;
 }
 
 struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, size_t index)
@@ -118,7 +156,7 @@ struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, s
 
 void usp_symbolizer_expect_arch(struct usp_symbolizer *symbolizer, const char *name)
 {
-	symbolizer->arch = usp_arch_by_name(name);
+	symbolizer->arch = name ? usp_arch_by_name(name) : NULL;
 }
 
 void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer)
@@ -126,45 +164,67 @@ void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer)
 	symbolizer->foreign = true;
 }
 
-struct usp_build_id usp_module_expected_id(const struct usp_module_build_id *id)
+void usp_symbolizer_tell(struct usp_symbolizer *symbolizer, const char *message)
 {
-	struct usp_build_id same = { .size = id->size };
-	memcpy(same.bytes, id->bytes, id->size);
-	return same;
+	USP_LOCK(symbolizer);
+	usp_notice(&symbolizer->options.notices, "%s", message);
 }
 
-struct usp_module_build_id usp_module_id_of(const struct usp_build_id *id)
+void usp_state_complain(struct usp_module_state *state, const char *problem)
 {
-	struct usp_module_build_id same = { .size = id->size };
-	memcpy(same.bytes, id->bytes, id->size);
-	return same;
+	USP_LOCK(state);
+	if (!state->problem)
+		state->problem = usp_arena_strdup(&state->arena, problem);
+}
+
+const char *usp_state_note_place(struct usp_module_state *state, const char *place)
+{
+	USP_LOCK(state);
+	USP_FOR_EACH(known, &state->places)
+		if (strcmp(*known, place) == 0)
+			return *known;
+	const char *copy = usp_arena_strdup(&state->arena, place);
+	return copy && usp_vec_push(&state->places, copy) ? copy : NULL;
+}
+
+bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	USP_LOCK(state);
+	if (!state->asked || state->named || (state->symbols.symbols.count && !state->stripped) ||
+	    module->kind == USP_MODULE_UNKNOWN)
+		return false;
+	const char **places = usp_arena_alloc(&state->arena, state->places.count + 1, sizeof(*places));
+	*out = (struct usp_unnamed){ state->problem, places, places ? state->places.count : 0 };
+	for (size_t i = 0; i < out->place_count; i++)
+		places[i] = state->places.items[i];
+	if (!out->reason)
+		out->reason = state->binary.path ? "its file is stripped" : "its file was not found";
+	return true;
 }
 
 bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b)
 {
-	struct usp_build_id x = usp_module_expected_id(a), y = usp_module_expected_id(b);
-	x.size = USP_MIN(x.size, USP_RECORDED_ID_SIZE);
-	y.size = USP_MIN(y.size, USP_RECORDED_ID_SIZE);
-	return usp_build_id_equal(&x, &y);
+	struct usp_build_id first = usp_to_elf_build_id(a), second = usp_to_elf_build_id(b);
+	first.size = USP_MIN(first.size, USP_RECORDED_ID_SIZE);
+	second.size = USP_MIN(second.size, USP_RECORDED_ID_SIZE);
+	return usp_build_id_equal(&first, &second);
 }
 
 const char *usp_module_build_id_text(const struct usp_module_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
 {
-	text[0] = '\0';
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(text + 2 * i, 3, "%02x", id->bytes[i]);
-	return text;
+	return usp_build_id_text(id->bytes, id->size, text);
 }
 
 bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id)
 {
+	if (strncasecmp(text, "0x", 2) == 0)
+		text += 2;
 	struct usp_module_build_id parsed = { 0 };
-	for (text += usp_starts_with(text, "0x") ? 2 : 0; *text; text += 2) {
-		if (!isxdigit((uint8_t)text[0]) || !isxdigit((uint8_t)text[1]) || parsed.size == sizeof(parsed.bytes))
-			return false;
-		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], 0 }, NULL, 16);
-	}
-	if (parsed.size)
-		*id = parsed;
-	return parsed.size;
+	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]); text += 2)
+		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
+	if (*text || !parsed.size)
+		return false;
+	*id = parsed;
+	return true;
 }

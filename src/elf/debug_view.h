@@ -1,0 +1,8 @@
+/* What libdw is given in place of a file. It would decompress every section, even those it never reads, by writing to
+ * the file's image, and older releases know no zstd. */
+#pragma once
+
+#include "elf/handle.h"
+
+/** An ELF file of just the sections that lines and inlined calls need, decompressed. The caller closes it. */
+enum usp_status usp_elf_debug_view(const struct usp_elf *elf, struct usp_elf **out, struct usp_error *err);

@@ -1,0 +1,204 @@
+#include "elf/handle.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+
+bool usp_is_elf(const void *data, size_t size)
+{
+	return size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) == 0;
+}
+
+bool usp_is_elf_at(int fd, uint64_t offset)
+{
+	char magic[SELFMAG];
+	return USP_RETRY(pread(fd, magic, sizeof(magic), (off_t)offset)) == SELFMAG && usp_is_elf(magic, sizeof(magic));
+}
+
+static void start_libelf(void)
+{
+	elf_version(EV_CURRENT);
+}
+
+static bool fits(const struct usp_elf *elf, uint64_t offset, uint64_t size)
+{
+	return offset <= elf->image.size && size <= elf->image.size - offset;
+}
+
+static void read_notes(struct usp_elf *elf, uint64_t offset, uint64_t size)
+{
+	if (!elf->build_id.size && fits(elf, offset, size))
+		usp_build_id_from_notes(elf->image.data + offset, size, &elf->build_id, NULL);
+}
+
+static enum usp_status read_header(struct usp_elf *elf, struct usp_error *err)
+{
+	if (!usp_is_elf(elf->image.data, elf->image.size))
+		return usp_fail(err, USP_E_CORRUPT, "%s: not an ELF file", elf->name);
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, start_libelf);
+	// libelf writes to the image only in calls that change a file, such as elf_compress, and we make none.
+	elf->libelf = elf_memory((char *)elf->image.data, elf->image.size);
+	if (!elf->libelf || !gelf_getehdr(elf->libelf, &elf->header))
+		return usp_fail(err, USP_E_CORRUPT, "%s: malformed ELF header", elf->name);
+	const GElf_Ehdr *header = &elf->header;
+	if (!fits(elf, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize))
+		return usp_fail(err, USP_E_CORRUPT, "%s: section headers at byte %" PRIu64 " run past the file's end",
+				elf->name, header->e_shoff);
+	if (elf_getshdrstrndx(elf->libelf, &elf->section_names) != 0)
+		return usp_fail(err, USP_E_CORRUPT, "%s: malformed section headers: %s", elf->name, elf_errmsg(-1));
+	return USP_OK;
+}
+
+static enum usp_status read_segments(struct usp_elf *elf, struct usp_error *err)
+{
+	size_t count = 0;
+	if (elf->header.e_phnum && elf_getphdrnum(elf->libelf, &count) != 0)
+		return usp_fail(err, USP_E_CORRUPT, "%s: malformed program headers: %s", elf->name, elf_errmsg(-1));
+	for (size_t i = 0; i < count; i++) {
+		GElf_Phdr header;
+		if (!gelf_getphdr(elf->libelf, (int)i, &header))
+			return usp_fail(err, USP_E_CORRUPT, "%s: malformed program header %zu", elf->name, i);
+		if (header.p_type == PT_NOTE)
+			read_notes(elf, header.p_offset, header.p_filesz);
+		struct usp_elf_segment segment = { header.p_vaddr, header.p_offset, header.p_filesz, header.p_memsz,
+						   header.p_flags & PF_X };
+		if (header.p_type == PT_LOAD && !usp_vec_push(&elf->segments, segment))
+			return usp_fail_nomem(err);
+	}
+	return USP_OK;
+}
+
+static enum usp_status check_build_id(const struct usp_elf *elf, const struct usp_build_id *expected,
+				      struct usp_error *err)
+{
+	if (!expected || !expected->size || usp_build_id_equal(expected, &elf->build_id))
+		return USP_OK;
+	char wanted[65], found[65];
+	usp_build_id_text(expected->bytes, expected->size, wanted);
+	if (!elf->build_id.size)
+		return usp_fail(err, USP_E_NO_BUILD_ID, "%s has no build id, where %s is expected", elf->name, wanted);
+	return usp_fail(err, USP_E_BUILD_ID_MISMATCH, "%s has build id %s, where %s is expected", elf->name,
+			usp_build_id_text(elf->build_id.bytes, elf->build_id.size, found), wanted);
+}
+
+enum usp_status usp_elf_open_image(struct usp_image *image, const char *name, const struct usp_build_id *expected,
+				   struct usp_elf **out, struct usp_error *err)
+{
+	USP_AUTO(usp_elf) struct usp_elf *elf = calloc(1, sizeof(*elf));
+	if (!elf) {
+		usp_image_deinit(image);
+		return usp_fail_nomem(err);
+	}
+	elf->image = *image;
+	*image = (struct usp_image){ 0 };
+	elf->name = strdup(name);
+	if (!elf->name)
+		return usp_fail_nomem(err);
+	USP_TRY(read_header(elf, err));
+	// Sections first: a separate debug file keeps program headers whose offsets no longer hold.
+	for (struct usp_elf_section section = { 0 }; !elf->build_id.size && usp_elf_next_section(elf, &section);)
+		if (section.header.sh_type == SHT_NOTE)
+			read_notes(elf, section.header.sh_offset, section.header.sh_size);
+	USP_TRY(read_segments(elf, err));
+	USP_TRY(check_build_id(elf, expected, err));
+	*out = USP_MOVE(elf);
+	return USP_OK;
+}
+
+enum usp_status usp_elf_open(const char *path, const struct usp_build_id *expected, struct usp_elf **out,
+			     struct usp_error *err)
+{
+	return usp_elf_open_range(path, 0, 0, expected, out, err);
+}
+
+enum usp_status usp_elf_open_range(const char *path, uint64_t offset, uint64_t size,
+				   const struct usp_build_id *expected, struct usp_elf **out, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_image) struct usp_image image = { 0 };
+	USP_TRY(usp_image_open(path, &image, err));
+	if (offset > image.size || size > image.size - offset)
+		return usp_fail(err, USP_E_IO, "%s: the range at byte %" PRIu64 " runs past the file's end", path,
+				offset);
+	if (offset)
+		image.data += offset;
+	image.size = size ? size : image.size - offset;
+	return usp_elf_open_image(&image, path, expected, out, err);
+}
+
+enum usp_status usp_elf_open_memory(const void *data, size_t size, const struct usp_build_id *expected,
+				    struct usp_elf **out, struct usp_error *err)
+{
+	struct usp_image image = { .data = data, .size = size };
+	return usp_elf_open_image(&image, "the image in memory", expected, out, err);
+}
+
+void usp_elf_close(struct usp_elf *elf)
+{
+	if (!elf)
+		return;
+	usp_elf_close(elf->mini);
+	USP_FOR_EACH(unpacked, &elf->unpacked)
+		usp_buffer_deinit(&unpacked->contents);
+	usp_vec_deinit(&elf->unpacked);
+	usp_vec_deinit(&elf->segments);
+	elf_end(elf->libelf);
+	usp_image_deinit(&elf->image);
+	free(elf->name);
+	free(elf);
+}
+
+const void *usp_elf_bytes(const struct usp_elf *elf, size_t *size)
+{
+	*size = elf->image.size;
+	return elf->image.data;
+}
+
+unsigned usp_elf_machine(const struct usp_elf *elf)
+{
+	return elf->header.e_machine;
+}
+
+bool usp_elf_is_64_bit(const struct usp_elf *elf)
+{
+	return elf->header.e_ident[EI_CLASS] == ELFCLASS64;
+}
+
+bool usp_elf_is_big_endian(const struct usp_elf *elf)
+{
+	return elf->header.e_ident[EI_DATA] == ELFDATA2MSB;
+}
+
+enum usp_status usp_elf_build_id(const struct usp_elf *elf, struct usp_build_id *out, struct usp_error *err)
+{
+	if (!elf->build_id.size)
+		return usp_fail(err, USP_E_NO_BUILD_ID, "%s has no build id", elf->name);
+	*out = elf->build_id;
+	return USP_OK;
+}
+
+bool usp_elf_min_executable(const struct usp_elf *elf, uint64_t *vaddr, uint64_t *offset)
+{
+	const struct usp_elf_segment *lowest = NULL;
+	USP_FOR_EACH(segment, &elf->segments)
+		if (segment->executable && (!lowest || segment->vaddr < lowest->vaddr))
+			lowest = segment;
+	*vaddr = lowest ? lowest->vaddr : 0;
+	*offset = lowest ? lowest->offset : 0;
+	return lowest != NULL;
+}
+
+const struct usp_elf_segment *usp_elf_segment_at_offset(const struct usp_elf *elf, uint64_t offset)
+{
+	USP_FOR_EACH(segment, &elf->segments)
+		if (offset - segment->offset < segment->file_size)
+			return segment;
+	return NULL;
+}
+
+const struct usp_elf_segment *usp_elf_segment_at_address(const struct usp_elf *elf, uint64_t vaddr)
+{
+	USP_FOR_EACH(segment, &elf->segments)
+		if (vaddr - segment->vaddr < segment->memory_size)
+			return segment;
+	return NULL;
+}

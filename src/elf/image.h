@@ -1,0 +1,22 @@
+/* The bytes of a file, or of an entry of a ZIP archive named as in "app.apk!/classes.dex". */
+#pragma once
+
+#include "base/file.h"
+
+#define USP_ARCHIVE_SEPARATOR "!/"
+/** The most that one section or archive entry may decompress to. */
+#define USP_UNPACK_LIMIT ((size_t)1 << 30)
+
+/** All zero is empty. */
+struct usp_image {
+	const uint8_t *data;
+	size_t size;
+	struct usp_mapped_file mapped; // What `data` points into, unless it is borrowed or `owned`.
+	void *owned;
+};
+
+enum usp_status usp_image_open(const char *path, struct usp_image *out, struct usp_error *err);
+void usp_image_deinit(struct usp_image *image);
+
+/** Makes `image` the owner of a buffer's contents, and releases what it held. */
+void usp_image_adopt(struct usp_image *image, struct usp_buffer *buffer);

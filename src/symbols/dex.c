@@ -1,0 +1,197 @@
+/* The methods of dex files, as offsets in the file that holds them: a dex, a vdex, an APK or a JAR. */
+#include "base/cursor.h"
+#include "elf/zip.h"
+#include "symbols/symbolizer.h"
+
+enum {
+	HEADER_SIZE = 0x70,
+	LITTLE_ENDIAN_TAG = 0x12345678,
+	// Where the header keeps these.
+	AT_FILE_SIZE = 0x20,
+	AT_ENDIAN_TAG = 0x28,
+	AT_STRINGS = 0x38,
+	AT_TYPES = 0x40,
+	AT_METHODS = 0x58,
+	AT_CLASSES = 0x60,
+	AT_DATA_OFFSET = 0x6c,
+	AT_CONTAINER_OFFSET = 0x74,
+	LONGEST_NAME = 4096,
+};
+
+struct table {
+	const uint8_t *items;
+	uint32_t count;
+};
+
+struct dex {
+	struct usp_module_state *state;
+	struct usp_cursor data; // The whole file, at the place from which the offsets of data count.
+	bool compact;
+	struct table strings, types, methods, classes;
+};
+
+struct loader {
+	struct usp_module_state *state;
+	usp_symbol_candidates candidates;
+	size_t budget; // A method takes at least three bytes, unless a damaged file points at it again and again.
+};
+
+static struct usp_cursor data_at(const struct dex *dex, uint32_t offset)
+{
+	struct usp_cursor cur = dex->data;
+	usp_cursor_bytes(&cur, offset);
+	return cur;
+}
+
+static const char *string_at(const struct dex *dex, uint32_t index)
+{
+	if (index >= dex->strings.count)
+		return "";
+	struct usp_cursor cur = data_at(dex, usp_load_u32(dex->strings.items + 4 * (size_t)index, false));
+	usp_cursor_uleb(&cur); // Its length in UTF-16.
+	cur = usp_cursor_slice(&cur, USP_MIN(usp_cursor_left(&cur), LONGEST_NAME));
+	return usp_cursor_string(&cur);
+}
+
+/** "com.example.Class.method", from "Lcom/example/Class;". */
+static const char *method_name(const struct dex *dex, uint64_t index)
+{
+	if (index >= dex->methods.count)
+		return NULL;
+	const uint8_t *method = dex->methods.items + 8 * index;
+	uint16_t type = usp_load_u16(method, false);
+	const char *class = type < dex->types.count ? string_at(dex, usp_load_u32(dex->types.items + 4 * type, false)) : "";
+	const char *own = string_at(dex, usp_load_u32(method + 4, false));
+	if (class[0] != 'L' || !*own)
+		return NULL;
+	char *name = usp_arena_printf(&dex->state->arena, "%.*s.%s", (int)strcspn(class + 1, ";"), class + 1, own);
+	for (char *slash = name; slash && (slash = strchr(slash, '/'));)
+		*slash = '.';
+	return name;
+}
+
+/** A compact code item has 11 bits for the count; the rest is in words before it. */
+static uint64_t compact_code_units(struct usp_cursor *code)
+{
+	const uint16_t long_count = 1 << 4;
+	size_t start = code->pos;
+	usp_cursor_u16(code);
+	uint16_t packed = usp_cursor_u16(code);
+	if (!(packed & long_count) || start < 4)
+		return packed >> 5;
+	return (packed >> 5) + (uint64_t)usp_load_u32(code->data + start - 4, false);
+}
+
+static bool add_method(struct loader *loader, const struct dex *dex, uint64_t index, uint32_t code_offset)
+{
+	struct usp_cursor code = data_at(dex, code_offset);
+	usp_cursor_bytes(&code, dex->compact ? 0 : 12);
+	uint64_t size = 2 * (dex->compact ? compact_code_units(&code) : usp_cursor_u32(&code)), address = code.pos;
+	if (!usp_cursor_bytes(&code, size))
+		return true;
+	struct usp_symbol_candidate method = { .symbol = { address, size, method_name(dex, index) } };
+	return usp_vec_push(&loader->candidates, method);
+}
+
+static bool spend(struct loader *loader, const struct usp_cursor *cur)
+{
+	return !cur->failed && loader->budget && loader->budget--;
+}
+
+static bool add_class(struct loader *loader, const struct dex *dex, uint32_t data_offset)
+{
+	struct usp_cursor cur = data_at(dex, data_offset);
+	uint64_t fields = usp_cursor_uleb(&cur), method_counts[2];
+	fields += usp_cursor_uleb(&cur);
+	method_counts[0] = usp_cursor_uleb(&cur); // Direct ones, then virtual ones.
+	method_counts[1] = usp_cursor_uleb(&cur);
+	for (uint64_t i = 0; i < 2 * fields && spend(loader, &cur); i++)
+		usp_cursor_uleb(&cur);
+	for (size_t list = 0; list < USP_COUNT(method_counts); list++) {
+		for (uint64_t i = 0, index = 0; i < method_counts[list] && spend(loader, &cur); i++) {
+			index += usp_cursor_uleb(&cur);
+			usp_cursor_uleb(&cur); // Access flags.
+			uint32_t code_offset = usp_cursor_uleb(&cur);
+			if (code_offset && !add_method(loader, dex, index, code_offset))
+				return false;
+		}
+	}
+	return true;
+}
+
+static struct table read_table(struct usp_cursor base, const uint8_t *entry, size_t item_size)
+{
+	uint32_t count = usp_load_u32(entry, false);
+	usp_cursor_bytes(&base, usp_load_u32(entry + 4, false));
+	const uint8_t *items = usp_cursor_array(&base, count, item_size);
+	return (struct table){ items, items ? count : 0 };
+}
+
+static const uint8_t *header_at(const struct usp_image *image, uint64_t offset)
+{
+	if (offset > image->size || image->size - offset < HEADER_SIZE + 8)
+		return NULL;
+	const uint8_t *header = image->data + offset;
+	bool magic = memcmp(header, "dex\n", 4) == 0 || memcmp(header, "cdex", 4) == 0;
+	return magic && usp_load_u32(header + AT_ENDIAN_TAG, false) == LITTLE_ENDIAN_TAG ? header : NULL;
+}
+
+static void add_dex(struct loader *loader, uint64_t offset)
+{
+	const struct usp_image *image = &loader->state->binary.image;
+	const uint8_t *header = header_at(image, offset);
+	if (!header)
+		return;
+	struct dex dex = { .state = loader->state, .compact = header[0] == 'c' };
+	struct usp_cursor base = usp_cursor_over(image->data, image->size, false);
+	// From version 41 on, several share a container, from whose start their offsets count.
+	bool contained = !dex.compact && memcmp(header + 4, "041", 3) >= 0;
+	usp_cursor_seek(&base, offset - (contained ? usp_load_u32(header + AT_CONTAINER_OFFSET, false) : 0));
+	dex.strings = read_table(base, header + AT_STRINGS, 4);
+	dex.types = read_table(base, header + AT_TYPES, 4);
+	dex.methods = read_table(base, header + AT_METHODS, 8);
+	dex.classes = read_table(base, header + AT_CLASSES, 32);
+	dex.data = base;
+	if (dex.compact)
+		usp_cursor_bytes(&dex.data, usp_load_u32(header + AT_DATA_OFFSET, false));
+	for (size_t i = 0; i < dex.classes.count && spend(loader, &dex.data); i++) {
+		uint32_t data_offset = usp_load_u32(dex.classes.items + 32 * i + 24, false);
+		if (data_offset && !add_class(loader, &dex, data_offset))
+			return;
+	}
+}
+
+/** The layout of a vdex changes with each release of Android, but the dex files in it are always aligned. */
+static void add_all(struct loader *loader, uint64_t offset, uint64_t size)
+{
+	for (uint64_t end = offset + size; offset < end;) {
+		const uint8_t *header = header_at(&loader->state->binary.image, offset);
+		if (header)
+			add_dex(loader, offset);
+		offset += header ? usp_align_up(USP_MAX(usp_load_u32(header + AT_FILE_SIZE, false), 4), 4) : 4;
+	}
+}
+
+static void add_entry(void *loader, USP_UNUSED const char *name, uint64_t offset, uint64_t size)
+{
+	add_all(loader, offset, size);
+}
+
+void usp_load_dex_symbols(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_image *image = &usp_state_binary(state)->image;
+	if (!state->binary.path)
+		return;
+	struct loader loader = { .state = state, .budget = image->size };
+	USP_FOR_EACH(offset, &state->dex_offsets)
+		add_dex(&loader, *offset);
+	bool archive = image->size > 2 && memcmp(image->data, "PK", 2) == 0;
+	if (!state->dex_offsets.count && archive)
+		usp_zip_visit_stored(image, ".dex", add_entry, &loader, NULL);
+	else if (!state->dex_offsets.count)
+		add_all(&loader, 0, image->size);
+	if (!usp_symbol_table_build(&state->symbols, &loader.candidates) || !state->symbols.symbols.count)
+		usp_state_complain(state, "its file holds no readable dex");
+	usp_vec_deinit(&loader.candidates);
+}

@@ -1,0 +1,17 @@
+/* Lines and inlined calls, over libdw. A unit is indexed when an address first falls in it. */
+#pragma once
+
+#include <unspool/elf.h>
+
+#include "symbols/module.h"
+
+struct usp_dwarf;
+
+/** `supplement` is the file that dwz made for this one, or NULL. Both must outlast the result. */
+enum usp_status usp_dwarf_create(struct usp_elf *elf, struct usp_elf *supplement, struct usp_dwarf **out,
+				 struct usp_error *err);
+void usp_dwarf_destroy(struct usp_dwarf *dwarf);
+USP_DEFINE_AUTO(usp_dwarf)
+
+/** As usp_module_names, but the names are mangled, `inlined` is not set, and the count is 0 if nothing is known. */
+size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, bool lines, struct usp_name names[USP_MAX_NAMES]);

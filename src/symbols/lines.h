@@ -1,0 +1,22 @@
+/* Walks over text that users and programs have written. */
+#pragma once
+
+#include <ctype.h>
+
+#include "base/buffer.h"
+
+/** The start of a buffer's text, after any byte order mark, for usp_next_line. */
+static inline char *usp_first_line(struct usp_buffer *buffer)
+{
+	const char *text = usp_buffer_string(buffer);
+	return *text ? buffer->items + (usp_starts_with(text, "\xef\xbb\xbf") ? 3 : 0) : NULL;
+}
+
+/** Cuts the next line out of the text, without trailing white space. NULL after the last. */
+static inline char *usp_next_line(char **rest)
+{
+	char *line = strsep(rest, "\n");
+	for (size_t length = line ? strlen(line) : 0; length && isspace((unsigned char)line[length - 1]);)
+		line[--length] = '\0';
+	return line;
+}

@@ -1,0 +1,247 @@
+/* From an address to symbols, and to the names that are shown. */
+#include "symbols/android.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf.h"
+#include "symbols/go.h"
+#include "symbols/jit.h"
+#include "symbols/proguard.h"
+#include "symbols/symbolizer.h"
+
+#define LINKER_PREFIX "__dl_"
+
+/** As when a recording is opened again. */
+static bool repeats_stored(const struct usp_module_state *state, const struct usp_stored_symbols *stored)
+{
+	for (size_t i = 0; i < stored->symbol_count; i++)
+		if (stored->symbols[i].size && !usp_symbol_table_find(&state->stored, stored->symbols[i].address))
+			return false;
+	return true;
+}
+
+enum usp_status usp_module_store_symbols(struct usp_module *module, const struct usp_stored_symbols *stored,
+					 struct usp_error *err)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	USP_LOCK(state);
+	USP_AUTO_VEC usp_symbol_candidates candidates = { 0 };
+	if (state->has_stored && repeats_stored(state, stored))
+		return USP_OK;
+	size_t earlier = state->stored.symbols.count;
+	if (!usp_vec_reserve(&candidates, earlier + stored->symbol_count))
+		return usp_fail_nomem(err);
+	for (size_t i = 0; i < earlier + stored->symbol_count; i++) {
+		struct usp_symbol symbol = i < earlier ? state->stored.symbols.items[i] : stored->symbols[i - earlier];
+		if (i >= earlier)
+			symbol.name = usp_arena_strdup(&state->arena, symbol.name ? symbol.name : "");
+		if (!symbol.name)
+			return usp_fail_nomem(err);
+		candidates.items[candidates.count++] =
+			(struct usp_symbol_candidate){ .symbol = symbol, .limit = stored->open_ended ? UINT64_MAX : 0 };
+	}
+	for (size_t i = 0; i < stored->dex_offset_count; i++)
+		if (!usp_vec_push(&state->dex_offsets, stored->dex_offsets[i]))
+			return usp_fail_nomem(err);
+	// Symbols that were handed out must last, so an earlier table is set aside.
+	if (earlier && !usp_vec_push(&state->retired, state->stored))
+		return usp_fail_nomem(err);
+	if (earlier)
+		state->stored = (struct usp_symbol_table){ 0 };
+	if (!usp_symbol_table_build(&state->stored, &candidates))
+		return usp_fail_nomem(err);
+	state->has_stored = true;
+	state->stored_layout = (struct usp_layout){ stored->min_vaddr, stored->min_offset };
+	return USP_OK;
+}
+
+/** Without a build id, only the stored symbols can tell that a binary has been rebuilt since. */
+static bool disagrees_with_stored(const struct usp_module_state *state)
+{
+	if (state->module.build_id.size || state->module.kind != USP_MODULE_ELF || !state->binary.elf)
+		return false;
+	USP_FOR_EACH(stored, &state->stored.symbols) {
+		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
+		if (found && found->address != stored->address && !strchr(stored->name, '@'))
+			return true;
+	}
+	return false;
+}
+
+const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
+{
+	if (state->symbols_tried)
+		return &state->symbols;
+	state->symbols_tried = true;
+	if (state->module.kind == USP_MODULE_SYMBOL_MAP)
+		usp_load_perf_map(state);
+	else if (state->module.kind == USP_MODULE_DEX)
+		usp_load_dex_symbols(state);
+	else if (usp_is_jitdump(state->module.path))
+		usp_load_jitdump(state);
+	else if (state->module.kind != USP_MODULE_UNKNOWN)
+		usp_load_elf_symbols(state);
+	state->outdated = disagrees_with_stored(state);
+	if (state->outdated) {
+		usp_symbol_table_deinit(&state->symbols);
+		usp_state_complain(state, "its file has changed since the recording");
+	}
+	return &state->symbols;
+}
+
+static uint64_t kernel_module_address(struct usp_module_state *state, uint64_t address, uint64_t distance)
+{
+	struct usp_layout layout = state->stored_layout;
+	uint64_t own = distance + layout.vaddr - (layout.offset == UINT64_MAX ? 0 : layout.offset);
+	if (usp_symbol_table_find(&state->stored, own))
+		return own;
+	if (usp_symbol_table_find(&state->stored, address) || usp_kernel_symbol(state, address))
+		return address;
+	return usp_symbol_table_find(usp_state_symbols(state), own) ? own : address;
+}
+
+uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address)
+{
+	if (!mapping->module || mapping->jit)
+		return address;
+	struct usp_module_state *state = usp_state_of(mapping->module);
+	uint64_t distance = address - mapping->start;
+	switch (mapping->module->kind) {
+	case USP_MODULE_ELF: {
+		struct usp_layout layout = usp_state_layout(state);
+		return distance + layout.vaddr + (layout.offset == UINT64_MAX ? 0 : mapping->offset - layout.offset);
+	}
+	case USP_MODULE_DEX:
+		return distance + mapping->offset;
+	case USP_MODULE_KERNEL_MODULE:
+		return kernel_module_address(state, address, distance);
+	default:
+		return address;
+	}
+}
+
+/** The table of generated code is replaced when its file grows. */
+static const struct usp_symbol *lasting_copy(struct usp_symbolizer *symbolizer, const struct usp_symbol *symbol)
+{
+	struct usp_symbol copy;
+	memset(&copy, 0, sizeof(copy));
+	copy.address = symbol->address;
+	copy.size = symbol->size;
+	copy.name = usp_intern_string(&symbolizer->strings, symbol->name);
+	uint32_t id = copy.name ? usp_intern(&symbolizer->strings, &copy, sizeof(copy)) : USP_NO_ID;
+	return id == USP_NO_ID ? NULL : symbolizer->strings.keys.items[id].data;
+}
+
+const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored, address);
+	if (!symbol && module->kind <= USP_MODULE_KERNEL_MODULE)
+		symbol = usp_kernel_symbol(state, address);
+	if (!symbol) {
+		symbol = usp_symbol_table_find(usp_state_symbols(state), address);
+		if (symbol && module->jit)
+			symbol = lasting_copy(state->symbolizer, symbol);
+	}
+	state->asked = true;
+	state->named |= symbol != NULL;
+	return symbol;
+}
+
+static void write_demangled(struct usp_buffer *out, const char *name, bool brief)
+{
+	if (usp_starts_with(name, LINKER_PREFIX)) {
+		usp_buffer_text(out, "[linker]");
+		name += strlen(LINKER_PREFIX);
+	}
+	// A symbol's version says nothing about its cost; @plt does.
+	const char *suffix = strchrnul(name, '@');
+	// In the names of Go and of scripts, @ means something else.
+	bool versioned = suffix != name && strcmp(suffix, "@plt") != 0 && !strpbrk(name, " /[(:");
+	USP_AUTO_FREE char *bare = strndup(name, suffix - name);
+	USP_AUTO_FREE char *demangled = bare ? usp_demangle(bare, brief) : NULL;
+	out->failed |= !bare;
+	if (bare)
+		usp_buffer_text(out, demangled ? demangled : bare);
+	if (!versioned)
+		usp_buffer_text(out, suffix);
+}
+
+/** `name` lives as long as the symbolizer. */
+static const char *shown_name(struct usp_module_state *state, const char *name)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	bool obfuscated = symbolizer->proguard && usp_module_is_managed(&state->module);
+	if (!name || !*name)
+		return NULL;
+	if (!obfuscated && (symbolizer->options.no_demangle || (name[0] != '_' && !strchr(name, '@'))))
+		return name;
+	const char *shown = usp_map_get_pointer(&symbolizer->shown_names, (uintptr_t)name);
+	if (shown)
+		return shown;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	if (obfuscated)
+		usp_proguard_restore(symbolizer->proguard, name, &text);
+	else
+		write_demangled(&text, name, symbolizer->options.brief_names);
+	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, usp_buffer_string(&text));
+	return shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown) ? shown : name;
+}
+
+const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol)
+{
+	const char *shown = shown_name(usp_state_of(module), symbol->name);
+	return shown ? shown : "";
+}
+
+static void open_dwarf(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_found_file *file = usp_state_debug(state)->elf ? &state->debug : &state->binary;
+	// The DWARF of an object file is of no use until it has been relocated.
+	if (!file->elf || !usp_elf_has_section(file->elf, ".debug_info") || file->elf->header.e_type == ET_REL)
+		return;
+	if (!state->module.build_id.size)
+		usp_state_symbols(state);
+	struct usp_error err;
+	if (!state->outdated &&
+	    usp_dwarf_create(file->elf, usp_state_supplement(state, file)->elf, &state->dwarf, &err) != USP_OK) {
+		usp_error_prefix(&err, "no lines or inlined calls");
+		usp_symbolizer_tell(state->symbolizer, err.message);
+	}
+}
+
+/** What the debug information says, with mangled names. */
+static size_t source_names(struct usp_module_state *state, uint64_t address, bool lines,
+			   struct usp_name names[USP_MAX_NAMES])
+{
+	if (!state->dwarf_tried)
+		open_dwarf(state);
+	state->dwarf_tried = true;
+	if (state->dwarf)
+		return usp_dwarf_names(state->dwarf, usp_module_file_address(&state->module, address), lines, names);
+	if (!lines)
+		return 0;
+	usp_state_symbols(state);
+	return state->go && !state->outdated && usp_go_find_line(state->go, address, names);
+}
+
+size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES])
+{
+	struct usp_module_state *state = usp_state_of(module);
+	bool inlines = !state->symbolizer->options.no_inline;
+	const struct usp_symbol *symbol = usp_module_symbol(module, address);
+	size_t count = (lines || inlines) && !module->jit ? source_names(state, address, lines, names) : 0;
+	if (!count)
+		names[count++] = (struct usp_name){ 0 };
+	if (symbol)
+		names[count - 1].function = symbol->name;
+	if (!inlines) {
+		names[0].function = names[count - 1].function;
+		count = 1;
+	}
+	for (size_t i = 0; i < count; i++) {
+		names[i].function = shown_name(state, names[i].function);
+		names[i].inlined = i + 1 < count;
+	}
+	state->named |= names[count - 1].function != NULL;
+	return count;
+}

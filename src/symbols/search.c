@@ -1,0 +1,316 @@
+/* Where a module's files are looked for, and which are accepted. */
+#include <limits.h>
+#include <stdarg.h>
+#include <zlib.h>
+
+#include "base/cursor.h"
+#include "symbols/debuginfod.h"
+#include "symbols/jit.h"
+#include "symbols/symbolizer.h"
+#include "unwind/arch.h"
+
+#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+
+enum wanted {
+	WANT_CODE,
+	WANT_DWARF,
+	WANT_SUPPLEMENT,
+	WANT_BYTES,
+};
+
+struct search {
+	struct usp_module_state *state;
+	const struct usp_symbolizer_options *options;
+	enum wanted wanted;
+	struct usp_found_file *result;
+	struct usp_build_id build_id;
+	char id_path[80]; // ".build-id/ab/cdef...", or empty.
+	uint32_t checksum; // What identifies a debug file in place of a build id.
+	bool done;
+};
+
+void usp_found_file_deinit(struct usp_found_file *file)
+{
+	usp_elf_close(file->elf);
+	usp_image_deinit(&file->image);
+	*file = (struct usp_found_file){ .searched = file->searched };
+}
+
+static struct search start_search(struct usp_module_state *state, enum wanted wanted, struct usp_found_file *result,
+				  struct usp_build_id build_id)
+{
+	struct search search = { state, &state->symbolizer->options, wanted, result, build_id, "", 0, false };
+	char text[USP_BUILD_ID_TEXT_SIZE];
+	// A recording pads a 16-byte or an 8-byte id with zeros, but folders and servers know it by its true length.
+	while (search.build_id.size > 8 && search.build_id.size % 4 == 0 &&
+	       usp_load_u32(search.build_id.bytes + search.build_id.size - 4, false) == 0)
+		search.build_id.size -= 4;
+	usp_build_id_text(search.build_id.bytes, search.build_id.size, text);
+	if (build_id.size)
+		snprintf(search.id_path, sizeof(search.id_path), ".build-id/%.2s/%s", text, text + 2);
+	result->searched = true;
+	return search;
+}
+
+static void refuse(struct search *search, struct usp_error *err)
+{
+	struct usp_module_state *state = search->state;
+	if (err->status == USP_E_NOT_FOUND)
+		return;
+	usp_state_complain(state, err->message);
+	if ((err->status == USP_E_BUILD_ID_MISMATCH || err->status == USP_E_NO_BUILD_ID) && !state->mismatch_told) {
+		state->mismatch_told = true;
+		usp_error_prefix(err, "build id mismatch, so the file is not used");
+		usp_symbolizer_tell(state->symbolizer, err->message);
+	}
+}
+
+/** A 64-bit kernel also runs the 32-bit programs of its family. */
+static unsigned family_of(unsigned machine)
+{
+	return machine == EM_386 ? EM_X86_64 : machine == EM_ARM ? EM_AARCH64 : machine;
+}
+
+static enum usp_status check_identity(const struct search *search, const struct usp_elf *elf, struct usp_error *err)
+{
+	const struct usp_arch *arch = search->state->symbolizer->arch;
+	if (search->build_id.size)
+		return USP_OK;
+	if (arch && family_of(arch->elf_machine) != family_of(elf->header.e_machine))
+		return usp_fail(err, USP_E_UNSUPPORTED, "%s is for another architecture", elf->name);
+	if (search->wanted == WANT_DWARF && crc32_z(0, elf->image.data, elf->image.size) != search->checksum)
+		return usp_fail(err, USP_E_CORRUPT, "%s is the debug file of another build", elf->name);
+	return USP_OK;
+}
+
+/** Takes over `elf`. A debug file that has only symbols is kept until a better one turns up. */
+static void consider(struct search *search, struct usp_elf *elf, const char *place)
+{
+	struct usp_error err;
+	bool useful = false;
+	if (check_identity(search, elf, &err) != USP_OK) {
+		refuse(search, &err);
+	} else if (search->wanted == WANT_DWARF) {
+		search->done = usp_elf_has_section(elf, ".debug_info");
+		useful = search->done || (!search->result->elf && usp_elf_has_section(elf, ".symtab"));
+	} else {
+		useful = search->done = search->wanted == WANT_SUPPLEMENT || usp_elf_has_code(elf);
+	}
+	usp_elf_close(useful ? search->result->elf : elf);
+	if (useful) {
+		search->result->elf = elf;
+		search->result->path = place;
+	}
+}
+
+USP_PRINTF(2) static void try_path(struct search *search, const char *format, ...)
+{
+	if (search->done)
+		return;
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	size_t length = vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	const char *place = length < sizeof(path) ? usp_state_note_place(search->state, path) : NULL;
+	if (!place || (search->wanted == WANT_DWARF && place == search->state->binary.path))
+		return;
+	struct usp_error err;
+	struct usp_elf *elf;
+	if (search->wanted == WANT_BYTES) {
+		search->done = usp_image_open(path, &search->result->image, &err) == USP_OK;
+		search->result->path = search->done ? place : NULL;
+		if (!search->done)
+			refuse(search, &err);
+	} else if (usp_elf_open(path, &search->build_id, &elf, &err) == USP_OK) {
+		consider(search, elf, place);
+	} else {
+		refuse(search, &err);
+	}
+}
+
+static void try_symfs(struct search *search, const char *path)
+{
+	for (size_t i = 0; i < search->options->symfs_count; i++)
+		try_path(search, "%s/%s", search->options->symfs[i], path + (path[0] == '/'));
+}
+
+/** For files that were copied into a folder with no tree around them. */
+static void try_symfs_by_base_name(struct search *search, const char *path)
+{
+	const char *name = strstr(path, USP_ARCHIVE_SEPARATOR);
+	for (name = name ? name : path + strlen(path); name > path && name[-1] != '/';)
+		name--;
+	try_symfs(search, name);
+}
+
+bool usp_perf_cache_folder(char *folder, size_t size)
+{
+	const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+	return (chosen || home) &&
+	       (size_t)snprintf(folder, size, "%s%s", chosen ? chosen : home, chosen ? "" : "/.debug") < size;
+}
+
+/** `suffix` is that of a debug folder, and `cached` the file's name in perf's cache. */
+static void try_by_build_id(struct search *search, const char *suffix, const char *cached)
+{
+	if (!search->build_id.size)
+		return;
+	for (size_t i = 0; i < search->options->symfs_count; i++) {
+		try_path(search, "%s/%s%s", search->options->symfs[i], search->id_path, suffix);
+		try_path(search, "%s" SYSTEM_DEBUG_FOLDER "/%s%s", search->options->symfs[i], search->id_path, suffix);
+	}
+	try_path(search, SYSTEM_DEBUG_FOLDER "/%s%s", search->id_path, suffix);
+	char cache[PATH_MAX];
+	if (usp_perf_cache_folder(cache, sizeof(cache)))
+		try_path(search, "%s/%s/%s", cache, search->id_path, cached);
+	if (search->done)
+		return;
+	struct usp_symbolizer *symbolizer = search->state->symbolizer;
+	usp_symbolizer_index_symfs(symbolizer);
+	USP_FOR_EACH(file, &symbolizer->index)
+		if (usp_build_id_equal(&file->build_id, &search->build_id))
+			try_path(search, "%s", file->path);
+}
+
+static void try_debuginfod(struct search *search)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	if (search->done || !search->build_id.size || search->options->no_download || !servers || !*servers)
+		return;
+	usp_state_note_place(search->state, "the servers in DEBUGINFOD_URLS");
+	USP_AUTO_FREE char *path = usp_debuginfod_fetch(&search->build_id, search->wanted != WANT_CODE);
+	if (path)
+		try_path(search, "%s", path);
+}
+
+static void try_own_vdso(struct search *search)
+{
+	size_t size;
+	const void *image = usp_own_vdso(&size);
+	struct usp_elf *elf;
+	if (image && (search->build_id.size || search->state->symbolizer->live) &&
+	    usp_elf_open_memory(image, size, &search->build_id, &elf, NULL) == USP_OK)
+		consider(search, elf, USP_VDSO_PATH);
+}
+
+static void try_vmlinux(struct search *search)
+{
+	if (search->options->vmlinux)
+		try_path(search, "%s", search->options->vmlinux);
+	try_symfs(search, "vmlinux");
+}
+
+static bool is_elf_kind(const struct usp_module *module)
+{
+	return module->kind <= USP_MODULE_ELF && !usp_is_jitdump(module->path);
+}
+
+/** Systems have different files under the same names, and only a build id could tell. */
+static bool is_another_systems(const struct usp_module_state *state)
+{
+	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
+	for (size_t i = 0; state->symbolizer->foreign && !state->module.build_id.size && i < USP_COUNT(folders); i++)
+		if (usp_starts_with(state->module.path, folders[i]))
+			return true;
+	return false;
+}
+
+struct usp_found_file *usp_state_binary(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_module *module = &state->module;
+	if (state->binary.searched || module->kind >= USP_MODULE_SYMBOL_MAP)
+		return &state->binary;
+	struct search search = start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary,
+					    usp_to_elf_build_id(&module->build_id));
+	bool vdso = usp_starts_with(module->path, "[vdso");
+	if (module->kind == USP_MODULE_KERNEL)
+		try_vmlinux(&search);
+	else if (strcmp(module->path, USP_VDSO_PATH) == 0)
+		try_own_vdso(&search);
+	if (module->kind != USP_MODULE_KERNEL)
+		try_symfs(&search, module->path);
+	if (module->path[0] == '/' && !is_another_systems(state))
+		try_path(&search, "%s", module->path);
+	if (search.wanted == WANT_CODE)
+		try_by_build_id(&search, "", vdso ? "vdso" : "elf");
+	if (module->path[0] == '/')
+		try_symfs_by_base_name(&search, module->path);
+	if (search.wanted == WANT_CODE)
+		try_debuginfod(&search);
+	return &state->binary;
+}
+
+static int folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static void try_debug_link(struct search *search, const struct usp_found_file *binary)
+{
+	const void *data;
+	size_t size;
+	if (!binary->elf || usp_elf_section(binary->elf, ".gnu_debuglink", &data, &size, NULL) != USP_OK)
+		return;
+	struct usp_cursor link = usp_cursor_over(data, size, usp_elf_is_big_endian(binary->elf));
+	const char *name = usp_cursor_string(&link);
+	usp_cursor_seek(&link, usp_align_up(link.pos, 4));
+	search->checksum = usp_cursor_u32(&link);
+	if (link.failed || !*name)
+		return;
+	USP_AUTO_FREE char *real = realpath(binary->path, NULL);
+	const char *paths[] = { binary->path, real, search->state->module.path };
+	for (size_t i = 0; i < USP_COUNT(paths); i++) {
+		if (!paths[i] || (i && strcmp(paths[i], paths[0]) == 0))
+			continue;
+		int length = folder_length(paths[i]);
+		try_path(search, "%.*s%s", length, paths[i], name);
+		try_path(search, "%.*s.debug/%s", length, paths[i], name);
+		if (paths[i][0] == '/')
+			try_path(search, SYSTEM_DEBUG_FOLDER "%.*s%s", length, paths[i], name);
+	}
+}
+
+struct usp_found_file *usp_state_debug(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_module *module = &state->module;
+	if (state->debug.searched || !is_elf_kind(module))
+		return &state->debug;
+	const struct usp_found_file *binary = usp_state_binary(state);
+	struct search search = start_search(state, WANT_DWARF, &state->debug,
+					    binary->elf ? binary->elf->build_id : usp_to_elf_build_id(&module->build_id));
+	search.done = binary->elf && usp_elf_has_section(binary->elf, ".debug_info");
+	if (search.build_id.size && module->kind == USP_MODULE_KERNEL)
+		try_vmlinux(&search);
+	else if (search.build_id.size)
+		try_symfs(&search, module->path);
+	try_debug_link(&search, binary);
+	try_by_build_id(&search, ".debug", "debug");
+	try_debuginfod(&search);
+	return &state->debug;
+}
+
+struct usp_found_file *usp_state_supplement(struct usp_module_state *state, const struct usp_found_file *owner)
+{
+	USP_LOCK(state);
+	const void *data;
+	size_t size;
+	if (state->supplement.searched || usp_elf_section(owner->elf, ".gnu_debugaltlink", &data, &size, NULL) != USP_OK)
+		return &state->supplement;
+	struct usp_cursor link = usp_cursor_over(data, size, false);
+	const char *name = usp_cursor_string(&link);
+	struct usp_build_id id = { .size = USP_MIN(usp_cursor_left(&link), sizeof(id.bytes)) };
+	if (!id.size)
+		return &state->supplement;
+	memcpy(id.bytes, link.data + link.pos, id.size);
+	struct search search = start_search(state, WANT_SUPPLEMENT, &state->supplement, id);
+	USP_AUTO_FREE char *real = name[0] == '/' ? NULL : realpath(owner->path, NULL);
+	try_symfs(&search, name);
+	try_path(&search, "%.*s%s", real ? folder_length(real) : 0, real ? real : "", name);
+	try_by_build_id(&search, ".debug", "debug");
+	try_debuginfod(&search);
+	return &state->supplement;
+}

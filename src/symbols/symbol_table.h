@@ -1,0 +1,28 @@
+/* Symbols sorted by address. All zero is empty. What returns bool is false when out of memory. */
+#pragma once
+
+#include "base/vec.h"
+#include "symbols/module.h"
+
+struct usp_symbol_table {
+	USP_VEC(struct usp_symbol) symbols;
+};
+
+struct usp_symbol_candidate {
+	struct usp_symbol symbol; // One without a name only ends the symbol before it.
+	uint64_t limit;		  // If it has no size, it reaches to the next symbol, but not past this address.
+	uint8_t visibility;	  // Of several at one address, an exported one wins: 0 local, 1 weak, 2 global.
+};
+
+typedef USP_VEC(struct usp_symbol_candidate) usp_symbol_candidates;
+
+/** Replaces the table by the best candidate for each address. Reorders the candidates. */
+USP_MUST_CHECK bool usp_symbol_table_build(struct usp_symbol_table *table, usp_symbol_candidates *candidates);
+
+/** The innermost symbol that covers the address, or NULL. */
+const struct usp_symbol *usp_symbol_table_find(const struct usp_symbol_table *table, uint64_t address);
+
+/** A search through all of them. */
+const struct usp_symbol *usp_symbol_table_named(const struct usp_symbol_table *table, const char *name);
+
+void usp_symbol_table_deinit(struct usp_symbol_table *table);

@@ -1,0 +1,165 @@
+/* The state that the files of this folder share. Other layers use module.h. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/table.h"
+#include "elf/handle.h"
+#include "symbols/files.h"
+#include "symbols/symbol_table.h"
+
+#define USP_VDSO_PATH "[vdso]"
+
+struct usp_found_file {
+	bool searched;
+	const char *path;
+	struct usp_elf *elf;
+	struct usp_image image; // In place of `elf`, for dex and jitdump.
+};
+
+/** Where the lowest executable segment lies. */
+struct usp_layout {
+	uint64_t vaddr, offset;
+};
+
+struct usp_archive_entry {
+	const char *path;
+	uint64_t offset, size;
+};
+
+struct usp_module_state {
+	struct usp_module module;
+	struct usp_symbolizer *symbolizer;
+
+	// The threads that unwind share these.
+	pthread_mutex_t lock; // Recursive. Also guards the use of the ELF handles.
+	struct usp_arena arena;
+	struct usp_found_file binary, debug, supplement;
+	USP_VEC(const char *) places;
+	const char *problem; // The most telling reason why a file or its symbols were of no use.
+	bool mismatch_told;
+	struct usp_unwind_table *unwind_table;
+	atomic_bool unwind_table_tried;
+
+	bool has_stored;
+	struct usp_layout stored_layout;
+	struct usp_symbol_table stored;
+	USP_VEC(struct usp_symbol_table) retired;
+	USP_VEC(uint64_t) dex_offsets;
+
+	bool symbols_tried, dwarf_tried, layout_tried;
+	bool stripped; // Its symbols are only the exported ones.
+	bool outdated; // The file, which has no build id, disagrees with the stored symbols.
+	struct usp_layout layout;
+	struct usp_symbol_table symbols; // The file's.
+	struct usp_buffer text;		 // A symbol map's.
+	USP_VEC(struct usp_archive_entry) libraries; // An APK's.
+	bool libraries_tried;
+	struct usp_map jit_code; // From the number of a jitdump's function to the offset of its code.
+	struct usp_dwarf *dwarf;
+	struct usp_go *go;
+	bool asked, named;
+};
+
+struct usp_kernel_names {
+	struct usp_buffer text;
+	struct usp_symbol_table symbols;
+	bool tried;
+	const char *anchor; // NULL for the start of the text section.
+	uint64_t anchor_address;
+	uint64_t slide; // From the addresses in vmlinux to the recorded ones.
+};
+
+struct usp_indexed_file {
+	struct usp_build_id build_id;
+	const char *path;
+};
+
+struct usp_symbolizer {
+	struct usp_symbolizer_options options; // Its strings are copies.
+	struct usp_interner strings, module_keys;
+	USP_VEC(struct usp_module_state *) modules; // By the id of their key.
+	struct usp_map shown_names;		    // From the address of a mangled name.
+	struct usp_interner process_files;
+	struct usp_map process_modules; // By the id in process_files.
+	struct usp_kernel_names kernel;
+	struct usp_proguard *proguard;
+	const struct usp_arch *arch;
+	bool live, foreign;
+
+	pthread_mutex_t lock; // Guards the notices and the index.
+	bool indexed;
+	USP_VEC(struct usp_indexed_file) index; // The files in the symfs folders.
+	struct usp_arena index_paths;
+};
+
+static inline struct usp_module_state *usp_state_of(struct usp_module *module)
+{
+	return (struct usp_module_state *)module;
+}
+
+static inline void usp_unlock_slot(pthread_mutex_t **lock)
+{
+	pthread_mutex_unlock(*lock);
+}
+
+/** Holds the lock of a module's state, or of a symbolizer, until the scope ends. */
+#define USP_LOCK(owner)                                                             \
+	__attribute__((cleanup(usp_unlock_slot), unused)) pthread_mutex_t *held_ = \
+		(pthread_mutex_lock(&(owner)->lock), &(owner)->lock)
+
+static inline struct usp_build_id usp_to_elf_build_id(const struct usp_module_build_id *id)
+{
+	struct usp_build_id same = { .size = USP_MIN(id->size, sizeof(same.bytes)) };
+	memcpy(same.bytes, id->bytes, same.size);
+	return same;
+}
+
+static inline struct usp_module_build_id usp_from_elf_build_id(const struct usp_build_id *id)
+{
+	struct usp_module_build_id same = { .size = id->size };
+	memcpy(same.bytes, id->bytes, same.size);
+	return same;
+}
+
+/* symbolizer.c */
+void usp_symbolizer_tell(struct usp_symbolizer *symbolizer, const char *message);
+/** Keeps the first reason that is given. */
+void usp_state_complain(struct usp_module_state *state, const char *problem);
+/** Notes where a file is about to be looked for, and returns a lasting copy of the text, or NULL. */
+const char *usp_state_note_place(struct usp_module_state *state, const char *place);
+
+/* search.c. Each looks once; the result has no `path` if nothing was found. */
+struct usp_found_file *usp_state_binary(struct usp_module_state *state);
+struct usp_found_file *usp_state_debug(struct usp_module_state *state);
+/** The file that dwz moved shared DWARF into. */
+struct usp_found_file *usp_state_supplement(struct usp_module_state *state, const struct usp_found_file *owner);
+void usp_found_file_deinit(struct usp_found_file *file);
+/** Where perf keeps the files of its recordings, by build id. */
+bool usp_perf_cache_folder(char *folder, size_t size);
+
+/* symfs_index.c. The index never changes once it is built. */
+void usp_symbolizer_index_symfs(struct usp_symbolizer *symbolizer);
+
+/* files.c */
+/** The binary, else the debug file, else NULL. */
+struct usp_elf *usp_state_any_elf(struct usp_module_state *state);
+struct usp_layout usp_state_layout(struct usp_module_state *state);
+
+/* Each fills state->symbols, or complains. */
+void usp_load_elf_symbols(struct usp_module_state *state);
+void usp_load_perf_map(struct usp_module_state *state);
+void usp_load_jitdump(struct usp_module_state *state);
+void usp_load_dex_symbols(struct usp_module_state *state);
+
+/* names.c */
+const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state);
+
+/* kernel.c */
+const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address);
+/** Sets the kernel's `slide`. False if vmlinux lacks the anchor. */
+bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux);
+
+/* process.c. The vdso of this process; NULL if it has none. */
+const void *usp_own_vdso(size_t *size);
