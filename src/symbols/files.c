@@ -96,7 +96,7 @@ struct usp_elf *usp_state_any_elf(struct usp_module_state *state)
 	return binary ? binary : usp_state_debug(state)->elf;
 }
 
-struct usp_layout usp_state_layout(struct usp_module_state *state)
+struct usp_code_start usp_state_layout(struct usp_module_state *state)
 {
 	if (state->has_stored)
 		return state->stored_layout;
@@ -106,7 +106,7 @@ struct usp_layout usp_state_layout(struct usp_module_state *state)
 	struct usp_elf *elf = usp_state_any_elf(state);
 	if (elf && usp_elf_min_executable(elf, &state->layout.vaddr, &state->layout.offset) && !usp_elf_has_code(elf)) {
 		// A debug file does not tell where the segment lay in the binary, but a mapping starts at its page.
-		state->layout = (struct usp_layout){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
+		state->layout = (struct usp_code_start){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
 	}
 	return state->layout;
 }

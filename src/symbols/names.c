@@ -31,8 +31,10 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 		return usp_fail_nomem(err);
 	for (size_t i = 0; i < earlier + stored->symbol_count; i++) {
 		struct usp_symbol symbol = i < earlier ? state->stored.symbols.items[i] : stored->symbols[i - earlier];
+		if (!symbol.name || !*symbol.name || usp_is_arm_mapping_symbol(symbol.name))
+			continue;
 		if (i >= earlier)
-			symbol.name = usp_arena_strdup(&state->arena, symbol.name ? symbol.name : "");
+			symbol.name = usp_arena_strdup(&state->arena, symbol.name);
 		if (!symbol.name)
 			return usp_fail_nomem(err);
 		candidates.items[candidates.count++] =
@@ -49,7 +51,7 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 	if (!usp_symbol_table_build(&state->stored, &candidates))
 		return usp_fail_nomem(err);
 	state->has_stored = true;
-	state->stored_layout = (struct usp_layout){ stored->min_vaddr, stored->min_offset };
+	state->stored_layout = (struct usp_code_start){ stored->min_vaddr, stored->min_offset };
 	return USP_OK;
 }
 
@@ -58,6 +60,10 @@ static bool disagrees_with_stored(const struct usp_module_state *state)
 {
 	if (state->module.build_id.size || state->module.kind != USP_MODULE_ELF || !state->binary.elf)
 		return false;
+	uint64_t vaddr, offset;
+	usp_elf_min_executable(state->binary.elf, &vaddr, &offset);
+	if (state->has_stored && vaddr != state->stored_layout.vaddr)
+		return true;
 	USP_FOR_EACH(stored, &state->stored.symbols) {
 		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
 		if (found && found->address != stored->address && !strchr(stored->name, '@'))
@@ -89,7 +95,7 @@ const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
 
 static uint64_t kernel_module_address(struct usp_module_state *state, uint64_t address, uint64_t distance)
 {
-	struct usp_layout layout = state->stored_layout;
+	struct usp_code_start layout = state->stored_layout;
 	uint64_t own = distance + layout.vaddr - (layout.offset == UINT64_MAX ? 0 : layout.offset);
 	if (usp_symbol_table_find(&state->stored, own))
 		return own;
@@ -106,7 +112,7 @@ uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address
 	uint64_t distance = address - mapping->start;
 	switch (mapping->module->kind) {
 	case USP_MODULE_ELF: {
-		struct usp_layout layout = usp_state_layout(state);
+		struct usp_code_start layout = usp_state_layout(state);
 		return distance + layout.vaddr + (layout.offset == UINT64_MAX ? 0 : mapping->offset - layout.offset);
 	}
 	case USP_MODULE_DEX:

@@ -19,7 +19,7 @@ struct usp_found_file {
 };
 
 /** Where the lowest executable segment lies. */
-struct usp_layout {
+struct usp_code_start {
 	uint64_t vaddr, offset;
 };
 
@@ -43,7 +43,7 @@ struct usp_module_state {
 	atomic_bool unwind_table_tried;
 
 	bool has_stored;
-	struct usp_layout stored_layout;
+	struct usp_code_start stored_layout;
 	struct usp_symbol_table stored;
 	USP_VEC(struct usp_symbol_table) retired;
 	USP_VEC(uint64_t) dex_offsets;
@@ -51,7 +51,7 @@ struct usp_module_state {
 	bool symbols_tried, dwarf_tried, layout_tried;
 	bool stripped; // Its symbols are only the exported ones.
 	bool outdated; // The file, which has no build id, disagrees with the stored symbols.
-	struct usp_layout layout;
+	struct usp_code_start layout;
 	struct usp_symbol_table symbols; // The file's.
 	struct usp_buffer text;		 // A symbol map's.
 	USP_VEC(struct usp_archive_entry) libraries; // An APK's.
@@ -145,7 +145,7 @@ void usp_symbolizer_index_symfs(struct usp_symbolizer *symbolizer);
 /* files.c */
 /** The binary, else the debug file, else NULL. */
 struct usp_elf *usp_state_any_elf(struct usp_module_state *state);
-struct usp_layout usp_state_layout(struct usp_module_state *state);
+struct usp_code_start usp_state_layout(struct usp_module_state *state);
 
 /* Each fills state->symbols, or complains. */
 void usp_load_elf_symbols(struct usp_module_state *state);
