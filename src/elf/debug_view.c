@@ -1,7 +1,7 @@
 #include "elf/debug_view.h"
 
 static const char *const wanted[] = {
-	".debug_info",	   ".debug_abbrev", ".debug_line",   ".debug_line_str", ".debug_str",
+	".debug_info",	      ".debug_abbrev", ".debug_line",	".debug_line_str", ".debug_str",
 	".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists",
 };
 

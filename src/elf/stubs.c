@@ -121,8 +121,9 @@ static bool decode_section(struct finder *finder, const struct usp_elf_section *
 		uint64_t slot = finder->decoder->slot(&code);
 		bool found = slot && !code.bytes.failed;
 		step = fixed_size ? fixed_size : found ? code.bytes.pos : 4;
-		if (found && (!usp_vec_push(&finder->stubs, (struct usp_elf_stub){ .vaddr = code.vaddr, .size = step }) ||
-			      !usp_map_set(&finder->by_slot, slot, finder->stubs.count)))
+		if (found &&
+		    (!usp_vec_push(&finder->stubs, (struct usp_elf_stub){ .vaddr = code.vaddr, .size = step }) ||
+		     !usp_map_set(&finder->by_slot, slot, finder->stubs.count)))
 			return false;
 	}
 	return true;

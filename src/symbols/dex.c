@@ -60,7 +60,8 @@ static const char *method_name(const struct dex *dex, uint64_t index)
 		return NULL;
 	const uint8_t *method = dex->methods.items + 8 * index;
 	uint16_t type = usp_load_u16(method, false);
-	const char *class = type < dex->types.count ? string_at(dex, usp_load_u32(dex->types.items + 4 * type, false)) : "";
+	const char *class =
+		type < dex->types.count ? string_at(dex, usp_load_u32(dex->types.items + 4 * type, false)) : "";
 	const char *own = string_at(dex, usp_load_u32(method + 4, false));
 	if (class[0] != 'L' || !*own)
 		return NULL;

@@ -20,7 +20,8 @@ static void loader_deinit(struct loader *loader)
 static bool add(struct loader *loader, const char *name, uint64_t vaddr, uint64_t size, uint64_t end, int visibility)
 {
 	uint64_t address = usp_module_address_of(&loader->state->module, vaddr);
-	struct usp_symbol_candidate candidate = { { address, size, name }, address + (end > vaddr ? end - vaddr : 0),
+	struct usp_symbol_candidate candidate = { { address, size, name },
+						  address + (end > vaddr ? end - vaddr : 0),
 						  visibility };
 	loader->failed |= !name || !usp_vec_push(&loader->candidates, candidate);
 	return !loader->failed;
@@ -57,7 +58,8 @@ static void add_stubs(struct loader *loader, const struct usp_elf *elf)
 	loader->failed |= !usp_elf_visit_stubs(elf, add_stub, loader);
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
 		if (usp_elf_section_holds_stubs(&section))
-			add(loader, "@plt", section.header.sh_addr, 0, section.header.sh_addr + section.header.sh_size, 0);
+			add(loader, "@plt", section.header.sh_addr, 0, section.header.sh_addr + section.header.sh_size,
+			    0);
 }
 
 static bool add_go_function(void *context, const struct usp_symbol *function)

@@ -10,8 +10,8 @@
 struct usp_go {
 	struct usp_cursor names, units, files, programs, functions;
 	uint64_t function_count;
-	uint64_t text;	    // What entry points count from.
-	size_t field_size;  // Of an entry point, and of an offset beside it.
+	uint64_t text;	   // What entry points count from.
+	size_t field_size; // Of an entry point, and of an offset beside it.
 	uint8_t code_unit; // The size of the shortest instruction.
 };
 

@@ -91,12 +91,14 @@ bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_
 	USP_LOCK(state);
 	const struct usp_image *image = &usp_state_binary(state)->image;
 	struct record record;
-	while (next_record(image, position, &record) || (follow_growth(state) && next_record(image, position, &record))) {
+	while (next_record(image, position, &record) ||
+	       (follow_growth(state) && next_record(image, position, &record))) {
 		if (record.type == RECORD_LOAD && !usp_map_set(&state->jit_code, record.number, record.symbol.address))
 			return false;
 		uint64_t offset = usp_map_get(&state->jit_code, record.number);
-		*out = (struct usp_jit_load){ record.time,
-					      { record.address, record.address + record.size, offset, module, true, false } };
+		*out = (struct usp_jit_load){
+			record.time, { record.address, record.address + record.size, offset, module, true, false }
+		};
 		if (offset)
 			return true;
 	}

@@ -109,7 +109,8 @@ static bool parse_kallsyms(struct usp_kernel_names *kernel, bool same_boot)
 	bool fine = true;
 	for (char *rest = usp_first_line(&kernel->text), *line; fine && (line = usp_next_line(&rest));)
 		fine = parse_line(&parser, line);
-	uint64_t slide = parser.anchor.address && kernel->anchor_address ? kernel->anchor_address - parser.anchor.address : 0;
+	uint64_t slide =
+		parser.anchor.address && kernel->anchor_address ? kernel->anchor_address - parser.anchor.address : 0;
 	if (slide)
 		parser.candidates.count = parser.core_count;
 	USP_FOR_EACH(candidate, &parser.candidates) {
@@ -177,8 +178,8 @@ static void load_kallsyms(struct usp_module_state *state)
 		return;
 	if (!symbolizer->live && read_cached_kallsyms(state))
 		return;
-	if (symbolizer->live || (usp_kernel_build_id(NULL, &running) &&
-				 usp_module_build_id_equal(&running, &state->module.build_id)))
+	if (symbolizer->live ||
+	    (usp_kernel_build_id(NULL, &running) && usp_module_build_id_equal(&running, &state->module.build_id)))
 		read_kallsyms(state, "/proc/kallsyms");
 	else
 		usp_state_complain(state, "it is not known to be the running kernel; give --kallsyms or --vmlinux");
@@ -190,8 +191,12 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 	if (state->module.kind == USP_MODULE_KERNEL && symbolizer->options.vmlinux &&
 	    usp_state_symbols(state)->symbols.count)
 		return NULL; // The user's vmlinux comes first.
+	struct usp_module_state *kernel = kernel_state(state);
+	const struct usp_symbol *stored = usp_symbol_table_find(&kernel->stored, address);
+	if (stored)
+		return stored;
 	if (!symbolizer->kernel.tried)
-		load_kallsyms(kernel_state(state));
+		load_kallsyms(kernel);
 	symbolizer->kernel.tried = true;
 	return usp_symbol_table_find(&symbolizer->kernel.symbols, address);
 }

@@ -78,7 +78,8 @@ static void adopt(struct resolver *resolver, struct usp_elf *elf)
 		USP_LOCK(state);
 		const char *place = state->binary.path ? NULL : usp_state_note_place(state, elf->name);
 		if (place)
-			state->binary = (struct usp_found_file){ .searched = true, .path = place, .elf = USP_MOVE(elf) };
+			state->binary =
+				(struct usp_found_file){ .searched = true, .path = place, .elf = USP_MOVE(elf) };
 	}
 	usp_elf_close(elf);
 }
@@ -97,7 +98,8 @@ static bool try_file(struct resolver *resolver, const char *path, bool vouched)
 	uint32_t id = usp_intern(&symbolizer->process_files, key, sizeof(key));
 	struct usp_module *known = usp_map_get_pointer(&symbolizer->process_modules, id);
 	if (known) {
-		*resolver->out = (struct usp_mapping){ raw->start, raw->end, raw->offset, known, raw->executable, false };
+		*resolver->out =
+			(struct usp_mapping){ raw->start, raw->end, raw->offset, known, raw->executable, false };
 		return !expected.size || usp_module_build_id_equal(raw->build_id, &known->build_id);
 	}
 	struct usp_elf *elf;

@@ -12,7 +12,7 @@ enum {
 };
 
 struct usp_proguard {
-	struct usp_interner obfuscated; // "a.b" for a class, and "a.b c" for its method.
+	struct usp_interner obfuscated;	 // "a.b" for a class, and "a.b c" for its method.
 	USP_VEC(const char *) originals; // By those ids.
 };
 
@@ -40,7 +40,8 @@ void usp_proguard_destroy(struct usp_proguard *proguard)
 static const char **slot_for(struct usp_proguard *proguard, const char *key)
 {
 	uint32_t id = usp_intern(&proguard->obfuscated, key, strlen(key));
-	return id != USP_NO_ID && usp_vec_extend_to(&proguard->originals, id + 1) ? &proguard->originals.items[id] : NULL;
+	return id != USP_NO_ID && usp_vec_extend_to(&proguard->originals, id + 1) ? &proguard->originals.items[id]
+										  : NULL;
 }
 
 static bool lists(const char *names, const char *name)

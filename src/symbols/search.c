@@ -24,7 +24,7 @@ struct search {
 	enum wanted wanted;
 	struct usp_found_file *result;
 	struct usp_build_id build_id;
-	char id_path[80]; // ".build-id/ab/cdef...", or empty.
+	char id_path[80];  // ".build-id/ab/cdef...", or empty.
 	uint32_t checksum; // What identifies a debug file in place of a build id.
 	bool done;
 };
@@ -280,8 +280,9 @@ struct usp_found_file *usp_state_debug(struct usp_module_state *state)
 	if (state->debug.searched || !is_elf_kind(module))
 		return &state->debug;
 	const struct usp_found_file *binary = usp_state_binary(state);
-	struct search search = start_search(state, WANT_DWARF, &state->debug,
-					    binary->elf ? binary->elf->build_id : usp_to_elf_build_id(&module->build_id));
+	struct search search =
+		start_search(state, WANT_DWARF, &state->debug,
+			     binary->elf ? binary->elf->build_id : usp_to_elf_build_id(&module->build_id));
 	search.done = binary->elf && usp_elf_has_section(binary->elf, ".debug_info");
 	if (search.build_id.size && module->kind == USP_MODULE_KERNEL)
 		try_vmlinux(&search);
@@ -298,7 +299,8 @@ struct usp_found_file *usp_state_supplement(struct usp_module_state *state, cons
 	USP_LOCK(state);
 	const void *data;
 	size_t size;
-	if (state->supplement.searched || usp_elf_section(owner->elf, ".gnu_debugaltlink", &data, &size, NULL) != USP_OK)
+	if (state->supplement.searched ||
+	    usp_elf_section(owner->elf, ".gnu_debugaltlink", &data, &size, NULL) != USP_OK)
 		return &state->supplement;
 	struct usp_cursor link = usp_cursor_over(data, size, false);
 	const char *name = usp_cursor_string(&link);

@@ -221,7 +221,8 @@ bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id)
 	if (strncasecmp(text, "0x", 2) == 0)
 		text += 2;
 	struct usp_module_build_id parsed = { 0 };
-	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]); text += 2)
+	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]);
+	     text += 2)
 		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
 	if (*text || !parsed.size)
 		return false;

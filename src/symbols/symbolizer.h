@@ -52,8 +52,8 @@ struct usp_module_state {
 	bool stripped; // Its symbols are only the exported ones.
 	bool outdated; // The file, which has no build id, disagrees with the stored symbols.
 	struct usp_code_start layout;
-	struct usp_symbol_table symbols; // The file's.
-	struct usp_buffer text;		 // A symbol map's.
+	struct usp_symbol_table symbols;	     // The file's.
+	struct usp_buffer text;			     // A symbol map's.
 	USP_VEC(struct usp_archive_entry) libraries; // An APK's.
 	bool libraries_tried;
 	struct usp_map jit_code; // From the number of a jitdump's function to the offset of its code.
@@ -105,7 +105,7 @@ static inline void usp_unlock_slot(pthread_mutex_t **lock)
 }
 
 /** Holds the lock of a module's state, or of a symbolizer, until the scope ends. */
-#define USP_LOCK(owner)                                                             \
+#define USP_LOCK(owner)                                                            \
 	__attribute__((cleanup(usp_unlock_slot), unused)) pthread_mutex_t *held_ = \
 		(pthread_mutex_lock(&(owner)->lock), &(owner)->lock)
 
