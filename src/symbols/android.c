@@ -21,6 +21,20 @@ static bool is_runtime(const struct usp_art_frame *frame)
 		strcmp(frame->module->name, "libartd.so") == 0);
 }
 
+/** After an on-stack replacement, a method's compiled code is called by its own interpreted frame. */
+static void hide_replaced(struct usp_art_frame *frames, size_t count)
+{
+	struct usp_art_frame *callee = NULL;
+	for (struct usp_art_frame *frame = frames; frame < frames + count; frame++) {
+		if (frame->hidden)
+			continue;
+		if (callee && frame->module && frame->module->kind == USP_MODULE_DEX && frame->function &&
+		    strcmp(callee->function, frame->function) == 0)
+			callee->hidden = true;
+		callee = usp_module_is_managed(frame->module) && frame->module->jit && frame->function ? frame : NULL;
+	}
+}
+
 void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art_frame *frames, size_t count)
 {
 	for (size_t start = 0; start < count; start++) {
@@ -36,4 +50,6 @@ void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art
 		if (end < count)
 			frames[end].hidden = false;
 	}
+	if (!symbolizer->options.show_art_frames)
+		hide_replaced(frames, count);
 }

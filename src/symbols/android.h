@@ -12,6 +12,6 @@ struct usp_art_frame {
 /** Whether usp_art_hide_frames could hide anything in a stack: only one with such a module needs the call. */
 bool usp_module_is_managed(const struct usp_module *module);
 
-/** Marks the interpreter's frames next to Java frames, and JNI trampolines, in a stack given leaf first. Marks none
- *  under the option `show_art_frames`. */
+/** Marks the interpreter's frames next to Java frames, JNI trampolines, and the compiled twin of an interpreted frame,
+ * in a stack given leaf first. Marks none under the option `show_art_frames`. */
 void usp_art_hide_frames(const struct usp_symbolizer *symbolizer, struct usp_art_frame *frames, size_t count);

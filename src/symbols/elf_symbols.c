@@ -100,9 +100,10 @@ void usp_load_elf_symbols(struct usp_module_state *state)
 		if (state->go)
 			usp_go_visit_functions(state->go, add_go_function, &loader);
 	}
+	size_t own_count = loader.candidates.count;
 	if (binary && binary->header.e_type != ET_REL)
 		add_stubs(&loader, binary);
+	state->only_stubs = !own_count;
 	if (loader.failed || !usp_symbol_table_build(&state->symbols, &loader.candidates))
 		usp_state_complain(state, usp_status_text(USP_E_NOMEM));
-	state->stripped = !loader.complete && !state->go;
 }

@@ -62,6 +62,7 @@ static enum usp_status describe(struct usp_module_state *state, const struct usp
 	*out = (struct usp_module_file){ .path = file->path, .data = image->data, .size = image->size };
 	if (file->elf) {
 		out->build_id = usp_from_elf_build_id(&file->elf->build_id);
+		out->is_64_bit = usp_elf_is_64_bit(file->elf);
 		usp_elf_min_executable(file->elf, &out->min_vaddr, &out->min_offset);
 	}
 	return USP_OK;

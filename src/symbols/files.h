@@ -6,6 +6,20 @@
 
 #include "symbols/module.h"
 
+static inline struct usp_build_id usp_to_elf_build_id(const struct usp_module_build_id *id)
+{
+	struct usp_build_id same = { .size = USP_MIN(id->size, sizeof(same.bytes)) };
+	memcpy(same.bytes, id->bytes, same.size);
+	return same;
+}
+
+static inline struct usp_module_build_id usp_from_elf_build_id(const struct usp_build_id *id)
+{
+	struct usp_module_build_id same = { .size = id->size };
+	memcpy(same.bytes, id->bytes, same.size);
+	return same;
+}
+
 /** Gives a module its bytes, such as a file embedded in a recording. Unless `copy`, they must last as long as the
  *  symbolizer. Does nothing if the module already has a file. */
 enum usp_status usp_module_use_memory(struct usp_module *module, const void *data, size_t size, bool copy,
@@ -21,6 +35,7 @@ struct usp_module_file {
 	size_t size;
 	struct usp_module_build_id build_id; // The file's own.
 	uint64_t min_vaddr, min_offset;
+	bool is_64_bit;
 };
 
 /** Finds and opens the module's binary, unless that was done before. */

@@ -103,9 +103,9 @@ static bool parse_line(struct parser *parser, char *line)
 }
 
 /** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
-static bool parse_kallsyms(struct usp_kernel_names *kernel, bool same_boot)
+static bool parse_kallsyms(struct usp_kernel_names *kernel)
 {
-	struct parser parser = { .anchor.name = same_boot ? NULL : kernel->anchor };
+	struct parser parser = { .anchor.name = kernel->anchor };
 	bool fine = true;
 	for (char *rest = usp_first_line(&kernel->text), *line; fine && (line = usp_next_line(&rest));)
 		fine = parse_line(&parser, line);
@@ -127,7 +127,7 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 	struct usp_kernel_names *kernel = &state->symbolizer->kernel;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	struct usp_error err;
-	usp_state_note_place(state, path);
+	const char *place = usp_state_note_place(state, path);
 	if (usp_file_read(path, KALLSYMS_LIMIT, &text, &err) != USP_OK) {
 		if (err.status != USP_E_NOT_FOUND)
 			usp_state_complain(state, err.message);
@@ -136,8 +136,10 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 	usp_buffer_deinit(&kernel->text);
 	kernel->text = text;
 	text = (struct usp_buffer){ 0 };
-	if (parse_kallsyms(kernel, state->symbolizer->live))
+	if (parse_kallsyms(kernel)) {
+		kernel->path = place;
 		return true;
+	}
 	usp_error_set(&err, USP_E_NO_SYMBOLS, "%s shows no addresses; see the setting kernel.kptr_restrict", path);
 	usp_state_complain(state, err.message);
 	return false;
@@ -152,7 +154,8 @@ static bool read_cached_kallsyms(struct usp_module_state *state)
 		if (read_kallsyms(state, path))
 			return true;
 	}
-	if (!state->module.build_id.size || !usp_perf_cache_folder(cache, sizeof(cache)))
+	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
+	if (state->symbolizer->live || !state->module.build_id.size || !usp_perf_cache_folder(cache, sizeof(cache)))
 		return false;
 	usp_module_build_id_text(&state->module.build_id, id);
 	snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s/kallsyms", cache, id, id + 2);
@@ -172,17 +175,26 @@ static void load_kallsyms(struct usp_module_state *state)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
 	struct usp_module_build_id running;
+	if (symbolizer->kernel.tried)
+		return;
+	symbolizer->kernel.tried = true;
 	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
 		return;
-	if (parse_kallsyms(&symbolizer->kernel, true))
+	if (parse_kallsyms(&symbolizer->kernel))
 		return;
-	if (!symbolizer->live && read_cached_kallsyms(state))
+	if (read_cached_kallsyms(state))
 		return;
 	if (symbolizer->live ||
 	    (usp_kernel_build_id(NULL, &running) && usp_module_build_id_equal(&running, &state->module.build_id)))
 		read_kallsyms(state, "/proc/kallsyms");
 	else
 		usp_state_complain(state, "it is not known to be the running kernel; give --kallsyms or --vmlinux");
+}
+
+const char *usp_kernel_names_path(struct usp_module_state *state)
+{
+	load_kallsyms(state);
+	return state->symbolizer->kernel.path;
 }
 
 const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address)
@@ -195,8 +207,6 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 	const struct usp_symbol *stored = usp_symbol_table_find(&kernel->stored, address);
 	if (stored)
 		return stored;
-	if (!symbolizer->kernel.tried)
-		load_kallsyms(kernel);
-	symbolizer->kernel.tried = true;
+	load_kallsyms(kernel);
 	return usp_symbol_table_find(&symbolizer->kernel.symbols, address);
 }

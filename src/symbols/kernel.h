@@ -10,7 +10,8 @@
 enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
 					      struct usp_error *err);
 
-/** The addresses come from this boot of this machine: its /proc/kallsyms and its vdso apply, with no build id. */
+/** The addresses come from this machine and kernel: its /proc/kallsyms and its vdso apply, with no build id. After
+ *  a reboot the anchor still corrects the addresses. */
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer);
 
 /** Where a kernel symbol such as _text lay in the recorded boot; NULL means the start of the text section.

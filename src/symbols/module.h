@@ -133,7 +133,7 @@ bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id)
 /** Why a module has no names. The strings live as long as the symbolizer. */
 struct usp_unnamed {
 	const char *reason;
-	const char *const *places; // Where its file was looked for.
+	const char *const *places; // The first few where its file was looked for.
 	size_t place_count;
 };
 

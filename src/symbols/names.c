@@ -1,13 +1,11 @@
 /* From an address to symbols, and to the names that are shown. */
 #include "symbols/android.h"
-#include "symbols/demangle.h"
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
 #include "symbols/jit.h"
 #include "symbols/proguard.h"
+#include "symbols/shown_name.h"
 #include "symbols/symbolizer.h"
-
-#define LINKER_PREFIX "__dl_"
 
 /** As when a recording is opened again. */
 static bool repeats_stored(const struct usp_module_state *state, const struct usp_stored_symbols *stored)
@@ -152,25 +150,6 @@ const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t a
 	return symbol;
 }
 
-static void write_demangled(struct usp_buffer *out, const char *name, bool brief)
-{
-	if (usp_starts_with(name, LINKER_PREFIX)) {
-		usp_buffer_text(out, "[linker]");
-		name += strlen(LINKER_PREFIX);
-	}
-	// A symbol's version says nothing about its cost; @plt does.
-	const char *suffix = strchrnul(name, '@');
-	// In the names of Go and of scripts, @ means something else.
-	bool versioned = suffix != name && strcmp(suffix, "@plt") != 0 && !strpbrk(name, " /[(:");
-	USP_AUTO_FREE char *bare = strndup(name, suffix - name);
-	USP_AUTO_FREE char *demangled = bare ? usp_demangle(bare, brief) : NULL;
-	out->failed |= !bare;
-	if (bare)
-		usp_buffer_text(out, demangled ? demangled : bare);
-	if (!versioned)
-		usp_buffer_text(out, suffix);
-}
-
 /** `name` lives as long as the symbolizer. */
 static const char *shown_name(struct usp_module_state *state, const char *name)
 {
@@ -187,7 +166,7 @@ static const char *shown_name(struct usp_module_state *state, const char *name)
 	if (obfuscated)
 		usp_proguard_restore(symbolizer->proguard, name, &text);
 	else
-		write_demangled(&text, name, symbolizer->options.brief_names);
+		usp_write_shown_name(&text, name, symbolizer->options.brief_names);
 	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, usp_buffer_string(&text));
 	return shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown) ? shown : name;
 }

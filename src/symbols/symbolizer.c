@@ -8,6 +8,10 @@
 #include "symbols/proguard.h"
 #include "unwind/offline.h"
 
+enum {
+	MOST_PLACES = 4
+};
+
 static bool copy_string(struct usp_symbolizer *symbolizer, const char **text)
 {
 	if (!*text)
@@ -191,13 +195,15 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
-	if (!state->asked || state->named || (state->symbols.symbols.count && !state->stripped) ||
-	    module->kind == USP_MODULE_UNKNOWN)
+	if (!state->asked || state->named || state->has_stored ||
+	    (state->symbols.symbols.count && !state->only_stubs) || module->kind == USP_MODULE_UNKNOWN)
 		return false;
-	const char **places = usp_arena_alloc(&state->arena, state->places.count + 1, sizeof(*places));
-	*out = (struct usp_unnamed){ state->problem, places, places ? state->places.count : 0 };
-	for (size_t i = 0; i < out->place_count; i++)
-		places[i] = state->places.items[i];
+	const char **places = usp_arena_alloc(&state->arena, MOST_PLACES, sizeof(*places));
+	*out = (struct usp_unnamed){ state->problem, places, 0 };
+	// The first places are the likely ones; the others are their variants.
+	for (size_t i = 0; places && i < state->places.count && out->place_count < MOST_PLACES; i++)
+		if (state->places.items[i] != state->binary.path)
+			places[out->place_count++] = state->places.items[i];
 	if (!out->reason)
 		out->reason = state->binary.path ? "its file is stripped" : "its file was not found";
 	return true;

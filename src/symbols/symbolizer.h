@@ -49,8 +49,8 @@ struct usp_module_state {
 	USP_VEC(uint64_t) dex_offsets;
 
 	bool symbols_tried, dwarf_tried, layout_tried;
-	bool stripped; // Its symbols are only the exported ones.
-	bool outdated; // The file, which has no build id, disagrees with the stored symbols.
+	bool only_stubs; // Its symbols are only the PLT entries, which stripping leaves.
+	bool outdated;	 // The file, which has no build id, disagrees with the stored symbols.
 	struct usp_code_start layout;
 	struct usp_symbol_table symbols;	     // The file's.
 	struct usp_buffer text;			     // A symbol map's.
@@ -65,6 +65,7 @@ struct usp_module_state {
 struct usp_kernel_names {
 	struct usp_buffer text;
 	struct usp_symbol_table symbols;
+	const char *path; // Where the text was read, unless a recording carried it.
 	bool tried;
 	const char *anchor; // NULL for the start of the text section.
 	uint64_t anchor_address;
@@ -109,20 +110,6 @@ static inline void usp_unlock_slot(pthread_mutex_t **lock)
 	__attribute__((cleanup(usp_unlock_slot), unused)) pthread_mutex_t *held_ = \
 		(pthread_mutex_lock(&(owner)->lock), &(owner)->lock)
 
-static inline struct usp_build_id usp_to_elf_build_id(const struct usp_module_build_id *id)
-{
-	struct usp_build_id same = { .size = USP_MIN(id->size, sizeof(same.bytes)) };
-	memcpy(same.bytes, id->bytes, same.size);
-	return same;
-}
-
-static inline struct usp_module_build_id usp_from_elf_build_id(const struct usp_build_id *id)
-{
-	struct usp_module_build_id same = { .size = id->size };
-	memcpy(same.bytes, id->bytes, same.size);
-	return same;
-}
-
 /* symbolizer.c */
 void usp_symbolizer_tell(struct usp_symbolizer *symbolizer, const char *message);
 /** Keeps the first reason that is given. */
@@ -158,6 +145,8 @@ const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
 
 /* kernel.c */
 const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address);
+/** The kallsyms file that names this kernel, or NULL. */
+const char *usp_kernel_names_path(struct usp_module_state *state);
 /** Sets the kernel's `slide`. False if vmlinux lacks the anchor. */
 bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux);
 
