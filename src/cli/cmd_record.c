@@ -16,6 +16,8 @@ static const struct cli_option options[] = {
 	{ "compress", 'z', NULL, "compress with zstd, as perf does", .on = &recorder_options.output.compress },
 	{ "duration", 0, "SECONDS", "stop after this long, and end the command", .real = &duration, .most = INT32_MAX },
 	{ "delay", 'D', "MS", "start to sample this much later; -1 waits for SIGUSR2", .text = &delay },
+	{ "off-cpu", 0, NULL, "also record where threads wait, and for how long, as the event offcpu-time",
+	  .on = &recorder_options.off_cpu },
 	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind",
 	  .choice = &keep_stacks, .implied = "all" },
 	{ "switch-output", 0, "TIME|SIZE",
@@ -108,8 +110,8 @@ static int record(struct usp_recorder *recorder)
 	}
 	usp_recorder_abandon(recorder);
 	int exit_status = cli_fail(&err);
-	if (workload && workload->failed_to_run)
-		return usp_workload_exit_status(workload);
+	if (workload && workload->failure)
+		return workload->failure;
 	// Our failure is no reason to cut the user's program short.
 	if (workload && workload->channel < 0)
 		cli_await_workload(workload, false);

@@ -198,7 +198,7 @@ static int run(int count, char **command)
 	if (cli_output_close(&output, count_all(&session, &err), &err) == USP_OK)
 		return session.exit_status;
 	int failure = cli_fail(&err);
-	return session.workload.failed_to_run ? usp_workload_exit_status(&session.workload) : failure;
+	return session.workload.failure ?: failure;
 }
 
 const struct cli_command cli_stat = {

@@ -141,7 +141,8 @@ static void end_with_trailer(struct usp_buffer *out, size_t start, const struct 
 
 void usp_perf_encode_map(struct usp_buffer *out, const struct usp_perf_origin *origin, const struct usp_perf_map *map)
 {
-	uint16_t misc = map->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER;
+	uint16_t misc = (map->kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER) |
+			(map->protection & PROT_EXEC ? 0 : PERF_RECORD_MISC_MMAP_DATA);
 	size_t start = usp_perf_encode_begin(out, PERF_RECORD_MMAP2,
 					     misc | (map->build_id_size ? PERF_RECORD_MISC_MMAP_BUILD_ID : 0));
 	put_pair_if(out, true, map->pid, map->tid);

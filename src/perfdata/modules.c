@@ -181,7 +181,8 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 				       .pid = map.kernel ? USP_KERNEL_PID : map.pid,
 				       .kernel = map.kernel,
 				       .executable = map.protection & PROT_EXEC,
-				       .jit = map.protection & USP_PERF_PROT_JIT };
+				       .jit = modules->file->dialect == USP_PERFDATA_SIMPLEPERF &&
+					      (map.protection & USP_PERF_PROT_JIT) };
 	if (map.kernel && map.length == 0 && usp_starts_with(path, USP_KERNEL_PATH))
 		raw.end = UINT64_MAX;
 	struct usp_mapping mapping;

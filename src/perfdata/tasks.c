@@ -7,30 +7,39 @@ static void forget_jitdumps(struct usp_perf_tasks *tasks, int32_t pid)
 			tasks->jitdumps.items[i] = tasks->jitdumps.items[--tasks->jitdumps.count];
 }
 
-bool usp_perf_tasks_apply(struct usp_perf_tasks *tasks, const struct usp_perf_record *record)
+struct usp_perf_task usp_perf_task_parse(const struct usp_perf_record *record)
 {
 	struct usp_cursor cur = usp_perf_record_body(record);
-	int32_t pid = usp_cursor_u32(&cur);
-	if (record->type == PERF_RECORD_COMM) {
-		int32_t tid = usp_cursor_u32(&cur);
-		const char *name = usp_cursor_string(&cur);
-		bool exec = (record->misc & PERF_RECORD_MISC_COMM_EXEC) && !tasks->exec_keeps_maps;
+	bool comm = record->type == PERF_RECORD_COMM;
+	struct usp_perf_task task = { .pid = usp_cursor_u32(&cur) };
+	task.parent_pid = comm ? 0 : usp_cursor_u32(&cur);
+	task.tid = usp_cursor_u32(&cur);
+	task.parent_tid = comm ? 0 : usp_cursor_u32(&cur);
+	task.name = comm ? usp_cursor_string(&cur) : "";
+	task.whole = !cur.failed;
+	return task;
+}
+
+bool usp_perf_tasks_apply(struct usp_perf_tasks *tasks, const struct usp_perf_record *record)
+{
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	bool exec = (record->misc & PERF_RECORD_MISC_COMM_EXEC) && !tasks->exec_keeps_maps;
+	switch (task.whole ? record->type : 0) {
+	case PERF_RECORD_COMM:
 		if (exec)
-			forget_jitdumps(tasks, pid);
-		return cur.failed || usp_machine_comm(tasks->machine, pid, tid, name, exec);
-	}
-	int32_t parent_pid = usp_cursor_u32(&cur), tid = usp_cursor_u32(&cur), parent_tid = usp_cursor_u32(&cur);
-	if (cur.failed)
-		return true;
-	if (record->type == PERF_RECORD_FORK) // perf marks those that it made up for running tasks.
-		return usp_machine_fork(tasks->machine, pid, tid, parent_pid, parent_tid,
+			forget_jitdumps(tasks, task.pid);
+		return usp_machine_comm(tasks->machine, task.pid, task.tid, task.name, exec);
+	case PERF_RECORD_FORK: // perf marks those that it made up for running tasks.
+		return usp_machine_fork(tasks->machine, task.pid, task.tid, task.parent_pid, task.parent_tid,
 					!(record->misc & PERF_RECORD_MISC_FORK_EXEC));
-	if (record->type == PERF_RECORD_EXIT) {
-		usp_machine_exit(tasks->machine, pid, tid);
-		if (pid == tid)
-			forget_jitdumps(tasks, pid);
+	case PERF_RECORD_EXIT:
+		usp_machine_exit(tasks->machine, task.pid, task.tid);
+		if (task.pid == task.tid)
+			forget_jitdumps(tasks, task.pid);
+		return true;
+	default:
+		return true;
 	}
-	return true;
 }
 
 bool usp_perf_tasks_follow_jitdump(struct usp_perf_tasks *tasks, int32_t pid, struct usp_module *module)

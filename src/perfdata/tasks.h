@@ -6,6 +6,15 @@
 #include "symbols/jit.h"
 #include "symbols/space.h"
 
+/** The fields of a COMM, FORK or EXIT record. */
+struct usp_perf_task {
+	int32_t pid, tid, parent_pid, parent_tid; // A COMM record has no parent.
+	const char *name;			  // "" but for a COMM record.
+	bool whole;				  // False if the record is too short.
+};
+
+struct usp_perf_task usp_perf_task_parse(const struct usp_perf_record *record);
+
 struct usp_perf_jitdump {
 	int32_t pid;
 	struct usp_module *module;

@@ -46,6 +46,8 @@ int usp_perf_event_open_for(const struct usp_event_spec *spec, struct perf_event
 	for (struct perf_event_attr relaxed = *attr;;) {
 		struct perf_event_attr aimed = relaxed;
 		usp_pmu_aim(&aimed, cpu);
+		// Newer kernels ask for the right to the kernel's frames even of an event that never samples there.
+		aimed.exclude_callchain_kernel = aimed.exclude_kernel && (aimed.sample_type & PERF_SAMPLE_CALLCHAIN);
 		int fd = usp_perf_event_open(&aimed, cgroup ? subject->cgroup_fd : tid, cpu, group,
 					     cgroup ? PERF_FLAG_PID_CGROUP : 0);
 		if (fd >= 0)

@@ -109,6 +109,7 @@ static void complete_attrs(struct usp_perf_events *events, struct usp_sampling *
 					      .exclude_hv = 1,
 					      .mmap = 1,
 					      .mmap2 = 1,
+					      .mmap_data = sampling->keeps_stacks,
 					      .build_id = 1,
 					      .comm = 1,
 					      .comm_exec = 1,

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "perfdata/tasks.h"
 #include "record/perf_events.h"
 #include "record/snapshot.h"
 
@@ -48,9 +49,7 @@ static bool is_duplicate(struct perf_sampler *sampler, const struct usp_perf_sam
 
 static void forget_sources(struct perf_sampler *sampler, const struct usp_perf_record *exit)
 {
-	struct usp_cursor cur = usp_perf_record_body(exit);
-	usp_cursor_u64(&cur);
-	int32_t tid = usp_cursor_u32(&cur);
+	int32_t tid = usp_perf_task_parse(exit).tid;
 	USP_FOR_EACH(cpu, &sampler->sampling->subject.cpus)
 		for (size_t index = 0; index < sampler->sampling->events.list.count; index++)
 			usp_map_remove(&sampler->sources, source_key(tid, *cpu, index));

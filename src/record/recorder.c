@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "record/perf_event.h"
 #include "record/snapshot.h"
+#include "record/waiting.h"
 
 enum {
 	LONGEST_WAIT_MS = 100,
@@ -16,6 +17,7 @@ struct usp_recorder {
 	struct usp_workload workload;
 	struct usp_sampling sampling;
 	struct usp_sampler *sampler;
+	struct usp_waiting waiting;
 	struct usp_recording recording;
 	struct usp_delivery delivery;
 	atomic_uint requests;
@@ -30,7 +32,9 @@ static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_e
 	for (size_t i = 0; i < options->events.count; i++)
 		USP_TRY(usp_event_specs_parse(&sampling->events, options->events.items[i], err));
 	sampling->default_event = !options->events.count;
-	return sampling->default_event ? usp_event_specs_parse(&sampling->events, "cycles", err) : USP_OK;
+	// Running and waiting are to add up, so both are measured in time.
+	const char *usual = options->off_cpu ? "cpu-clock" : "cycles";
+	return sampling->default_event ? usp_event_specs_parse(&sampling->events, usual, err) : USP_OK;
 }
 
 enum usp_status usp_recorder_create(const struct usp_recorder_options *options, struct usp_recorder **out,
@@ -46,6 +50,7 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 					   .stack_size = options->stack_size,
 					   .ring_bytes = options->ring_bytes,
 					   .unwinds = !options->no_unwind,
+					   .keeps_stacks = options->output.keep_stacks != USP_KEEP_NONE,
 					   .start_paused = options->delay_ns != 0,
 					   .inbox.wake_fd = -1,
 					   .notices = options->notices };
@@ -134,11 +139,26 @@ static uint64_t after(uint64_t time, uint64_t span)
 	return span && span < UINT64_MAX - time ? time + span : UINT64_MAX;
 }
 
+static enum usp_status create_sampler(struct usp_recorder *recorder, struct usp_error *err)
+{
+	struct usp_sampling *sampling = &recorder->sampling;
+	enum usp_sampler_choice choice = recorder->options.sampler;
+	struct usp_error refusal;
+	if (choice == USP_SAMPLER_ANY && usp_perf_event_check(&refusal) != USP_OK &&
+	    usp_ptrace_sampler_check(sampling, NULL) == USP_OK) {
+		usp_notice(&sampling->notices, "sampling by ptrace: %s", refusal.message);
+		choice = USP_SAMPLER_PTRACE;
+	}
+	USP_TRY((choice == USP_SAMPLER_PTRACE ? usp_ptrace_sampler_create
+					      : usp_perf_sampler_create)(sampling, &recorder->sampler, err));
+	return recorder->options.off_cpu ? usp_waiting_init(&recorder->waiting, sampling, err) : USP_OK;
+}
+
 enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_error *err)
 {
 	const struct usp_recorder_options *options = &recorder->options;
 	struct usp_sampling *sampling = &recorder->sampling;
-	USP_TRY(usp_perf_sampler_create(sampling, &recorder->sampler, err));
+	USP_TRY(create_sampler(recorder, err));
 	if (options->output.path)
 		USP_TRY(open_file(recorder, err));
 	USP_FOR_EACH(spec, &sampling->events.list) {
@@ -180,15 +200,20 @@ static enum usp_status tend_file(struct usp_recorder *recorder, uint64_t now, st
 enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, struct usp_error *err)
 {
 	uint64_t now = usp_now(), next = USP_MIN(recorder->resume_time, recorder->end_time);
+	next = recorder->options.off_cpu ? USP_MIN(next, recorder->waiting.due) : next;
 	uint64_t wait = next > now ? (next - now) / 1000000 + 1 : 0;
 	usp_inbox_take(&recorder->sampling.inbox, USP_MIN(wait, LONGEST_WAIT_MS), &recorder->delivery);
+	if (recorder->options.off_cpu)
+		usp_waiting_step(&recorder->waiting, &recorder->delivery.records);
 	now = usp_now();
 	unsigned requests =
 		atomic_exchange(&recorder->requests, 0) | (now >= recorder->resume_time ? USP_RECORDER_RESUME : 0);
 	*done = recorder->delivery.closed || (requests & USP_RECORDER_STOP) || now >= recorder->end_time;
 	if (*done || (requests & (USP_RECORDER_PAUSE | USP_RECORDER_RESUME))) {
 		recorder->resume_time = UINT64_MAX;
-		recorder->sampler->ops->pause(recorder->sampler, *done || !(requests & USP_RECORDER_RESUME));
+		bool paused = *done || !(requests & USP_RECORDER_RESUME);
+		recorder->sampler->ops->pause(recorder->sampler, paused);
+		usp_waiting_pause(&recorder->waiting, paused);
 	}
 	USP_TRY(usp_recording_take(&recorder->recording, &recorder->delivery, err));
 	return recorder->recording.output.writer && !*done ? tend_file(recorder, now, err) : USP_OK;
@@ -216,6 +241,7 @@ void usp_recorder_destroy(struct usp_recorder *recorder)
 		return;
 	usp_recorder_abandon(recorder);
 	usp_workload_deinit(&recorder->workload);
+	usp_waiting_deinit(&recorder->waiting);
 	usp_recording_deinit(&recorder->recording);
 	usp_inbox_deinit(&recorder->sampling.inbox);
 	usp_event_specs_deinit(&recorder->sampling.events);

@@ -18,7 +18,7 @@ struct usp_recorder_options {
 	} events;
 	enum usp_sampler_choice sampler;
 	uint64_t frequency, period, stack_size, max_frames, ring_bytes; // 0 picks the default.
-	bool no_unwind;
+	bool no_unwind, off_cpu;
 	enum usp_unwind_mode unwind;
 	uint64_t delay_ns, duration_ns; // A delay of UINT64_MAX lasts until sampling is resumed.
 

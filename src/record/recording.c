@@ -1,5 +1,7 @@
 #include "record/recording.h"
 
+#include <sys/mman.h>
+
 #include "record/snapshot.h"
 #include "symbols/mapping.h"
 
@@ -62,6 +64,17 @@ static enum usp_status add_mapping(struct usp_recording *recording, int32_t pid,
 	return emit_mapping(recording, pid, mapping, err);
 }
 
+/* Only perf has a use for these: it reads a kept stack's unwind tables through them. */
+static enum usp_status take_data_map(struct usp_recording *recording, const struct usp_perf_map *map,
+				     struct usp_error *err)
+{
+	if (recording->keep_stacks == USP_KEEP_NONE || !(map->inode || map->build_id_size))
+		return USP_OK;
+	struct usp_perf_origin origin = origin_of(recording, map->pid, map->tid);
+	usp_perf_encode_map(&recording->record, &origin, map);
+	return emit(recording, err);
+}
+
 static enum usp_status take_map(struct usp_recording *recording, const struct usp_perf_record *record,
 				struct usp_error *err)
 {
@@ -69,6 +82,8 @@ static enum usp_status take_map(struct usp_recording *recording, const struct us
 	struct usp_mapping mapping;
 	if (!usp_perf_map_parse(record, &map))
 		return USP_OK;
+	if (!(map.protection & PROT_EXEC))
+		return take_data_map(recording, &map, err);
 	if (!usp_tracker_resolve(&recording->tracker, &map, &mapping))
 		return usp_fail_nomem(err);
 	if (mapping.module->kind == USP_MODULE_KERNEL)
@@ -84,16 +99,12 @@ static enum usp_status take_task(struct usp_recording *recording, const struct u
 {
 	if (!usp_tracker_apply(&recording->tracker, record))
 		return usp_fail_nomem(err);
-	struct usp_cursor cur = usp_perf_record_body(record);
-	int32_t ids[4] = { 0 };
-	for (size_t i = 0; i < (record->type == PERF_RECORD_COMM ? 2 : 4); i++)
-		ids[i] = usp_cursor_u32(&cur);
-	struct usp_perf_origin origin = origin_of(recording, ids[0], ids[record->type == PERF_RECORD_COMM ? 1 : 2]);
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	struct usp_perf_origin origin = origin_of(recording, task.pid, task.tid);
 	if (record->type == PERF_RECORD_COMM)
-		usp_perf_encode_comm(&recording->record, &origin, usp_cursor_string(&cur),
-				     record->misc & PERF_RECORD_MISC_COMM_EXEC);
+		usp_perf_encode_comm(&recording->record, &origin, task.name, record->misc & PERF_RECORD_MISC_COMM_EXEC);
 	else
-		usp_perf_encode_task(&recording->record, &origin, record->type, ids[1], ids[3]);
+		usp_perf_encode_task(&recording->record, &origin, record->type, task.parent_pid, task.parent_tid);
 	return emit(recording, err);
 }
 
@@ -238,7 +249,8 @@ enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_d
 	USP_FOR_EACH(record, &delivery->records) {
 		struct usp_perf_map map;
 		struct usp_mapping mapping;
-		if (record->type == PERF_RECORD_MMAP2 && usp_perf_map_parse(record, &map))
+		if (record->type == PERF_RECORD_MMAP2 && usp_perf_map_parse(record, &map) &&
+		    (map.protection & PROT_EXEC))
 			had_memory &= usp_tracker_resolve(&recording->tracker, &map, &mapping);
 		had_memory &= usp_perf_queue_push(&recording->queue, record);
 	}

@@ -14,7 +14,7 @@ struct usp_sampling {
 	uint64_t frequency, period; // At most one is set; with neither, the sampler chooses.
 	uint32_t stack_size;	    // 0 is the sampler's choice.
 	uint64_t ring_bytes;	    // Likewise.
-	bool unwinds, start_paused;
+	bool unwinds, keeps_stacks, start_paused;
 	struct usp_inbox inbox;
 	struct usp_notices notices; // For the thread that creates the sampler.
 };
@@ -52,3 +52,9 @@ struct usp_sampler {
 };
 
 enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err);
+
+/** USP_E_INVALID if what is asked for takes the perf sampler. */
+enum usp_status usp_ptrace_sampler_check(const struct usp_sampling *sampling, struct usp_error *err);
+/** While it exists, the calling thread blocks SIGCHLD, as every other thread must. */
+enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out,
+					  struct usp_error *err);

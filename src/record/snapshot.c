@@ -1,6 +1,5 @@
 #include "record/snapshot.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <sys/mman.h>
 
@@ -20,24 +19,31 @@ static void put_map(const struct visit *visit, const struct usp_perf_map *map)
 	usp_inbox_put(visit->inbox, &record, visit->origin.time);
 }
 
+void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
+			  uint64_t time)
+{
+	char path[PATH_MAX + sizeof(USP_DELETED_SUFFIX)];
+	snprintf(path, sizeof(path), "%s%s", *mapping->path ? mapping->path : USP_ANONYMOUS_PATH,
+		 mapping->deleted ? USP_DELETED_SUFFIX : "");
+	struct usp_perf_map map = { .pid = pid,
+				    .tid = pid,
+				    .start = mapping->start,
+				    .length = mapping->end - mapping->start,
+				    .offset = mapping->offset,
+				    .device = (uint64_t)mapping->major << 32 | mapping->minor,
+				    .inode = mapping->inode,
+				    .protection = mapping->protection,
+				    .flags = mapping->shared ? MAP_SHARED : MAP_PRIVATE,
+				    .path = path };
+	put_map(&(struct visit){ inbox, usp_sampling_origin(pid, pid, time) }, &map);
+}
+
 static enum usp_status visit_mapping(void *context, const struct usp_process_mapping *mapping,
 				     struct usp_error *err USP_UNUSED)
 {
 	const struct visit *visit = context;
-	char path[PATH_MAX + sizeof(USP_DELETED_SUFFIX)];
-	snprintf(path, sizeof(path), "%s%s", *mapping->path ? mapping->path : USP_ANONYMOUS_PATH,
-		 mapping->deleted ? USP_DELETED_SUFFIX : "");
-	if (mapping->protection & PROT_EXEC)
-		put_map(visit, &(struct usp_perf_map){ .pid = visit->origin.pid,
-						       .tid = visit->origin.pid,
-						       .start = mapping->start,
-						       .length = mapping->end - mapping->start,
-						       .offset = mapping->offset,
-						       .device = (uint64_t)mapping->major << 32 | mapping->minor,
-						       .inode = mapping->inode,
-						       .protection = mapping->protection,
-						       .flags = mapping->shared ? MAP_SHARED : MAP_PRIVATE,
-						       .path = path });
+	if ((mapping->protection & PROT_EXEC) || mapping->inode)
+		usp_snapshot_mapping(visit->inbox, visit->origin.pid, mapping, visit->origin.time);
 	return USP_OK;
 }
 

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "record/sampler.h"
+#include "symbols/process.h"
 
-/** A process's threads and executable mappings. One that is gone, or closed to us, gives what it can. */
+void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
+			  uint64_t time);
+
+/** A process's threads, and its mappings of code and of files. One that is gone, or closed to us, gives what it can. */
 void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time);
 
 /** The processes of the subject, other than a command of ours. */

@@ -103,12 +103,13 @@ enum usp_status usp_list_tasks(int32_t pid, usp_number_list *out, struct usp_err
 	return had_memory ? USP_OK : usp_fail_nomem(err);
 }
 
-int32_t usp_process_of(int32_t tid)
+int32_t usp_task_status(int32_t tid, const char *key)
 {
-	char path[32], text[USP_LINE_SIZE];
+	char path[32], label[32], text[USP_LINE_SIZE];
 	snprintf(path, sizeof(path), "/proc/%d/status", tid);
-	const char *line = read_start(path, text) ? strstr(text, "\nTgid:") : NULL;
-	return line ? strtol(line + strlen("\nTgid:"), NULL, 10) : -1;
+	int length = snprintf(label, sizeof(label), "\n%s:", key);
+	const char *line = read_start(path, text) ? strstr(text, label) : NULL;
+	return line ? strtol(line + length, NULL, 10) : -1;
 }
 
 void usp_raise_file_limit(void)

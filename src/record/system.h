@@ -25,8 +25,14 @@ enum usp_status usp_online_cpus(usp_number_list *out, struct usp_error *err);
 
 /** Adds the threads of a process or, for pid 0, the processes of the machine. */
 enum usp_status usp_list_tasks(int32_t pid, usp_number_list *out, struct usp_error *err);
-/** The process of a thread, or -1 if it is gone. */
-int32_t usp_process_of(int32_t tid);
+
+/** A number in /proc/TID/status, or -1 if the thread is gone. */
+int32_t usp_task_status(int32_t tid, const char *key);
+
+static inline int32_t usp_process_of(int32_t tid)
+{
+	return usp_task_status(tid, "Tgid");
+}
 
 /** Lets this process open as many files as it may. */
 void usp_raise_file_limit(void);

@@ -96,12 +96,9 @@ bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map 
 
 bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record)
 {
-	struct usp_cursor cur = usp_perf_record_body(record);
-	uint32_t pid = usp_cursor_u32(&cur);
-	usp_cursor_bytes(&cur, record->type == PERF_RECORD_COMM ? 0 : 4);
-	uint32_t tid = usp_cursor_u32(&cur);
-	return usp_map_set(&tracker->threads, tid, record->type == PERF_RECORD_EXIT ? 0 : pid + UINT64_C(1)) &&
-	       usp_perf_tasks_apply(&tracker->tasks, record);
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	uint64_t value = record->type == PERF_RECORD_EXIT ? 0 : (uint32_t)task.pid + UINT64_C(1);
+	return usp_map_set(&tracker->threads, task.tid, value) && usp_perf_tasks_apply(&tracker->tasks, record);
 }
 
 struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *mapping)

@@ -23,7 +23,7 @@ __attribute__((noreturn)) static void run_child(int channel, char *const *argv, 
 	execvp(argv[0], argv);
 	int cause = errno;
 	send(channel, &cause, sizeof(cause), MSG_NOSIGNAL);
-	_exit(cause == ENOENT || cause == ENOTDIR ? NOT_FOUND : NOT_RUNNABLE);
+	_exit(1);
 }
 
 enum usp_status usp_workload_prepare(struct usp_workload *workload, char *const *argv, char *const *environment,
@@ -51,26 +51,27 @@ enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_e
 	// The exec closes the other end, so there is something to read only if it failed.
 	if (send(channel, "", 1, MSG_NOSIGNAL) != 1 || USP_RETRY(read(channel, &cause, sizeof(cause))) != sizeof(cause))
 		return USP_OK;
-	usp_workload_wait(workload, true);
-	workload->failed_to_run = true;
+	workload->failure = cause == ENOENT || cause == ENOTDIR ? NOT_FOUND : NOT_RUNNABLE;
 	if (cause == ENOENT && !strchr(workload->name, '/'))
 		return usp_fail(err, USP_E_NOT_FOUND, "%s: command not found", workload->name);
 	errno = cause;
 	return usp_fail_errno(err, "cannot run %s", workload->name);
 }
 
+void usp_workload_reaped(struct usp_workload *workload, int wait_status)
+{
+	workload->wait_status = wait_status;
+	workload->ended = true;
+}
+
 bool usp_workload_wait(struct usp_workload *workload, bool block)
 {
-	int status = 0;
-	while (!workload->ended) {
-		long reaped = USP_RETRY(waitpid(workload->pid, &status, block ? 0 : WNOHANG));
-		if (reaped == 0)
+	for (int status = 0; !workload->ended;) {
+		if (USP_RETRY(waitpid(workload->pid, &status, block ? 0 : WNOHANG)) == 0)
 			return false;
-		if (reaped > 0 && WIFSTOPPED(status))
-			continue;
-		if (reaped > 0)
-			workload->wait_status = status;
-		workload->ended = true;
+		if (!WIFSTOPPED(status))
+			usp_workload_reaped(workload, status);
+		status = 0;
 	}
 	return true;
 }
@@ -88,8 +89,8 @@ int usp_workload_exit_status(const struct usp_workload *workload)
 
 void usp_workload_deinit(struct usp_workload *workload)
 {
-	if (workload->pid <= 0 || workload->channel < 0)
+	if (workload->pid <= 0 || (workload->channel < 0 && !workload->failure))
 		return;
-	close(usp_move_fd(&workload->channel));
+	usp_close_slot(&workload->channel);
 	usp_workload_wait(workload, true);
 }

@@ -10,8 +10,8 @@ struct usp_workload {
 	const char *name;
 	int32_t pid;
 	int channel; // To the held child; -1 once it is released.
-	bool failed_to_run;
-	/* Whoever reaps the child sets these, `wait_status` first. */
+	int failure; // 127 or 126 if it could not be run, as a shell has it; else 0.
+	bool traced; // A tracing thread reaps it while that lives, so nobody else may wait for it then.
 	int wait_status;
 	atomic_bool ended;
 };
@@ -21,11 +21,14 @@ struct usp_workload {
 enum usp_status usp_workload_prepare(struct usp_workload *workload, char *const *argv, char *const *environment,
 				     bool quiet_stdout, struct usp_error *err);
 
-/** Lets it exec. If that fails, the child is reaped, and its exit status is a shell's: 127 or 126. */
+/** Lets it exec. If that fails, `failure` is set. */
 enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_error *err);
 
 /** Reaps it if it has ended, or with `block` once it has. Returns whether it has. */
 bool usp_workload_wait(struct usp_workload *workload, bool block);
+
+/** For whoever else has reaped it. */
+void usp_workload_reaped(struct usp_workload *workload, int wait_status);
 
 /** A descriptor, for the caller to close, that is readable once it has ended; -1 before Linux 5.3. */
 int usp_workload_watch(const struct usp_workload *workload);
@@ -33,5 +36,5 @@ int usp_workload_watch(const struct usp_workload *workload);
 /** As a shell reports it: 128 + N after signal N. */
 int usp_workload_exit_status(const struct usp_workload *workload);
 
-/** Ends a child that was never released. One that was is left alone. */
+/** Ends a child that never ran its command. One that did is left alone. */
 void usp_workload_deinit(struct usp_workload *workload);

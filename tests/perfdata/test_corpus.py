@@ -9,6 +9,11 @@ from harness import corpus, scratch, unspool, unspool_json
 from recordings import events, folded
 
 
+# Samples that the corpus's parser left without a name although the file names them: in kernel modules that are mapped
+# by their bare names, and in a symbol map, which has no mapping.
+NAMED_BY_US = {"hiperf/perf.data.libreport": 8, "simpleperf/perf_with_generic_git_symbols.data": 59}
+
+
 def cases(dialect):
     return [case for case in json.loads(corpus("perf/expected.json").read_text()) if case["file"].startswith(dialect)]
 
@@ -41,7 +46,7 @@ class Dialect:
                     self.assertEqual(found, top["samples"], top)
                 if "unresolved_samples" in case:
                     unnamed = sum(row["self"] for row in rows if re.fullmatch(r"\[.*\]", row["symbol"]))
-                    self.assertEqual(unnamed, case["unresolved_samples"])
+                    self.assertEqual(unnamed, case["unresolved_samples"] - NAMED_BY_US.get(case["file"], 0))
 
 
 class TestLinux(Dialect, unittest.TestCase):
@@ -100,7 +105,7 @@ class TestHiperf(Dialect, unittest.TestCase):
 
     def test_stack_tables(self):
         depths = [len(event["stack"]) for event in events(corpus("perf/hiperf/dwarf.compress.data"))]
-        self.assertGreater(min(depths), 3)
+        self.assertEqual(sum(depth >= 20 for depth in depths), 13)
 
     def test_gzip(self):
         plain, packed = corpus("perf/hiperf/report_test.data"), scratch() / "perf.data.gz"

@@ -42,8 +42,11 @@ def wait_until(condition):
 class RecorderTest(unittest.TestCase):
     """Each test has a folder of its own, with `path` in it."""
 
+    needs_perf_events = True
+
     def setUp(self):
-        need_perf_events()
+        if self.needs_perf_events:
+            need_perf_events()
         self.folder = scratch()
         self.path = self.folder / "perf.data"
 

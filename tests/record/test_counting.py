@@ -6,9 +6,13 @@ from harness import UNSPOOL, need, run, unspool, unspool_json
 from recorder import RecorderTest, busy, wait_until
 
 
+def stat_json(*arguments):
+    return json.loads(unspool("stat", "--format", "json", *arguments).stdout)
+
+
 class TestStat(RecorderTest):
     def test_counts(self):
-        counts = unspool_json("stat", "-r", 2, "-e", "task-clock,page-faults", busy(), "threads", 50, 2)
+        counts = stat_json("-r", 2, "-e", "task-clock,page-faults", busy(), "threads", 50, 2)
         self.assertEqual(counts["runs"], 2)
         self.assertAlmostEqual(counts["events"][0]["value"] / 1e6, 100, delta=30)
         self.assertGreater(counts["events"][1]["value"], 20)
@@ -44,7 +48,7 @@ class TestStat(RecorderTest):
     def test_list_shows_what_can_be_opened(self):
         listed = [event["name"] for event in unspool_json("list", "hw", "sw")["events"]]
         self.assertIn("cpu-clock", listed)
-        counted = unspool_json("stat", "-e", "cycles," + ",".join(listed), "true")["events"]
+        counted = stat_json("-e", "cycles," + ",".join(listed), "true")["events"]
         self.assertEqual([event["supported"] for event in counted], ["cycles" in listed] + [True] * len(listed))
 
 

@@ -26,6 +26,7 @@ class TestAttach(RecorderTest):
     def test_the_process_goes_on(self):
         process = self.start_waiting(busy(), "wait", 1, 1)
         self.record("-t", process.pid, "--duration", 0.1)
+        self.path.unlink()
         recorder = self.start_recording("-p", f"{process.pid}, {process.pid}")
         self.assertIsNone(process.poll())
         self.finish(process, recorder)
@@ -44,7 +45,7 @@ class TestAttach(RecorderTest):
         self.assertGreater(share(folded(self.path), "_start", "main", "descend", "burn"), 80)
 
     def test_a_thousand_threads(self):
-        self.record(busy(), "threads", 1.5, 1000)
+        self.record(busy(), "threads", 2.5, 1000)
         self.assertEqual(self.info()["lost"], 0)
         self.assertGreater(len(unspool_json("report", "--sort", "tid", self.path)["rows"]), 800)
 

@@ -1,0 +1,25 @@
+/* A traced process's mappings. No event reports a change, so they are read again as often as is cheap. */
+#pragma once
+
+#include "record/sampler.h"
+
+struct usp_watched_mapping {
+	uint64_t start, end, offset, inode;
+	bool executable, readable, is_stack;
+};
+
+/** All zero but `pid` at first. */
+struct usp_map_watch {
+	int32_t pid;
+	USP_VEC(struct usp_watched_mapping) mappings;
+	uint64_t due; // When reading them again is cheap enough.
+};
+
+/** Reads them, and puts a record for each new one of code or of a file. */
+void usp_map_watch_refresh(struct usp_map_watch *watch, struct usp_inbox *inbox, uint64_t time);
+
+/** Whether the last reading knew the code and the stack that a thread is on. */
+bool usp_map_watch_knows(const struct usp_map_watch *watch, uint64_t pc, uint64_t sp);
+
+/** How many bytes from an sp upwards may hold frames. */
+size_t usp_map_watch_stack_size(const struct usp_map_watch *watch, uint64_t sp);

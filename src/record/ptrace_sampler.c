@@ -1,0 +1,306 @@
+/* The sampler on ptrace, for where perf_event_open is refused or stacks are deep. At each tick it interrupts the
+ * threads that are running, copies their registers and stacks, and lets them go on. */
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "perfdata/event_names.h"
+#include "record/thread_sample.h"
+#include "record/tracees.h"
+#include "unwind/thread.h"
+
+enum {
+	DEFAULT_FREQUENCY = 250,
+	HIGHEST_FREQUENCY = 10000,
+	LONGEST_SLEEP_NS = 20000000,
+	LAG_NS = 20000000, // Samples of waiting are stamped a moment before they are put.
+	IDLE_TICKS = 50,   // After so many, a thread is looked at less often, if there are many.
+	THREADS_PER_TICK = 64,
+	LAST_STOPS_MS = 200,
+};
+
+struct ptrace_sampler {
+	struct usp_sampler base;
+	struct usp_sampling *sampling;
+	uint64_t period;
+	pthread_t thread;
+	bool started;
+	sigset_t mask_before;
+	int children; // A signalfd for SIGCHLD, which each stop of a tracee sends.
+	sem_t seized;
+	struct usp_error failure;
+	atomic_bool paused, stopping, released;
+
+	/* The thread's own. */
+	struct usp_tracees tracees;
+	struct usp_buffer scratch;
+	uint64_t ticks;
+	bool was_paused;
+};
+
+static void resume(int32_t tid, int signal)
+{
+	ptrace(PTRACE_CONT, tid, NULL, (void *)(uintptr_t)signal);
+}
+
+/* A thread that is only ready to run is interrupted too. It gives a sample once it has had a fair part of a period. */
+static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee *tracee)
+{
+	struct usp_inbox *inbox = &sampler->sampling->inbox;
+	struct usp_map_watch *maps = &tracee->process->maps;
+	struct usp_thread_times times;
+	struct usp_registers registers;
+	uint64_t pac_mask, now = usp_now();
+	if (sampler->paused || !usp_thread_times_read(tracee->schedstat, &times) ||
+	    times.running < tracee->cpu_time + sampler->period * 2 / 3 ||
+	    usp_thread_read_registers(tracee->tid, &registers, &pac_mask, NULL) != USP_OK) {
+		resume(tracee->tid, 0);
+		return;
+	}
+	const struct usp_arch *arch = usp_arch_by_id(registers.arch);
+	uint64_t sp = registers.values[arch->sp];
+	if (!usp_map_watch_knows(maps, registers.values[arch->pc], sp))
+		usp_map_watch_refresh(maps, inbox, now);
+	struct usp_perf_sample sample = { .id = 1,
+					  .pid = maps->pid,
+					  .tid = tracee->tid,
+					  .cpu = tracee->cpu,
+					  .time = now,
+					  .period = times.running - tracee->cpu_time };
+	tracee->cpu_time = times.running;
+	struct usp_buffer record = { 0 };
+	usp_thread_sample_encode(&record, &sampler->sampling->events.list.items[0].attr, sample, &registers,
+				 sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp),
+				 &sampler->scratch);
+	resume(tracee->tid, 0);
+	if (now >= maps->due)
+		usp_map_watch_refresh(maps, inbox, now);
+	usp_inbox_put(inbox, &record, now);
+}
+
+static bool stops_job(int signal)
+{
+	return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static void take_stop(struct ptrace_sampler *sampler, int32_t tid, int status)
+{
+	int event = status >> 16, signal = WSTOPSIG(status);
+	unsigned long former_tid = tid;
+	if (event == PTRACE_EVENT_EXEC) {
+		ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former_tid);
+		usp_tracees_exec(&sampler->tracees, tid, former_tid);
+	}
+	struct usp_tracee *tracee = usp_tracees_find(&sampler->tracees, tid);
+	// Any stop uses up an interrupt.
+	bool interrupted = tracee && tracee->interrupted;
+	if (tracee)
+		tracee->interrupted = false;
+	if (event == PTRACE_EVENT_STOP && stops_job(signal)) {
+		ptrace(PTRACE_LISTEN, tid, NULL, NULL); // It stays stopped until a SIGCONT, as it would without us.
+		return;
+	}
+	// Even a signal that the program ignores breaks off a call while it is traced.
+	if (event == PTRACE_EVENT_STOP || (!event && !stops_job(signal)))
+		usp_tracee_restart_call(tid);
+	if (event == PTRACE_EVENT_STOP && interrupted)
+		sample_and_resume(sampler, tracee);
+	else
+		resume(tid, event ? 0 : signal);
+}
+
+static void take_events(struct ptrace_sampler *sampler)
+{
+	struct signalfd_siginfo ignored;
+	while (read(sampler->children, &ignored, sizeof(ignored)) > 0)
+		;
+	struct usp_workload *workload = sampler->sampling->subject.workload;
+	int status;
+	// A bound, so that a program which signals itself without end cannot keep us from our ticks.
+	for (size_t left = sampler->tracees.threads.count + 8; left; left--) {
+		pid_t tid = waitpid(-1, &status, WNOHANG | __WALL | __WNOTHREAD);
+		if (tid <= 0)
+			return;
+		if (WIFSTOPPED(status)) {
+			take_stop(sampler, tid, status);
+			continue;
+		}
+		usp_tracees_remove(&sampler->tracees, tid);
+		if (workload && tid == workload->pid)
+			usp_workload_reaped(workload, status);
+	}
+	raise(SIGCHLD);
+}
+
+static void tick(struct ptrace_sampler *sampler)
+{
+	const struct usp_map *threads = &sampler->tracees.threads;
+	size_t stride = threads->count / THREADS_PER_TICK + 1;
+	bool paused = sampler->paused || !sampler->released;
+	sampler->ticks++;
+	for (size_t i = 0; i < threads->capacity && !paused; i++) {
+		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
+		struct usp_thread_times times;
+		if (!tracee || tracee->interrupted)
+			continue;
+		if (sampler->was_paused && usp_thread_times_read(tracee->schedstat, &times))
+			tracee->cpu_time = times.running;
+		if (tracee->idle_ticks > IDLE_TICKS && (sampler->ticks + i) % stride)
+			continue;
+		bool running = usp_tracee_is_running(&sampler->tracees, tracee);
+		tracee->idle_ticks = running ? 0 : USP_MIN(tracee->idle_ticks + 1, IDLE_TICKS + 1);
+		tracee->interrupted = running && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) == 0;
+	}
+	sampler->was_paused = sampler->paused;
+}
+
+static void wait_for_events(struct ptrace_sampler *sampler, uint64_t nanoseconds)
+{
+	if (ppoll(&(struct pollfd){ .fd = sampler->children, .events = POLLIN }, 1,
+		  &(struct timespec){ .tv_nsec = nanoseconds }, NULL) > 0)
+		take_events(sampler);
+}
+
+static bool has_ended(struct ptrace_sampler *sampler)
+{
+	const struct usp_subject *subject = &sampler->sampling->subject;
+	if (!subject->workload)
+		return !sampler->tracees.threads.count;
+	return subject->workload->ended ||
+	       (!subject->workload->traced && sampler->released && usp_workload_wait(subject->workload, false));
+}
+
+static bool awaits_stop(const struct ptrace_sampler *sampler)
+{
+	const struct usp_map *threads = &sampler->tracees.threads;
+	for (size_t i = 0; i < threads->capacity; i++)
+		if (threads->entries[i].value &&
+		    ((struct usp_tracee *)(uintptr_t)threads->entries[i].value)->interrupted)
+			return true;
+	return false;
+}
+
+/* When this thread ends, the kernel lets every tracee go without waking it, also if we are killed. */
+static void *run(void *argument)
+{
+	struct ptrace_sampler *sampler = argument;
+	struct usp_inbox *inbox = &sampler->sampling->inbox;
+	bool seized = usp_tracees_seize(&sampler->tracees, &sampler->sampling->subject, &sampler->failure) == USP_OK;
+	sem_post(&sampler->seized);
+	for (uint64_t next = usp_now() + sampler->period, settled = 0;
+	     seized && !sampler->stopping && !has_ended(sampler);) {
+		uint64_t now = usp_now();
+		if (now >= next) {
+			tick(sampler);
+			next = USP_MAX(next + sampler->period, now + sampler->period / 2);
+		}
+		if (now >= settled + LONGEST_SLEEP_NS) {
+			usp_inbox_settle(inbox, now - LAG_NS);
+			settled = now;
+		}
+		wait_for_events(sampler, USP_MIN(next - now, LONGEST_SLEEP_NS));
+	}
+	// A call that an interrupt has broken off must still be restarted.
+	for (int waited = 0; waited < LAST_STOPS_MS && awaits_stop(sampler); waited++)
+		wait_for_events(sampler, 1000000);
+	usp_inbox_close(inbox);
+	return NULL;
+}
+
+static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
+{
+	struct ptrace_sampler *sampler = (struct ptrace_sampler *)base;
+	struct usp_workload *workload = sampler->sampling->subject.workload;
+	if (workload)
+		workload->traced = usp_subject_is_workload(&sampler->sampling->subject);
+	USP_TRY(usp_thread_start(&sampler->thread, run, sampler, err));
+	sampler->started = true;
+	USP_RETRY(sem_wait(&sampler->seized));
+	if (sampler->failure.status != USP_OK)
+		return usp_fail(err, sampler->failure.status, "%s", sampler->failure.message);
+	if (workload)
+		USP_TRY(usp_workload_release(workload, err));
+	sampler->released = true;
+	return USP_OK;
+}
+
+static void pause_sampling(struct usp_sampler *base, bool paused)
+{
+	((struct ptrace_sampler *)base)->paused = paused;
+}
+
+static void destroy(struct usp_sampler *base)
+{
+	struct ptrace_sampler *sampler = (struct ptrace_sampler *)base;
+	sampler->stopping = true;
+	if (sampler->started)
+		pthread_join(sampler->thread, NULL);
+	usp_tracees_deinit(&sampler->tracees);
+	usp_buffer_deinit(&sampler->scratch);
+	usp_close_slot(&sampler->children);
+	sem_destroy(&sampler->seized);
+	pthread_sigmask(SIG_SETMASK, &sampler->mask_before, NULL);
+	free(sampler);
+}
+
+enum usp_status usp_ptrace_sampler_check(const struct usp_sampling *sampling, struct usp_error *err)
+{
+	const struct usp_event_specs *specs = &sampling->events;
+	if (sampling->subject.system_wide || sampling->subject.some_cpus)
+		return usp_fail(err, USP_E_INVALID,
+				"the ptrace sampler follows processes: -a, -C and --cgroup need the perf sampler");
+	if (!sampling->default_event &&
+	    (specs->list.count > 1 || strcmp(usp_perf_event_unit(&specs->list.items[0].attr), "ns") != 0))
+		return usp_fail(err, USP_E_INVALID,
+				"the ptrace sampler has one event, cpu-clock: others need the perf sampler");
+	return USP_OK;
+}
+
+static uint64_t settle_event(struct usp_sampling *sampling)
+{
+	struct usp_event_spec *spec = &sampling->events.list.items[0];
+	if (sampling->default_event)
+		*spec = (struct usp_event_spec){
+			.name = "cpu-clock", .attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK }
+		};
+	spec->attr.exclude_kernel = 1; // Time in the kernel goes to the user's frame that entered it.
+	usp_sampling_complete(sampling, &spec->attr, DEFAULT_FREQUENCY);
+	spec->attr.sample_stack_user = sampling->unwinds ? USP_PERF_MAX_RECORD_SIZE : 0;
+	uint64_t period = spec->attr.freq ? USP_NS_PER_S / spec->attr.sample_freq : spec->attr.sample_period;
+	if (period >= USP_NS_PER_S / HIGHEST_FREQUENCY)
+		return period;
+	usp_notice(&sampling->notices, "sampling at %d Hz, the most that the ptrace sampler does", HIGHEST_FREQUENCY);
+	return USP_NS_PER_S / HIGHEST_FREQUENCY;
+}
+
+enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out,
+					  struct usp_error *err)
+{
+	static const struct usp_sampler_ops ops = { start, pause_sampling, destroy };
+	USP_TRY(usp_ptrace_sampler_check(sampling, err));
+	struct ptrace_sampler *sampler = malloc(sizeof(*sampler));
+	if (!sampler)
+		return usp_fail_nomem(err);
+	*sampler = (struct ptrace_sampler){ .base.ops = &ops,
+					    .sampling = sampling,
+					    .period = settle_event(sampling),
+					    .paused = sampling->start_paused,
+					    .tracees.inbox = &sampling->inbox };
+	sem_init(&sampler->seized, 0, 0);
+	sigset_t child;
+	sigemptyset(&child);
+	sigaddset(&child, SIGCHLD);
+	pthread_sigmask(SIG_BLOCK, &child, &sampler->mask_before);
+	sampler->children = signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (sampler->children >= 0) {
+		*out = &sampler->base;
+		return USP_OK;
+	}
+	enum usp_status status = usp_fail_errno(err, "cannot create a signalfd");
+	destroy(&sampler->base);
+	return status;
+}

@@ -1,0 +1,25 @@
+/* Samples that we take of a thread ourselves, in the form that the kernel gives its own. */
+#pragma once
+
+#include "record/sampler.h"
+#include "unwind/registers.h"
+
+/** The times in /proc/PID/task/TID/schedstat. That of a thread which is running lags by up to a scheduler tick. */
+struct usp_thread_times {
+	uint64_t running, runnable; // In nanoseconds: on a CPU, and waiting for one.
+	uint64_t turns;		    // How often it got a CPU.
+};
+
+/** A file of /proc/PID/task/TID/, to be read again and again; -1 with errno set if it cannot be opened. */
+int usp_thread_file_open(int32_t pid, int32_t tid, const char *name);
+/** False once the thread has ended. */
+bool usp_thread_file_read(int fd, char text[USP_LINE_SIZE]);
+bool usp_thread_times_read(int schedstat, struct usp_thread_times *out);
+
+/** The bits of a perf register mask that hold the sp and the pc. */
+uint64_t usp_perf_mask_of_sp_and_pc(void);
+
+/** Appends a sample, with the registers and up to `stack_size` bytes from the thread's sp. `sample` has the other
+ * fields. `scratch` is room that is used again. */
+void usp_thread_sample_encode(struct usp_buffer *out, const struct perf_event_attr *attr, struct usp_perf_sample sample,
+			      const struct usp_registers *registers, size_t stack_size, struct usp_buffer *scratch);

@@ -1,0 +1,244 @@
+#include "record/waiting.h"
+
+#include <sys/mman.h>
+
+#include "base/clock.h"
+#include "perfdata/tasks.h"
+#include "record/snapshot.h"
+#include "record/thread_sample.h"
+
+enum {
+	TICK_NS = 4000000,
+	COST_FACTOR = 10,      // With many threads, looks are spaced to take at most a tenth of a CPU.
+	SAMPLES_PER_TICK = 16, // With more threads than this, one sample stands for several ticks of one wait.
+	STACK_SIZE = 256 << 10,
+	RUNNABLE_ADDRESS = 0x1000, // Below anything that a process can map.
+};
+
+struct waiter {
+	int32_t pid, tid;
+	int schedstat;
+	uint64_t time; // With `times`: up to where the thread's life is accounted for.
+	struct usp_thread_times times;
+	uint64_t runnable;	  // Likewise for its waits for a CPU, which are put out apart.
+	uint64_t seen;		  // When it was last seen blocked.
+	struct usp_buffer record; // The wait that is under way, if there is one.
+	uint64_t pending;	  // How much of it has not been put out.
+};
+
+enum usp_status usp_waiting_init(struct usp_waiting *waiting, struct usp_sampling *sampling, struct usp_error *err)
+{
+	struct usp_event_spec spec = { .name = USP_PERF_OFF_CPU_EVENT,
+				       .attr = { .type = PERF_TYPE_SOFTWARE,
+						 .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+						 .config1 = USP_PERF_OFF_CPU_MARK,
+						 .sample_period = 1,
+						 .exclude_kernel = 1 } };
+	usp_sampling_complete(sampling, &spec.attr, 0);
+	spec.attr.sample_regs_user &= usp_perf_mask_of_sp_and_pc();
+	spec.attr.sample_stack_user = sampling->unwinds ? USP_PERF_MAX_RECORD_SIZE : 0;
+	if (!usp_vec_push(&sampling->events.list, spec))
+		return usp_fail_nomem(err);
+	*waiting = (struct usp_waiting){ .sampling = sampling,
+					 .id = sampling->events.list.count,
+					 .paused = sampling->start_paused };
+	const struct usp_subject *subject = &sampling->subject;
+	int32_t first = subject->pids.count   ? subject->pids.items[0]
+			: subject->tids.count ? subject->tids.items[0]
+			: subject->workload   ? subject->workload->pid
+					      : getpid();
+	char line[USP_LINE_SIZE];
+	if (!usp_read_line(line, "/proc/%d/schedstat", first) || !usp_read_line(line, "/proc/%d/syscall", first))
+		return usp_fail_errno(err,
+				      "--off-cpu reads /proc/%d/schedstat and syscall, which takes the right to ptrace "
+				      "(see kernel.yama.ptrace_scope)",
+				      first);
+	return USP_OK;
+}
+
+static const struct perf_event_attr *attr_of(const struct usp_waiting *waiting)
+{
+	return &waiting->sampling->events.list.items[waiting->id - 1].attr;
+}
+
+static void put_pending(struct usp_waiting *waiting, struct waiter *waiter)
+{
+	struct usp_perf_sample sample;
+	struct usp_perf_record kept = { .data = (const uint8_t *)waiter->record.items,
+					.size = waiter->record.count,
+					.misc = PERF_RECORD_MISC_USER,
+					.big_endian = USP_HOST_BIG_ENDIAN };
+	if (waiter->pending && kept.size && !waiter->record.failed &&
+	    usp_perf_sample_parse(attr_of(waiting), &kept, &sample)) {
+		sample.time = waiter->seen;
+		sample.period = waiter->pending;
+		struct usp_buffer record = { 0 };
+		usp_perf_encode_sample(&record, attr_of(waiting), &sample);
+		usp_inbox_put(&waiting->sampling->inbox, &record, sample.time);
+	}
+	waiter->pending = 0;
+}
+
+/* Where a thread was when it lost its CPU cannot be seen, so that time goes to a frame of its own. */
+static void put_runnable(struct usp_waiting *waiting, struct waiter *waiter, uint64_t runnable, uint64_t now)
+{
+	struct usp_inbox *inbox = &waiting->sampling->inbox;
+	struct usp_process_mapping frame = { .start = RUNNABLE_ADDRESS,
+					     .end = 2 * RUNNABLE_ADDRESS,
+					     .protection = PROT_EXEC,
+					     .path = "[waiting for a CPU]" };
+	usp_snapshot_mapping(inbox, waiter->pid, &frame, now);
+	struct usp_perf_sample sample = { .id = waiting->id,
+					  .ip = RUNNABLE_ADDRESS,
+					  .time = now,
+					  .period = runnable - waiter->runnable,
+					  .pid = waiter->pid,
+					  .tid = waiter->tid,
+					  .misc = PERF_RECORD_MISC_USER };
+	struct usp_buffer record = { 0 };
+	usp_perf_encode_sample(&record, attr_of(waiting), &sample);
+	usp_inbox_put(inbox, &record, now);
+	waiter->runnable = runnable;
+}
+
+/* The file says "running", or ends with the sp and the pc. */
+static bool read_registers(const struct waiter *waiter, struct usp_registers *out)
+{
+	char line[USP_LINE_SIZE];
+	char *last =
+		usp_read_line(line, "/proc/%d/task/%d/syscall", waiter->pid, waiter->tid) ? strrchr(line, ' ') : NULL;
+	const char *before = last ? memrchr(line, ' ', last - line) : NULL;
+	uint64_t pc = before ? strtoull(last, NULL, 16) : 0, sp = before ? strtoull(before, NULL, 16) : 0;
+	const struct usp_arch *arch = usp_arch_host();
+	if (arch->id == USP_ARCH_X86_64 && (pc | sp) <= UINT32_MAX)
+		arch = &usp_arch_x86;
+	*out = (struct usp_registers){ .arch = arch->id };
+	usp_registers_put(out, arch->sp, sp);
+	usp_registers_put(out, arch->pc, pc);
+	return sp && pc;
+}
+
+/* False if the thread is not blocked, or ran while we copied. */
+static bool capture(struct usp_waiting *waiting, struct waiter *waiter, const struct usp_thread_times *times)
+{
+	struct usp_registers registers;
+	struct usp_thread_times after;
+	if (!read_registers(waiter, &registers))
+		return false;
+	struct usp_perf_sample sample = { .id = waiting->id, .pid = waiter->pid, .tid = waiter->tid };
+	usp_thread_sample_encode(&waiter->record, attr_of(waiting), sample, &registers, STACK_SIZE, &waiting->scratch);
+	return usp_thread_times_read(waiter->schedstat, &after) && after.turns == times->turns &&
+	       after.running == times->running;
+}
+
+/* All the time since a thread was last seen blocked that it neither ran nor could have goes to where it is blocked now.
+ * Waits shorter than a tick are so sampled fairly, and the sum is exact. False once the thread has ended. */
+static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
+{
+	struct usp_thread_times times;
+	uint64_t now = usp_now();
+	if (!usp_thread_times_read(waiter->schedstat, &times))
+		return false;
+	if (times.runnable >= waiter->runnable + TICK_NS)
+		put_runnable(waiting, waiter, times.runnable, now);
+	if (!waiter->record.count || times.turns != waiter->times.turns) {
+		put_pending(waiting, waiter);
+		waiter->record.count = 0;
+		if (!capture(waiting, waiter, &times)) {
+			waiter->record.count = 0;
+			return true;
+		}
+	}
+	uint64_t busy = times.running - waiter->times.running + times.runnable - waiter->times.runnable,
+		 accounted = waiter->time + busy;
+	waiter->pending += now - USP_MIN(accounted, now);
+	// A thread that was woken waits for a CPU before its sums say so. What that overstated is taken back here.
+	waiter->time = USP_MAX(accounted, now);
+	waiter->times = times;
+	waiter->seen = now;
+	if (waiter->pending >= waiting->threads.count / SAMPLES_PER_TICK * TICK_NS)
+		put_pending(waiting, waiter);
+	return true;
+}
+
+static void free_waiter(struct waiter *waiter)
+{
+	usp_close_slot(&waiter->schedstat);
+	usp_buffer_deinit(&waiter->record);
+	free(waiter);
+}
+
+static void start_afresh(struct waiter *waiter)
+{
+	usp_thread_times_read(waiter->schedstat, &waiter->times);
+	waiter->time = usp_now();
+	waiter->runnable = waiter->times.runnable;
+	waiter->record.count = 0;
+}
+
+static void notice(struct usp_waiting *waiting, const struct usp_perf_record *record)
+{
+	const struct usp_subject *subject = &waiting->sampling->subject;
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	bool wanted = !subject->tids.count || subject->pids.count || usp_numbers_have(&subject->tids, task.tid);
+	if (!wanted || task.pid == getpid() || usp_map_get(&waiting->threads, task.tid))
+		return;
+	struct waiter *waiter = calloc(1, sizeof(*waiter));
+	if (!waiter)
+		return;
+	*waiter = (struct waiter){ .pid = task.pid,
+				   .tid = task.tid,
+				   .time = record->time,
+				   .schedstat = usp_thread_file_open(task.pid, task.tid, "schedstat") };
+	if (record->type != PERF_RECORD_FORK) // A new thread's sums start at 0.
+		start_afresh(waiter);
+	if (!usp_map_set_pointer(&waiting->threads, task.tid, waiter))
+		free_waiter(waiter);
+}
+
+static struct waiter *waiter_at(const struct usp_waiting *waiting, size_t slot)
+{
+	return (struct waiter *)(uintptr_t)waiting->threads.entries[slot].value;
+}
+
+void usp_waiting_step(struct usp_waiting *waiting, const usp_record_list *records)
+{
+	USP_FOR_EACH(record, records)
+		if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_COMM)
+			notice(waiting, record);
+	uint64_t now = usp_now(), cpu_time = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
+	if (now < waiting->due)
+		return;
+	for (size_t slot = 0; !waiting->paused && slot < waiting->threads.capacity; slot++) {
+		struct waiter *waiter = waiter_at(waiting, slot);
+		if (!waiter || look_at(waiting, waiter))
+			continue;
+		put_pending(waiting, waiter);
+		usp_map_remove(&waiting->threads, waiter->tid); // The thread that moves into its slot misses one look.
+		free_waiter(waiter);
+	}
+	waiting->due = now + USP_MAX((usp_clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time) * COST_FACTOR, TICK_NS);
+}
+
+void usp_waiting_pause(struct usp_waiting *waiting, bool paused)
+{
+	for (size_t slot = 0; paused != waiting->paused && slot < waiting->threads.capacity; slot++) {
+		struct waiter *waiter = waiter_at(waiting, slot);
+		if (waiter && paused) {
+			look_at(waiting, waiter);
+			put_pending(waiting, waiter);
+		} else if (waiter) {
+			start_afresh(waiter);
+		}
+	}
+	waiting->paused = paused;
+}
+
+void usp_waiting_deinit(struct usp_waiting *waiting)
+{
+	for (size_t slot = 0; slot < waiting->threads.capacity; slot++)
+		if (waiter_at(waiting, slot))
+			free_waiter(waiter_at(waiting, slot));
+	usp_map_deinit(&waiting->threads);
+	usp_buffer_deinit(&waiting->scratch);
+}

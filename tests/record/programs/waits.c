@@ -1,0 +1,69 @@
+/* Usage: waits MODE MILLISECONDS. `split` runs, sleeps and polls for that long each. `calls` alternates between running
+ * and short waits for that long, and exits with 1 if a wait is ever broken off. */
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noinline))
+#define NO_TAIL_CALL() __asm__ volatile("" ::: "memory")
+
+static double milliseconds(clockid_t clock)
+{
+	struct timespec now;
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+KEEP void compute(double duration)
+{
+	for (double end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + duration;
+	     milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
+		for (volatile int i = 0; i < 20000; i++)
+			;
+}
+
+KEEP void one_long_sleep(int duration)
+{
+	usleep(duration * 1000);
+	NO_TAIL_CALL();
+}
+
+KEEP void many_short_polls(int duration)
+{
+	for (double end = milliseconds(CLOCK_MONOTONIC) + duration; milliseconds(CLOCK_MONOTONIC) < end;)
+		poll(NULL, 0, 1);
+}
+
+static int alternate(int duration)
+{
+	int epoll = epoll_create1(0);
+	struct epoll_event event;
+	if (fork() == 0) { // Its end sends a SIGCHLD, which nobody handles.
+		usleep(20000);
+		_exit(0);
+	}
+	if (epoll_wait(epoll, &event, 1, 100) != 0)
+		return 1;
+	for (double end = milliseconds(CLOCK_MONOTONIC) + duration; milliseconds(CLOCK_MONOTONIC) < end;) {
+		compute(0.05);
+		if (epoll_wait(epoll, &event, 1, 1) != 0)
+			return 1;
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	if (argc < 3)
+		return 2;
+	int duration = strtol(argv[2], NULL, 10);
+	if (strcmp(argv[1], "calls") == 0)
+		return alternate(duration);
+	compute(duration);
+	one_long_sleep(duration);
+	many_short_polls(duration);
+	return 0;
+}

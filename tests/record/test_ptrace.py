@@ -1,0 +1,109 @@
+"""The sampler on ptrace, and waiting time under both samplers."""
+import os
+import signal
+from pathlib import Path
+
+from harness import UNSPOOL, compile_program, run, unspool_json, workload
+from recorder import NOBODY, PROGRAMS, RecorderTest, busy, need_perf_events, wait_until
+from recordings import events, folded, share
+
+PTRACE = ["--sampler", "ptrace"]
+
+
+def status_of(pid):
+    return dict(line.split(":\t", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines() if ":\t" in line)
+
+
+class PtraceTest(RecorderTest):
+    needs_perf_events = False
+
+
+class TestStacks(PtraceTest):
+    def test_it_takes_over_where_perf_events_are_refused(self):
+        split = compile_program(workload("split.c"), "-static")
+        result = run(compile_program(PROGRAMS / "refuse.c"), UNSPOOL, "record", "-o", self.path, split, 1200)
+        self.assertRegex(result.stderr, "^unspool: sampling by ptrace: .*perf_event_paranoid.*\nunspool: .* samples, .*\n$")
+        stacks = folded(self.path, "--weight", "period")
+        self.assertAlmostEqual(sum(stacks.values()) / 1e6, 1200, delta=60)
+        self.assertAlmostEqual(share(stacks, "_start", "main", "serve", "parse", "burn"), 50, delta=5)
+        self.assertAlmostEqual(share(stacks, "_start", "main", "serve", "on_signal", "burn"), 30, delta=5)
+        self.assertAlmostEqual(share(stacks, "worker", "compress", "burn"), 20, delta=5)
+        self.assertLess(share(stacks, "[truncated]"), 1)
+
+    def test_fork_dlopen_exec_and_threads_without_privileges(self):
+        run(self.as_nobody(), "record", *PTRACE, "-o", self.path, busy(), "family", 200, busy("-shared", "-fPIC"), **NOBODY)
+        stacks = folded(self.path, "--weight", "period")
+        for frames in [("main", "in_child", "burn"), ("main", "in_library", "burn"), ("in_thread", "burn")]:
+            self.assertAlmostEqual(share(stacks, *frames), 33, delta=8, msg=frames)
+
+    def test_a_32_bit_program(self):
+        self.record(*PTRACE, busy("-static", compiler="i686-linux-gnu-gcc"), "deep", 200, 3)
+        self.assertGreater(share(folded(self.path), "_start", "main", *["descend"] * 4, "burn"), 90)
+
+    def test_deep_stacks_never_get_the_wrong_root(self):
+        deep = compile_program(workload("deep.c"))
+        for sampler in ("ptrace", "perf"):
+            if sampler == "perf":
+                need_perf_events()
+            self.record("--sampler", sampler, "-F", 1000, deep, 200, 80)
+            stacks = folded(self.path)
+            self.assertEqual(share(stacks, "root_a", "leaf_b") + share(stacks, "root_b", "leaf_a"), 0)
+            if sampler == "ptrace":
+                self.assertLess(share(stacks, "[truncated]"), 1)
+                self.assertGreater(share(stacks, "main", "root_a", *["descend"] * 200, "leaf_a"), 25)
+
+
+class TestTransparency(PtraceTest):
+    def test_signals_and_exit_status(self):
+        self.assertEqual(self.record(*PTRACE, "sh", "-c", "trap 'echo got' USR1; kill -USR1 $$; exit 7", status=7).stdout, "got\n")
+        self.record(*PTRACE, "sh", "-c", "kill -TERM $$", status=128 + signal.SIGTERM)
+        self.record(*PTRACE, "no-such-command", status=127)
+        self.assertIn("perf sampler", self.record(*PTRACE, "-e", "page-faults", "true", status=2).stderr)
+
+    def test_no_call_is_broken_off(self):
+        self.record(*PTRACE, "-F", 5000, compile_program(PROGRAMS / "waits.c"), "calls", 700)
+
+    def test_job_control(self):
+        recorder = self.start_recording(*PTRACE, "sh", "-c", f"echo $$; kill -STOP $$; touch {self.folder}/went-on")
+        pid = int(recorder.stdout.readline())
+        wait_until(lambda: status_of(pid)["State"][0] in "tT")
+        run("sleep", 0.2)
+        self.assertFalse((self.folder / "went-on").exists())
+        os.kill(pid, signal.SIGCONT)
+        self.assertEqual(recorder.wait(), 0)
+        self.assertTrue((self.folder / "went-on").exists())
+
+    def test_an_attached_process_goes_on_also_if_we_are_killed(self):
+        process = self.start(busy(), "threads", 60000, 1)
+        self.record(*PTRACE, "-p", process.pid, "--duration", 0.3)
+        self.assertGreater(share(folded(self.path), "in_thread", "burn"), 90)
+        self.path.unlink()
+        recorder = self.start_recording(*PTRACE, "-p", process.pid)
+        self.assertIn("traced already", self.record(*PTRACE, "-p", process.pid, status=1).stderr)
+        recorder.kill()
+        recorder.wait()
+        for tid in os.listdir(f"/proc/{process.pid}/task"):
+            wait_until(lambda: status_of(tid)["TracerPid"] == "0" and status_of(tid)["State"][0] in "RS")
+
+
+class TestWaiting(PtraceTest):
+    def check(self, *flags):
+        program = compile_program(PROGRAMS / "waits.c")
+        program.parent.chmod(0o755)
+        run(self.as_nobody(), "record", "--off-cpu", *flags, "-o", self.path, program, "split", 400, **NOBODY)
+        waiting = folded(self.path, "--event", "offcpu-time", "--weight", "time")
+        milliseconds = lambda *frames: share(waiting, *frames) * sum(waiting.values()) / 1e8
+        self.assertAlmostEqual(milliseconds("_start", "main", "one_long_sleep"), 400, delta=60)
+        self.assertAlmostEqual(milliseconds("_start", "main", "many_short_polls") + milliseconds("[waiting for a CPU]"), 400,
+                               delta=60 + milliseconds("[waiting for a CPU]"))
+        self.assertLess(milliseconds("compute"), 20)
+        times = [event["time"] for event in events(self.path)]
+        both = unspool_json("report", "--weight", "time", "--sort", "tid", self.path)["rows"][0]["self_weight"]
+        self.assertAlmostEqual(both / (times[-1] - times[0]), 1, delta=0.05)
+
+    def test_under_perf(self):
+        need_perf_events()
+        self.check("--sampler", "perf")
+
+    def test_under_ptrace(self):
+        self.check(*PTRACE)
