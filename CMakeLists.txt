@@ -3,6 +3,7 @@ project(unspool VERSION 0.1.0 DESCRIPTION "A profiler and tracer for Linux and A
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(UNSPOOL_RT_ONLY "Build libunspool-rt alone, which needs nothing but libc" OFF)
+option(UNSPOOL_STATIC_RECORDER "Build a static command with few dependencies, for a phone or a board" OFF)
 option(UNSPOOL_TESTS "Build the tests (needs cmocka)" OFF)
 option(UNSPOOL_WERROR "Treat warnings as errors" OFF)
 set(UNSPOOL_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
@@ -32,15 +33,21 @@ include_directories(src ${PROJECT_BINARY_DIR}/generated)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 include(cmake/Library.cmake)
+include(cmake/Command.cmake)
 
 usp_add_library(unspool-rt LAYERS base unwind tracer LINK Threads::Threads)
 
-if(NOT UNSPOOL_RT_ONLY)
+if(UNSPOOL_STATIC_RECORDER)
+	include(cmake/StaticRecorder.cmake)
+	return()
+elseif(NOT UNSPOOL_RT_ONLY)
 	include(cmake/Dependencies.cmake)
 	usp_add_library(unspool
 		LAYERS elf symbols event perfdata ctf trace record profile export
 		LINK unspool-rt-static ${usp_dependencies} m)
-	include(cmake/Command.cmake)
+	usp_collect_sources(command cli)
+	usp_add_command(${command})
+	target_link_libraries(unspool PRIVATE unspool-static)
 endif()
 
 include(cmake/Install.cmake)

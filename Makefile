@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-build sanitize bench lint format clean
+.PHONY: all demo test test-build sanitize bench recorder-arm64 lint format clean
 
 all:
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
@@ -31,6 +31,14 @@ bench:
 	@tools/install-packages build test bench
 	@$(MAKE) all
 	@python3 bench/run.py $(BUILD) $(ONLY)
+
+recorder-arm64:
+	@tools/install-packages arm64
+	@test -d $(BUILD)-arm64/sysroot/usr || tools/arm64-sysroot $(BUILD)-arm64/sysroot
+	@cmake -S . -B $(BUILD)-arm64 -DUNSPOOL_STATIC_RECORDER=ON -DUNSPOOL_SYSROOT=$(abspath $(BUILD)-arm64/sysroot) \
+		-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_C_FLAGS_RELEASE='-O2 -s' $(CMAKE_FLAGS) >/dev/null
+	@cmake --build $(BUILD)-arm64 --parallel $(JOBS) --target unspool
 
 lint: test-build
 	@tools/install-packages lint

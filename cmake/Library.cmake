@@ -1,14 +1,14 @@
-# usp_add_library(NAME LAYERS folder... LINK target...)
+# usp_collect_sources(VARIABLE folder...)
 #
-# Compiles the folders of src/ once, and makes NAME-static and NAME-shared of them. A folder's .proto files are compiled
-# by protoc-c, and its generate.cmake, if it has one, may add to the list `sources`.
-function(usp_add_library name)
-	cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LAYERS;LINK")
+# The sources of these folders of src/. A folder's .proto files are compiled by protoc-c, and its generate.cmake, if it
+# has one, may add to the list `sources`.
+function(usp_collect_sources result)
 	set(sources)
 	set(generated ${PROJECT_BINARY_DIR}/generated)
-	foreach(layer ${arg_LAYERS})
+	foreach(layer ${ARGN})
 		set(folder ${PROJECT_SOURCE_DIR}/src/${layer})
 		file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.S)
+		list(REMOVE_ITEM found ${folder}/lean.c) # See StaticRecorder.cmake.
 		list(APPEND sources ${found})
 		file(GLOB protos CONFIGURE_DEPENDS ${folder}/*.proto)
 		foreach(proto ${protos})
@@ -21,7 +21,15 @@ function(usp_add_library name)
 		endforeach()
 		include(${folder}/generate.cmake OPTIONAL)
 	endforeach()
+	set(${result} ${sources} PARENT_SCOPE)
+endfunction()
 
+# usp_add_library(NAME LAYERS folder... LINK target...)
+#
+# Compiles the folders once, and makes NAME-static and NAME-shared of them.
+function(usp_add_library name)
+	cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LAYERS;LINK")
+	usp_collect_sources(sources ${arg_LAYERS})
 	add_library(${name}-objects OBJECT ${sources})
 	target_include_directories(${name}-objects PRIVATE ${PROJECT_SOURCE_DIR}/include)
 	target_link_libraries(${name}-objects PRIVATE ${arg_LINK})

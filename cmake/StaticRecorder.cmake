@@ -1,0 +1,26 @@
+# UNSPOOL_STATIC_RECORDER: one static program for a phone or a board, from libelf, zlib, zstd and protobuf-c alone.
+# It leaves out the files that need another library. src/LAYER/lean.c stands in for what the rest still calls of them.
+find_program(PROTOC_C protoc-c REQUIRED)
+set(UNSPOOL_SYSROOT "" CACHE PATH "Where tools/arm64-sysroot put the libraries, if they are not installed")
+if(UNSPOOL_SYSROOT)
+	include_directories(SYSTEM ${UNSPOOL_SYSROOT}/usr/include)
+	file(GLOB usp_sysroot_libraries ${UNSPOOL_SYSROOT}/usr/lib/*-linux-*)
+	link_directories(${usp_sysroot_libraries})
+endif()
+
+usp_collect_sources(library elf symbols event perfdata trace record profile)
+list(FILTER library EXCLUDE REGEX
+	"/src/(elf/(zip|unpack_xz)|symbols/(dwarf[a-z_]*|debuginfod|demangle)|perfdata/tracepoint|record/tracefs_mount)\\.c$")
+foreach(name report_text report_csv unwind_steps words)
+	list(APPEND library src/export/${name}.c)
+endforeach()
+file(GLOB stand_ins src/*/lean.c)
+foreach(name cmd_debug_unwind cmd_record cmd_report cmd_top command help input main message profile_options
+		sampling_options screen subject_options terminal)
+	list(APPEND command src/cli/${name}.c)
+endforeach()
+
+usp_add_command(${command} ${library} ${stand_ins})
+target_link_libraries(unspool PRIVATE unspool-rt-static elf z zstd protobuf-c m)
+target_link_options(unspool PRIVATE -static)
+install(TARGETS unspool)

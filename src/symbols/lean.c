@@ -1,0 +1,30 @@
+/* For the static recorder, which has no libdw, libdebuginfod or libiberty. Names are stored mangled in any case. */
+#include "symbols/debuginfod.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf.h"
+
+enum usp_status usp_dwarf_create(struct usp_elf *elf USP_UNUSED, struct usp_elf *supplement USP_UNUSED,
+				 struct usp_dwarf **out USP_UNUSED, struct usp_error *err)
+{
+	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder reads no lines or inlined calls");
+}
+
+void usp_dwarf_destroy(struct usp_dwarf *dwarf USP_UNUSED)
+{
+}
+
+size_t usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED, bool lines USP_UNUSED,
+		       struct usp_name names[USP_MAX_NAMES] USP_UNUSED)
+{
+	return 0;
+}
+
+char *usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED)
+{
+	return NULL;
+}
+
+char *usp_demangle(const char *name USP_UNUSED, bool brief USP_UNUSED)
+{
+	return NULL;
+}
