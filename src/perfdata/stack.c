@@ -81,21 +81,22 @@ static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 				       .find_code = find_code,
 				       .observe = unwinding->observe ? observe : NULL,
 				       .context = &context };
-	uint64_t frames[USP_PERF_MAX_FRAMES];
 	uint32_t kernel_count = stack->kernel_count;
 	uint32_t room = unwinding->max_frames > kernel_count ? unwinding->max_frames - kernel_count : 1;
-	struct usp_walk_result result = usp_walker_walk(walker, &copy, frames, USP_MIN(room, USP_COUNT(frames)));
+	if (!usp_vec_reserve(storage, (size_t)stack->count + room))
+		return false;
+	uint64_t *frames = storage->items + stack->count;
+	struct usp_walk_result result = usp_walker_walk(walker, &copy, frames, room);
 	// Where a binary is not at hand, the chain that its recorder found is the better one.
 	if (result.end == USP_END_FILE_MISSING && kernel_count + result.count < stack->count)
 		return true;
 	// During an exec the user registers are still those of the program that has gone.
 	if (kernel_count && result.count == 1 && !usp_space_find(stack->space, frames[0]))
 		result.count = 0;
-	if (!usp_vec_reserve(storage, (size_t)kernel_count + result.count))
-		return false;
+
 	for (uint32_t i = 1; stack->return_addresses && i < kernel_count; i++)
 		storage->items[i]--;
-	memcpy(storage->items + kernel_count, frames, result.count * sizeof(*frames));
+	memmove(storage->items + kernel_count, frames, result.count * sizeof(*frames));
 	stack->return_addresses = false;
 	stack->count = kernel_count + result.count;
 	stack->first_guessed = result.first_guessed ? kernel_count + result.first_guessed : 0;

@@ -17,12 +17,12 @@ struct builder {
 	enum weight_kind weight;
 	struct usp_selector *weight_field, *fields[USP_MAX_PROFILE_FIELDS];
 	struct usp_interner context_keys;
-	struct usp_tree bucket_keys; // A stack's "child" for each context: bucket N is node N + 1.
+	struct usp_map bucket_keys; // Context and stack to one more than the bucket.
 	struct usp_buffer text;
 	uint32_t last_context;
 	usp_id_list frames;
 	USP_VEC(struct usp_node)
-		path;	  // The last stack from its root: each frame as a label, with its node as `parent`.
+	path;		  // The last stack from its root: each frame as a label, with its node as `parent`.
 	uint64_t untimed; // Events that the weight `time` does not fit.
 };
 
@@ -32,7 +32,7 @@ static void builder_deinit(struct builder *builder)
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS; i++)
 		usp_selector_destroy(builder->fields[i]);
 	usp_interner_deinit(&builder->context_keys);
-	usp_tree_deinit(&builder->bucket_keys);
+	usp_map_deinit(&builder->bucket_keys);
 	usp_buffer_deinit(&builder->text);
 	usp_vec_deinit(&builder->frames);
 	usp_vec_deinit(&builder->path);
@@ -116,6 +116,17 @@ static uint32_t intern_stack(struct builder *builder)
 	return node;
 }
 
+static uint32_t find_bucket(struct builder *builder, struct usp_bucket empty)
+{
+	struct usp_profile *profile = builder->profile;
+	uint64_t key = (uint64_t)empty.context << 32 | empty.stack, found = usp_map_get(&builder->bucket_keys, key);
+	if (found)
+		return found - 1;
+	bool added = usp_vec_push(&profile->buckets, empty) &&
+		     usp_map_set(&builder->bucket_keys, key, profile->buckets.count);
+	return added ? profile->buckets.count - 1 : USP_NO_ID;
+}
+
 static bool add_event(struct builder *builder, const struct usp_event *event)
 {
 	struct usp_profile *profile = builder->profile;
@@ -136,14 +147,16 @@ static bool add_event(struct builder *builder, const struct usp_event *event)
 	total->weight += weight;
 
 	struct usp_bucket bucket = { .context = intern_context(builder, event, total), .stack = intern_stack(builder) };
-	uint32_t key = usp_tree_child(&builder->bucket_keys, bucket.stack, bucket.context);
-	if (bucket.context == USP_NO_ID || key == USP_NO_ID || !usp_stack_health_add(&total->health, &event->stack) ||
-	    (key > profile->buckets.count && !usp_vec_push(&profile->buckets, bucket)))
+	if (bucket.context == USP_NO_ID || bucket.stack == USP_NO_ID ||
+	    !usp_stack_health_add(&total->health, &event->stack))
 		return false;
-	profile->buckets.items[key - 1].count++;
-	profile->buckets.items[key - 1].weight += weight;
+	uint32_t index = find_bucket(builder, bucket);
+	if (index == USP_NO_ID)
+		return false;
+	profile->buckets.items[index].count++;
+	profile->buckets.items[index].weight += weight;
 	return !builder->options->timeline ||
-	       usp_vec_push(&profile->samples, (struct usp_timed_sample){ event->time, weight, key - 1 });
+	       usp_vec_push(&profile->samples, (struct usp_timed_sample){ event->time, weight, index });
 }
 
 /* Samples come before a trace's events, and events with stacks before those without. */

@@ -13,30 +13,38 @@ static uint32_t *find_slot(const struct usp_tree *tree, struct usp_node key)
 
 static bool grow(struct usp_tree *tree)
 {
-	size_t count = tree->slot_count ? tree->slot_count * 2 : 1024;
-	uint32_t *slots = tree->nodes.count < USP_NO_ID / 4 ? calloc(count, sizeof(*slots)) : NULL;
-	if (!slots || !usp_vec_extend_to(&tree->nodes, 1)) {
-		free(slots);
+	size_t old_count = tree->slot_count;
+	USP_AUTO_FREE uint32_t *slots = calloc(old_count ? old_count * 2 : 1024, sizeof(*slots));
+	if (!slots)
 		return false;
-	}
-	free(tree->slots);
-	tree->slots = slots;
-	tree->slot_count = count;
+	USP_AUTO_FREE uint32_t *old = tree->slots;
+	tree->slots = USP_MOVE(slots);
+	tree->slot_count = old_count ? old_count * 2 : 1024;
 	for (size_t node = 1; node < tree->nodes.count; node++)
-		*find_slot(tree, tree->nodes.items[node]) = node;
+		if (tree->nodes.items[node].parent != node - 1)
+			*find_slot(tree, tree->nodes.items[node]) = node;
 	return true;
 }
 
+/* A new path is mostly a run of new nodes, each right after its parent. Those are found there, and need no slot. */
 uint32_t usp_tree_child(struct usp_tree *tree, uint32_t parent, uint32_t label)
 {
-	if (parent == USP_NO_ID || (tree->nodes.count >= tree->slot_count / 2 && !grow(tree)))
-		return USP_NO_ID;
 	struct usp_node key = { parent, label };
+	if (parent == USP_NO_ID || tree->nodes.count >= USP_NO_ID / 2 || !usp_vec_extend_to(&tree->nodes, 1))
+		return USP_NO_ID;
+	if (parent + 1 == tree->nodes.count)
+		return usp_vec_push(&tree->nodes, key) ? parent + 1 : USP_NO_ID;
+	const struct usp_node *next = &tree->nodes.items[parent + 1];
+	if (next->parent == parent && next->label == label)
+		return parent + 1;
+	if (tree->slots_used >= tree->slot_count / 2 && !grow(tree))
+		return USP_NO_ID;
 	uint32_t *slot = find_slot(tree, key);
 	if (*slot == USP_ROOT) {
 		if (!usp_vec_push(&tree->nodes, key))
 			return USP_NO_ID;
 		*slot = tree->nodes.count - 1;
+		tree->slots_used++;
 	}
 	return *slot;
 }

@@ -15,7 +15,7 @@ struct usp_node {
 struct usp_tree {
 	USP_VEC(struct usp_node) nodes;
 	uint32_t *slots;
-	size_t slot_count;
+	size_t slot_count, slots_used;
 };
 
 /** The child with this label, which is added if it is new. USP_NO_ID when out of memory, or if `parent` is. */

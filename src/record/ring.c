@@ -20,13 +20,16 @@ bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_byte
 	if (fd < 0)
 		return false;
 	void *page = mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (page == MAP_FAILED) {
+	uint8_t *joined = page == MAP_FAILED ? NULL : malloc(UINT16_MAX);
+	if (!joined) {
 		int cause = errno;
+		if (page != MAP_FAILED)
+			munmap(page, getpagesize() + size);
 		close(fd);
 		errno = cause;
 		return false;
 	}
-	*ring = (struct usp_ring){ fd, page, size };
+	*ring = (struct usp_ring){ fd, page, size, joined };
 	return true;
 }
 
@@ -36,6 +39,7 @@ void usp_ring_close(struct usp_ring *ring)
 		return;
 	munmap(ring->page, getpagesize() + ring->size);
 	close(ring->fd);
+	free(ring->joined);
 	ring->page = NULL;
 }
 
@@ -48,10 +52,10 @@ void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const st
 		size_t start = tail & (ring->size - 1), before_end = ring->size - start;
 		struct usp_perf_record record =
 			usp_perf_record_at(data + start); // Records are aligned, so a header is whole.
-		uint8_t joined[UINT16_MAX];
+
 		if (record.size > before_end) {
-			memcpy(mempcpy(joined, record.data, before_end), data, record.size - before_end);
-			record.data = joined;
+			memcpy(mempcpy(ring->joined, record.data, before_end), data, record.size - before_end);
+			record.data = ring->joined;
 		}
 		visit(context, &record);
 		tail += record.size;

@@ -7,6 +7,7 @@ struct usp_ring {
 	int fd; // Of an event of our own that never counts: a subject's event would hang up when its task ends.
 	struct perf_event_mmap_page *page; // NULL if the ring is not open.
 	size_t size;
+	uint8_t *joined; // Room for a record that wraps around the end.
 };
 
 /** `size` is a power of two pages. The ring's descriptor is readable once `wake_bytes` have gathered. Returns false,
