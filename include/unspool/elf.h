@@ -104,6 +104,7 @@ struct usp_elf_symbol {
 	uint64_t section_end; // The address at which its section ends; 0 if it has none.
 	uint32_t section;     // That section's index, or 0.
 	uint32_t flags;	      // Of enum usp_elf_symbol_flags.
+	const char *file;     // For a local symbol, the source file that the table lists it under; else NULL.
 };
 
 /** `symbol` is valid during the call. Return false to stop. */

@@ -12,7 +12,7 @@ enum {
 
 static struct {
 	const char *path, *style;
-	bool addresses, functions, inlines, pretty, base_names;
+	bool addresses, functions, inlines, demangle, pretty, base_names;
 	cli_list symfs;
 } flags = { .path = "a.out" };
 
@@ -21,8 +21,8 @@ static const struct cli_option options[] = {
 	{ "addresses", 'a', NULL, "show each address before its answer", .on = &flags.addresses },
 	{ "functions", 'f', NULL, "show the names of functions", .on = &flags.functions },
 	{ "inlines", 'i', NULL, "also show the callers that the code was inlined into", .on = &flags.inlines },
-	{ "demangle", 'C', "STYLE", "demangle names; the style is told from each name", .text = &flags.style,
-	  .implied = "auto" },
+	{ NULL, 'C', NULL, "demangle names", .on = &flags.demangle },
+	{ "demangle", 0, "STYLE", "as -C; the style is told from each name", .text = &flags.style, .implied = "auto" },
 	{ "pretty-print", 'p', NULL, "put each place on one line", .on = &flags.pretty },
 	{ "basenames", 's', NULL, "leave the folders out of paths", .on = &flags.base_names },
 	{ "symfs", 0, "DIR", "look for debug files here too; may repeat", .list = &flags.symfs },
@@ -122,8 +122,8 @@ static enum usp_status symbolize(int count, char **addresses, struct usp_error *
 {
 	struct usp_symbolizer_options naming = { .symfs = flags.symfs.items,
 						 .symfs_count = flags.symfs.count,
-						 .no_demangle = !flags.style,
-						 .brief_names = true,
+						 .no_demangle = !flags.demangle && !flags.style,
+						 .as_addr2line = true,
 						 .notices = cli_notices };
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = NULL;
 	USP_TRY(usp_symbolizer_create(&naming, &symbolizer, err));

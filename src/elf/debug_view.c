@@ -21,7 +21,7 @@ static bool any_is_packed(const struct usp_elf *elf)
 	return false;
 }
 
-enum usp_status usp_elf_debug_view(const struct usp_elf *elf, struct usp_elf **out, struct usp_error *err)
+enum usp_status usp_elf_debug_view(const struct usp_elf *elf, bool lines, struct usp_elf **out, struct usp_error *err)
 {
 	struct usp_image image = { .data = elf->image.data, .size = elf->image.size };
 	if (!any_is_packed(elf))
@@ -36,7 +36,8 @@ enum usp_status usp_elf_debug_view(const struct usp_elf *elf, struct usp_elf **o
 	size_t count = 2;
 	for (size_t i = 0; i < USP_COUNT(wanted); i++) {
 		struct usp_elf_section section;
-		if (!usp_elf_find_section(elf, wanted[i], &section))
+		if (!usp_elf_find_section(elf, wanted[i], &section) ||
+		    (!lines && strcmp(wanted[i], ".debug_line") == 0))
 			continue;
 		size_t offset = bytes.count;
 		USP_TRY(usp_elf_section_copy(elf, &section, &bytes, err));

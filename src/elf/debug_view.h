@@ -4,5 +4,6 @@
 
 #include "elf/handle.h"
 
-/** An ELF file of just the sections that lines and inlined calls need, decompressed. The caller closes it. */
-enum usp_status usp_elf_debug_view(const struct usp_elf *elf, struct usp_elf **out, struct usp_error *err);
+/** An ELF file of just the sections that lines and inlined calls need, decompressed. The caller closes it. Without
+ * `lines` it may lack the line tables. */
+enum usp_status usp_elf_debug_view(const struct usp_elf *elf, bool lines, struct usp_elf **out, struct usp_error *err);

@@ -99,6 +99,8 @@ enum usp_status usp_elf_open_image(struct usp_image *image, const char *name, co
 	for (struct usp_elf_section section = { 0 }; !elf->build_id.size && usp_elf_next_section(elf, &section);)
 		if (section.header.sh_type == SHT_NOTE)
 			read_notes(elf, section.header.sh_offset, section.header.sh_size);
+	struct usp_elf_section text;
+	elf->has_code = !usp_elf_find_section(elf, ".text", &text) || text.header.sh_type != SHT_NOBITS;
 	USP_TRY(read_segments(elf, err));
 	USP_TRY(check_build_id(elf, expected, err));
 	*out = USP_MOVE(elf);

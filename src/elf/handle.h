@@ -22,6 +22,7 @@ struct usp_elf {
 	Elf *libelf;
 	GElf_Ehdr header;
 	size_t section_names;
+	bool has_code; // False for a separate debug file, whose code sections take no room.
 	struct usp_build_id build_id;
 	USP_VEC(struct usp_elf_segment) segments; // The loaded ones.
 	USP_VEC(struct usp_elf_unpacked) unpacked;
@@ -59,9 +60,6 @@ bool usp_elf_find_section(const struct usp_elf *elf, const char *name, struct us
 
 /** Whether a section of this name has bytes in the file. */
 bool usp_elf_has_section(const struct usp_elf *elf, const char *name);
-
-/** False for a separate debug file, whose code sections take no room. */
-bool usp_elf_has_code(const struct usp_elf *elf);
 
 bool usp_elf_section_is_packed(const struct usp_elf_section *section);
 

@@ -53,12 +53,6 @@ bool usp_elf_has_section(const struct usp_elf *elf, const char *name)
 	       section.header.sh_size;
 }
 
-bool usp_elf_has_code(const struct usp_elf *elf)
-{
-	struct usp_elf_section text;
-	return !usp_elf_find_section(elf, ".text", &text) || text.header.sh_type != SHT_NOBITS;
-}
-
 bool usp_elf_section_bytes(const struct usp_elf *elf, const struct usp_elf_section *section, const uint8_t **data,
 			   size_t *size)
 {

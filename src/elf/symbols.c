@@ -68,6 +68,7 @@ static enum usp_status walk_table(const struct usp_elf *elf, uint32_t type, stru
 	struct table table;
 	USP_TRY(open_table(elf, type, &table, err));
 	struct usp_elf_section section = { 0 }; // Most symbols share the section of the one before.
+	const char *file = NULL;
 	for (size_t i = 1; i < table.count && !walk->stopped; i++) {
 		GElf_Sym entry;
 		Elf32_Word large_index;
@@ -75,6 +76,8 @@ static enum usp_status walk_table(const struct usp_elf *elf, uint32_t type, stru
 		    entry.st_name >= table.names_size)
 			return usp_fail(err, USP_E_CORRUPT, "%s: malformed symbol %zu", elf->name, i);
 		const char *name = table.names + entry.st_name;
+		if (GELF_ST_TYPE(entry.st_info) == STT_FILE)
+			file = *name ? name : NULL;
 		if (entry.st_shndx == SHN_UNDEF || !entry.st_name || GELF_ST_TYPE(entry.st_info) == STT_FILE ||
 		    GELF_ST_TYPE(entry.st_info) == STT_SECTION || names_nothing(elf->header.e_machine, name))
 			continue;
@@ -89,6 +92,7 @@ static enum usp_status walk_table(const struct usp_elf *elf, uint32_t type, stru
 			.section_end = section.header.sh_addr + section.header.sh_size,
 			.section = section.index,
 			.flags = flags_of(&entry, section.header.sh_flags & SHF_EXECINSTR),
+			.file = GELF_ST_BIND(entry.st_info) == STB_LOCAL ? file : NULL,
 		};
 		if (elf->header.e_machine == EM_ARM && (symbol.flags & (USP_ELF_FUNCTION | USP_ELF_LABEL)) &&
 		    (symbol.vaddr & 1)) {

@@ -51,9 +51,9 @@ static enum usp_status put(struct usp_archive *archive, const char *name, const 
 static enum usp_status put_by_build_id(struct usp_archive *archive, const struct usp_module_file *file,
 				       const char *suffix, struct usp_error *err)
 {
-	char id[USP_BUILD_ID_TEXT_SIZE], name[2 * USP_BUILD_ID_TEXT_SIZE];
-	usp_module_build_id_text(&file->build_id, id);
-	snprintf(name, sizeof(name), ".build-id/%.2s/%s%s", id, id + 2, suffix);
+	struct usp_build_id id = usp_to_elf_build_id(&file->build_id);
+	char id_path[USP_ID_PATH_SIZE], name[2 * USP_ID_PATH_SIZE];
+	snprintf(name, sizeof(name), "%s%s", usp_build_id_path(&id, id_path), suffix);
 	return put(archive, name, file->data, file->size, err);
 }
 

@@ -33,6 +33,7 @@ struct debug_file {
 
 struct usp_dwarf {
 	struct debug_file main, supplement;
+	bool lines;
 	uint64_t lowest_address; // Linkers move the code that they discard to 0 or 1.
 	USP_VEC(struct unit) units;
 	struct usp_range_index by_address;
@@ -40,9 +41,10 @@ struct usp_dwarf {
 	struct usp_arena arena;
 };
 
-static enum usp_status debug_file_init(struct debug_file *file, const struct usp_elf *elf, struct usp_error *err)
+static enum usp_status debug_file_init(struct debug_file *file, const struct usp_elf *elf, bool lines,
+				       struct usp_error *err)
 {
-	USP_TRY(usp_elf_debug_view(elf, &file->view, err));
+	USP_TRY(usp_elf_debug_view(elf, lines, &file->view, err));
 	file->libdw = dwarf_begin_elf(file->view->libelf, DWARF_C_READ, NULL);
 	return file->libdw ? USP_OK : usp_fail(err, USP_E_CORRUPT, "%s: %s", elf->name, dwarf_errmsg(-1));
 }
@@ -85,7 +87,7 @@ static struct unit *unit_at(struct usp_dwarf *dwarf, uint64_t vaddr)
 	return id == USP_NO_ID ? NULL : &dwarf->units.items[dwarf->units.count - 1 - id];
 }
 
-enum usp_status usp_dwarf_create(struct usp_elf *elf, struct usp_elf *supplement, struct usp_dwarf **out,
+enum usp_status usp_dwarf_create(struct usp_elf *elf, struct usp_elf *supplement, bool lines, struct usp_dwarf **out,
 				 struct usp_error *err)
 {
 	if (!supplement && usp_elf_has_section(elf, ".gnu_debugaltlink"))
@@ -93,11 +95,12 @@ enum usp_status usp_dwarf_create(struct usp_elf *elf, struct usp_elf *supplement
 	USP_AUTO(usp_dwarf) struct usp_dwarf *dwarf = calloc(1, sizeof(*dwarf));
 	if (!dwarf)
 		return usp_fail_nomem(err);
-	USP_TRY(debug_file_init(&dwarf->main, elf, err));
+	USP_TRY(debug_file_init(&dwarf->main, elf, lines, err));
 	if (supplement) {
-		USP_TRY(debug_file_init(&dwarf->supplement, supplement, err));
+		USP_TRY(debug_file_init(&dwarf->supplement, supplement, lines, err));
 		dwarf_setalt(dwarf->main.libdw, dwarf->supplement.libdw);
 	}
+	dwarf->lines = lines;
 	dwarf->lowest_address = UINT64_MAX;
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
 		if (section.header.sh_flags & SHF_EXECINSTR)
@@ -245,7 +248,7 @@ static struct usp_name place_of_call(struct usp_dwarf *dwarf, struct unit *unit,
 	return (struct usp_name){ .file = call->call_file, .line = call->call_line };
 }
 
-size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, bool lines, struct usp_name names[USP_MAX_NAMES])
+size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, struct usp_name names[USP_MAX_NAMES])
 {
 	struct unit *unit = unit_at(dwarf, vaddr);
 	if (!unit)
@@ -253,7 +256,7 @@ size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, bool lines, stru
 	if (!unit->indexed)
 		index_unit(dwarf, unit);
 	size_t last = 0;
-	names[0] = lines ? place_of_address(dwarf, unit, vaddr) : (struct usp_name){ 0 };
+	names[0] = dwarf->lines ? place_of_address(dwarf, unit, vaddr) : (struct usp_name){ 0 };
 	for (uint32_t id = usp_range_index_find(&unit->by_address, vaddr); id != USP_NO_ID;) {
 		struct scope *scope = &unit->scopes.items[id];
 		names[last].function = name_of(scope);
@@ -262,7 +265,7 @@ size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, bool lines, stru
 			break;
 		// When there is no more room, each caller replaces the last, so that the function itself comes out.
 		last += last + 1 < USP_MAX_NAMES;
-		names[last] = lines ? place_of_call(dwarf, unit, scope) : (struct usp_name){ 0 };
+		names[last] = dwarf->lines ? place_of_call(dwarf, unit, scope) : (struct usp_name){ 0 };
 	}
 	return last + 1;
 }

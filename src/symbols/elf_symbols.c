@@ -22,7 +22,10 @@ static bool add(struct loader *loader, const char *name, uint64_t vaddr, uint64_
 	uint64_t address = usp_module_address_of(&loader->state->module, vaddr);
 	struct usp_symbol_candidate candidate = { { address, size, name },
 						  address + (end > vaddr ? end - vaddr : 0),
-						  visibility };
+						  visibility,
+						  loader->state->symbolizer->options.as_addr2line
+							  ? loader->candidates.count
+							  : 0 };
 	loader->failed |= !name || !usp_vec_push(&loader->candidates, candidate);
 	return !loader->failed;
 }
@@ -39,6 +42,9 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 		if (!known || strspn(symbol->name, "_") < strspn(known, "_"))
 			loader->failed |= !usp_map_set_pointer(&loader->resolvers, symbol->vaddr, symbol->name);
 	}
+	if (symbol->file && loader->state->symbolizer->options.as_addr2line)
+		loader->failed |=
+			!usp_map_set_pointer(&loader->state->source_files, (uintptr_t)symbol->name, symbol->file);
 	return add(loader, symbol->name, symbol->vaddr, symbol->size, loader->complete ? symbol->section_end : 0,
 		   visibility);
 }

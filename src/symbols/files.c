@@ -105,7 +105,7 @@ struct usp_code_start usp_state_layout(struct usp_module_state *state)
 		return state->layout;
 	state->layout_tried = true;
 	struct usp_elf *elf = usp_state_any_elf(state);
-	if (elf && usp_elf_min_executable(elf, &state->layout.vaddr, &state->layout.offset) && !usp_elf_has_code(elf)) {
+	if (elf && usp_elf_min_executable(elf, &state->layout.vaddr, &state->layout.offset) && !elf->has_code) {
 		// A debug file does not tell where the segment lay in the binary, but a mapping starts at its page.
 		state->layout = (struct usp_code_start){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
 	}
@@ -118,7 +118,7 @@ static const struct usp_elf *binary_distance(struct usp_module_state *state, uin
 {
 	const struct usp_elf *elf = state->module.kind == USP_MODULE_ELF ? usp_state_binary(state)->elf : NULL;
 	uint64_t vaddr, offset;
-	if (!elf || !usp_elf_min_executable(elf, &vaddr, &offset) || !usp_elf_has_code(elf))
+	if (!elf || !usp_elf_min_executable(elf, &vaddr, &offset) || !elf->has_code)
 		return NULL;
 	*distance = vaddr - offset;
 	return elf;

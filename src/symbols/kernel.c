@@ -96,7 +96,8 @@ static bool parse_line(struct parser *parser, char *line)
 	bool code = strchr("tTwW", type) && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0;
 	struct usp_symbol_candidate candidate = { { address, 0, code ? name : NULL },
 						  address + USP_MIN(LONGEST_FUNCTION, UINT64_MAX - address),
-						  type == 'T' ? 2 : type != 't' };
+						  type == 'T' ? 2 : type != 't',
+						  0 };
 	if (!line && parser->core_count == parser->candidates.count)
 		parser->core_count++;
 	return usp_vec_push(&parser->candidates, candidate);
@@ -147,7 +148,7 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 
 static bool read_cached_kallsyms(struct usp_module_state *state)
 {
-	char id[USP_BUILD_ID_TEXT_SIZE], cache[PATH_MAX], path[2 * PATH_MAX];
+	char id_path[USP_ID_PATH_SIZE], cache[PATH_MAX], path[2 * PATH_MAX];
 	const struct usp_symbolizer_options *options = &state->symbolizer->options;
 	for (size_t i = 0; i < options->symfs_count; i++) {
 		snprintf(path, sizeof(path), "%s/kallsyms", options->symfs[i]);
@@ -157,8 +158,8 @@ static bool read_cached_kallsyms(struct usp_module_state *state)
 	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
 	if (state->symbolizer->live || !state->module.build_id.size || !usp_perf_cache_folder(cache, sizeof(cache)))
 		return false;
-	usp_module_build_id_text(&state->module.build_id, id);
-	snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s/kallsyms", cache, id, id + 2);
+	struct usp_build_id id = usp_to_elf_build_id(&state->module.build_id);
+	snprintf(path, sizeof(path), "%s/%s/kallsyms", cache, usp_build_id_path(&id, id_path));
 	return read_kallsyms(state, path);
 }
 

@@ -4,7 +4,7 @@
 #include "symbols/dwarf.h"
 
 enum usp_status usp_dwarf_create(struct usp_elf *elf USP_UNUSED, struct usp_elf *supplement USP_UNUSED,
-				 struct usp_dwarf **out USP_UNUSED, struct usp_error *err)
+				 bool lines USP_UNUSED, struct usp_dwarf **out USP_UNUSED, struct usp_error *err)
 {
 	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder reads no lines or inlined calls");
 }
@@ -13,7 +13,7 @@ void usp_dwarf_destroy(struct usp_dwarf *dwarf USP_UNUSED)
 {
 }
 
-size_t usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED, bool lines USP_UNUSED,
+size_t usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED,
 		       struct usp_name names[USP_MAX_NAMES] USP_UNUSED)
 {
 	return 0;

@@ -45,7 +45,9 @@ struct usp_symbolizer_options {
 	size_t proguard_count;
 	const char *vmlinux, *kallsyms; // Paths; may be NULL.
 	bool show_art_frames;
-	bool brief_names; // Demangle as addr2line does, to std::string, where c++filt spells it out.
+	/* Answer as the addr2line tools do: std::string is not spelt out, the last of a function's aliases is its name,
+	 * and a local function without lines has its object file's source as its file. */
+	bool as_addr2line;
 	bool no_download; // Ask no debuginfod server, whatever DEBUGINFOD_URLS says.
 };
 

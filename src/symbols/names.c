@@ -166,7 +166,7 @@ static const char *shown_name(struct usp_module_state *state, const char *name)
 	if (obfuscated)
 		usp_proguard_restore(symbolizer->proguard, name, &text);
 	else
-		usp_write_shown_name(&text, name, symbolizer->options.brief_names);
+		usp_write_shown_name(&text, name, symbolizer->options.as_addr2line);
 	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, usp_buffer_string(&text));
 	return shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown) ? shown : name;
 }
@@ -177,7 +177,7 @@ const char *usp_module_symbol_name(struct usp_module *module, const struct usp_s
 	return shown ? shown : "";
 }
 
-static void open_dwarf(struct usp_module_state *state)
+static void open_dwarf(struct usp_module_state *state, bool lines, struct usp_dwarf **out)
 {
 	USP_LOCK(state);
 	const struct usp_found_file *file = usp_state_debug(state)->elf ? &state->debug : &state->binary;
@@ -188,7 +188,7 @@ static void open_dwarf(struct usp_module_state *state)
 		usp_state_symbols(state);
 	struct usp_error err;
 	if (!state->outdated &&
-	    usp_dwarf_create(file->elf, usp_state_supplement(state, file)->elf, &state->dwarf, &err) != USP_OK) {
+	    usp_dwarf_create(file->elf, usp_state_supplement(state, file)->elf, lines, out, &err) != USP_OK) {
 		usp_error_prefix(&err, "no lines or inlined calls");
 		usp_symbolizer_tell(state->symbolizer, err.message);
 	}
@@ -198,11 +198,12 @@ static void open_dwarf(struct usp_module_state *state)
 static size_t source_names(struct usp_module_state *state, uint64_t address, bool lines,
 			   struct usp_name names[USP_MAX_NAMES])
 {
-	if (!state->dwarf_tried)
-		open_dwarf(state);
-	state->dwarf_tried = true;
-	if (state->dwarf)
-		return usp_dwarf_names(state->dwarf, usp_module_file_address(&state->module, address), lines, names);
+	struct usp_lazy_dwarf *lazy = lines ? &state->lines : &state->functions;
+	if (!lazy->tried)
+		open_dwarf(state, lines, &lazy->dwarf);
+	lazy->tried = true;
+	if (lazy->dwarf)
+		return usp_dwarf_names(lazy->dwarf, usp_module_file_address(&state->module, address), names);
 	if (!lines)
 		return 0;
 	usp_state_symbols(state);
@@ -219,6 +220,8 @@ size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines,
 		names[count++] = (struct usp_name){ 0 };
 	if (symbol)
 		names[count - 1].function = symbol->name;
+	if (symbol && count == 1 && !names[0].file)
+		names[0].file = usp_map_get_pointer(&state->source_files, (uintptr_t)symbol->name);
 	if (!inlines) {
 		names[0].function = names[count - 1].function;
 		count = 1;

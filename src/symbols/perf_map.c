@@ -1,4 +1,5 @@
 /* perf-PID.map: lines of "START SIZE NAME", in hex, which a runtime appends as it compiles. */
+#include <inttypes.h>
 #include <limits.h>
 
 #include "symbols/jit.h"
@@ -47,7 +48,22 @@ static bool read_map(struct usp_module_state *state)
 	for (size_t i = 0; i < options->symfs_count; i++)
 		if (try_map(state, options->symfs[i], path) || try_map(state, options->symfs[i], usp_base_name(path)))
 			return true;
-	return try_map(state, "", path);
+	return try_map(state, "", state->jit_path ? state->jit_path : path);
+}
+
+/** V8 buffers its jitdump, so a recorder sees most samples before the loads that name them. Those samples fall to the
+ *  symbol map, which is read at the end. */
+static void append_jitdump(struct usp_buffer *text, struct usp_module *jitdump)
+{
+	struct usp_jit_load load;
+	for (uint64_t position = 0; usp_jitdump_next(jitdump, &position, &load);) {
+		const struct usp_mapping *code = &load.mapping;
+		const struct usp_symbol *symbol =
+			usp_symbol_table_find(usp_state_symbols(usp_state_of(jitdump)), code->offset);
+		if (symbol)
+			usp_buffer_printf(text, "\n%" PRIx64 " %" PRIx64 " %.*s", code->start, code->end - code->start,
+					  (int)strcspn(symbol->name, "\n"), symbol->name);
+	}
 }
 
 /** Names point into the text, so a later line has a higher one. */
@@ -77,8 +93,10 @@ void usp_load_perf_map(struct usp_module_state *state)
 	USP_LOCK(state);
 	struct usp_symbol_table *table = &state->symbols;
 	table->symbols.count = 0;
-	if (!read_map(state))
+	if (!read_map(state) && !state->jitdump)
 		return;
+	if (state->jitdump)
+		append_jitdump(&state->text, state->jitdump);
 	for (char *rest = usp_first_line(&state->text), *line; (line = usp_next_line(&rest));) {
 		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };
 		symbol.size = strtoull(line, &line, 16);

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "symbols/jit.h"
 #include "symbols/lines.h"
 #include "symbols/mapping.h"
 #include "symbols/symbolizer.h"
@@ -174,6 +175,11 @@ bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid, const s
 		return false;
 	struct usp_module_state *state = usp_state_of(out->module);
 	USP_LOCK(state);
+	if (out->module->kind == USP_MODULE_SYMBOL_MAP || usp_is_jitdump(out->module->path))
+		usp_state_enter_container(state, pid);
+	struct usp_module *map = usp_is_jitdump(out->module->path) ? usp_symbolizer_perf_map(symbolizer, pid) : NULL;
+	if (map)
+		usp_state_of(map)->jitdump = out->module;
 	if (mapping->deleted && class.kind == USP_MODULE_ELF && !out->module->build_id.size) {
 		state->binary.searched = true; // What now has its name is another file.
 		usp_state_complain(state, "its file was deleted");

@@ -24,8 +24,8 @@ struct search {
 	enum wanted wanted;
 	struct usp_found_file *result;
 	struct usp_build_id build_id;
-	char id_path[80];  // ".build-id/ab/cdef...", or empty.
-	uint32_t checksum; // What identifies a debug file in place of a build id.
+	char id_path[USP_ID_PATH_SIZE]; // Empty without a build id.
+	uint32_t checksum;		// What identifies a debug file in place of a build id.
 	bool done;
 };
 
@@ -36,18 +36,28 @@ void usp_found_file_deinit(struct usp_found_file *file)
 	*file = (struct usp_found_file){ .searched = file->searched };
 }
 
+/** A recording pads a 16-byte or an 8-byte id with zeros, but folders and servers know it by its true length. */
+static struct usp_build_id unpadded(struct usp_build_id id)
+{
+	while (id.size > 8 && id.size % 4 == 0 && usp_load_u32(id.bytes + id.size - 4, false) == 0)
+		id.size -= 4;
+	return id;
+}
+
+const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PATH_SIZE])
+{
+	char text[USP_BUILD_ID_TEXT_SIZE] = "";
+	usp_build_id_text(id->bytes, unpadded(*id).size, text);
+	snprintf(path, USP_ID_PATH_SIZE, ".build-id/%.2s/%s", text, text + 2);
+	return path;
+}
+
 static struct search start_search(struct usp_module_state *state, enum wanted wanted, struct usp_found_file *result,
 				  struct usp_build_id build_id)
 {
-	struct search search = { state, &state->symbolizer->options, wanted, result, build_id, "", 0, false };
-	char text[USP_BUILD_ID_TEXT_SIZE];
-	// A recording pads a 16-byte or an 8-byte id with zeros, but folders and servers know it by its true length.
-	while (search.build_id.size > 8 && search.build_id.size % 4 == 0 &&
-	       usp_load_u32(search.build_id.bytes + search.build_id.size - 4, false) == 0)
-		search.build_id.size -= 4;
-	usp_build_id_text(search.build_id.bytes, search.build_id.size, text);
+	struct search search = { state, &state->symbolizer->options, wanted, result, unpadded(build_id), "", 0, false };
 	if (build_id.size)
-		snprintf(search.id_path, sizeof(search.id_path), ".build-id/%.2s/%s", text, text + 2);
+		usp_build_id_path(&build_id, search.id_path);
 	result->searched = true;
 	return search;
 }
@@ -94,7 +104,7 @@ static void consider(struct search *search, struct usp_elf *elf, const char *pla
 		search->done = usp_elf_has_section(elf, ".debug_info");
 		useful = search->done || (!search->result->elf && usp_elf_has_section(elf, ".symtab"));
 	} else {
-		useful = search->done = search->wanted == WANT_SUPPLEMENT || usp_elf_has_code(elf);
+		useful = search->done = search->wanted == WANT_SUPPLEMENT || elf->has_code;
 	}
 	usp_elf_close(useful ? search->result->elf : elf);
 	if (useful) {
@@ -232,7 +242,7 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 	if (module->kind != USP_MODULE_KERNEL)
 		try_symfs(&search, module->path);
 	if (module->path[0] == '/' && !is_another_systems(state))
-		try_path(&search, "%s", module->path);
+		try_path(&search, "%s", state->jit_path ? state->jit_path : module->path);
 	if (search.wanted == WANT_CODE)
 		try_by_build_id(&search, "", vdso ? "vdso" : "elf");
 	if (module->path[0] == '/')

@@ -28,6 +28,8 @@ static bool is_better(const struct usp_symbol_candidate *a, const struct usp_sym
 		return first != NULL;
 	int order = USP_COMPARE(a->symbol.size != 0, b->symbol.size != 0);
 	if (!order)
+		order = USP_COMPARE(a->rank, b->rank);
+	if (!order)
 		order = USP_COMPARE(a->visibility != 0, b->visibility != 0);
 	if (!order)
 		order = USP_COMPARE(strspn(second, "_"), strspn(first, "_"));

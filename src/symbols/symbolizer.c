@@ -66,7 +66,9 @@ static void state_destroy(struct usp_module_state *state)
 	if (!state)
 		return;
 	usp_unwind_table_destroy(state->unwind_table);
-	usp_dwarf_destroy(state->dwarf);
+	usp_dwarf_destroy(state->functions.dwarf);
+	usp_dwarf_destroy(state->lines.dwarf);
+	usp_close_slot(&state->jit_folder);
 	usp_go_destroy(state->go);
 	usp_found_file_deinit(&state->binary);
 	usp_found_file_deinit(&state->debug);
@@ -80,6 +82,7 @@ static void state_destroy(struct usp_module_state *state)
 	usp_vec_deinit(&state->places);
 	usp_vec_deinit(&state->libraries);
 	usp_map_deinit(&state->jit_code);
+	usp_map_deinit(&state->source_files);
 	usp_vec_deinit(&state->dex_offsets);
 	usp_arena_deinit(&state->arena);
 	pthread_mutex_destroy(&state->lock);
@@ -148,6 +151,7 @@ struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, cons
 		.jit = class.jit || kind == USP_MODULE_SYMBOL_MAP,
 	};
 	state->symbolizer = symbolizer;
+	state->jit_folder = -1;
 	init_recursive_lock(&state->lock);
 	symbolizer->modules.items[symbolizer->modules.count++] = state;
 	return &USP_MOVE(state)->module;
@@ -195,7 +199,7 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
-	if (!state->asked || state->named || state->has_stored ||
+	if (!state->asked || state->named || state->stored.symbols.count ||
 	    (state->symbols.symbols.count && !state->only_stubs) || module->kind == USP_MODULE_UNKNOWN)
 		return false;
 	const char **places = usp_arena_alloc(&state->arena, MOST_PLACES, sizeof(*places));

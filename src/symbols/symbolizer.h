@@ -28,6 +28,11 @@ struct usp_archive_entry {
 	uint64_t offset, size;
 };
 
+struct usp_lazy_dwarf {
+	bool tried;
+	struct usp_dwarf *dwarf;
+};
+
 struct usp_module_state {
 	struct usp_module module;
 	struct usp_symbolizer *symbolizer;
@@ -48,16 +53,21 @@ struct usp_module_state {
 	USP_VEC(struct usp_symbol_table) retired;
 	USP_VEC(uint64_t) dex_offsets;
 
-	bool symbols_tried, dwarf_tried, layout_tried;
+	bool symbols_tried, layout_tried;
 	bool only_stubs; // Its symbols are only the PLT entries, which stripping leaves.
 	bool outdated;	 // The file, which has no build id, disagrees with the stored symbols.
 	struct usp_code_start layout;
 	struct usp_symbol_table symbols;	     // The file's.
+	struct usp_map source_files;		     // From the address of a local symbol's name.
 	struct usp_buffer text;			     // A symbol map's.
 	USP_VEC(struct usp_archive_entry) libraries; // An APK's.
 	bool libraries_tried;
-	struct usp_map jit_code; // From the number of a jitdump's function to the offset of its code.
-	struct usp_dwarf *dwarf;
+	int jit_folder;	      // Where a process in a container keeps its symbol map or jitdump, or -1.
+	const char *jit_path; // Our way to that file, if it was learnt from a live process.
+	bool container_tried;
+	struct usp_module *jitdump; // For a symbol map, the one of the same live process.
+	struct usp_map jit_code;    // From the number of a jitdump's function to the offset of its code.
+	struct usp_lazy_dwarf functions, lines;
 	struct usp_go *go;
 	bool asked, named;
 };
@@ -123,6 +133,11 @@ struct usp_found_file *usp_state_debug(struct usp_module_state *state);
 /** The file that dwz moved shared DWARF into. */
 struct usp_found_file *usp_state_supplement(struct usp_module_state *state, const struct usp_found_file *owner);
 void usp_found_file_deinit(struct usp_found_file *file);
+enum {
+	USP_ID_PATH_SIZE = 80
+};
+/** Writes ".build-id/ab/cdef...", and returns `path`. */
+const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PATH_SIZE]);
 /** Where perf keeps the files of its recordings, by build id. */
 bool usp_perf_cache_folder(char *folder, size_t size);
 
@@ -149,6 +164,10 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 const char *usp_kernel_names_path(struct usp_module_state *state);
 /** Sets the kernel's `slide`. False if vmlinux lacks the anchor. */
 bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux);
+
+/* container.c. For a symbol map or a jitdump: sets `jit_path` to the file that the process writes, which
+ * stays readable after the container has gone. */
+void usp_state_enter_container(struct usp_module_state *state, int32_t pid);
 
 /* process.c. The vdso of this process; NULL if it has none. */
 const void *usp_own_vdso(size_t *size);

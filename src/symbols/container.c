@@ -1,0 +1,56 @@
+/* The symbol map or jitdump of a process that has a file system, or a process id, of its own. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "symbols/symbolizer.h"
+
+enum {
+	STATUS_LIMIT = 1 << 20
+};
+
+/** What getpid gives the process: the last of its ids, one for each namespace. */
+static int32_t inner_pid(int32_t pid)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/proc/%d/status", pid);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	const char *line = usp_file_read(path, STATUS_LIMIT, &text, NULL) == USP_OK
+				   ? strstr(usp_buffer_string(&text), "\nNSpid:")
+				   : NULL;
+	const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+	return last ? (int32_t)strtol(last, NULL, 10) : pid;
+}
+
+static bool is_folder_at(int fd, const char *path)
+{
+	struct stat theirs, ours;
+	return fstat(fd, &theirs) == 0 && stat(path, &ours) == 0 && theirs.st_dev == ours.st_dev &&
+	       theirs.st_ino == ours.st_ino;
+}
+
+void usp_state_enter_container(struct usp_module_state *state, int32_t pid)
+{
+	USP_LOCK(state);
+	if (state->container_tried)
+		return;
+	state->container_tried = true;
+	const char *path = state->module.path, *our_name = usp_base_name(path);
+	char folder[PATH_MAX], rooted[PATH_MAX + 32], name[NAME_MAX + 1];
+	snprintf(folder, sizeof(folder), "%.*s", (int)(our_name - path), path);
+	snprintf(rooted, sizeof(rooted), "/proc/%d/root%s", pid, folder);
+	if (state->module.kind == USP_MODULE_SYMBOL_MAP)
+		snprintf(name, sizeof(name), "perf-%d.map", inner_pid(pid));
+	else
+		snprintf(name, sizeof(name), "%s", our_name);
+	// The folder is held, not the file: Java writes its map only as it exits.
+	USP_AUTO_CLOSE int fd = open(rooted, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	if (is_folder_at(fd, folder)) {
+		state->jit_path = usp_arena_printf(&state->arena, "%s%s", folder, name);
+	} else {
+		state->jit_path = usp_arena_printf(&state->arena, "/proc/self/fd/%d/%s", fd, name);
+		state->jit_folder = usp_move_fd(&fd);
+	}
+}

@@ -1,0 +1,68 @@
+"""Names of the kernel and its modules, from a boot that put them elsewhere."""
+import os
+import unittest
+from pathlib import Path
+
+from binaries import SOURCE, build_id, functions, library
+from mapped import Mapped, SearchTest, leaves, notices, put, stacks
+
+LINKED, LOADED, MODULE = 0xFFFFFFFF81000000, 0xFFFFFFFF9A000000, 0xFFFFFFFFC0000000
+
+
+def kallsyms(start):
+    return (f"{start:x} T _text\n{start + 0x100:x} t local_name\n{start + 0x100:x} T schedule\n{start + 0x200:x} T _etext\n"
+            f"{MODULE:x} t probe\t[driver]\n")
+
+
+def record(*addresses, number=None, start=LOADED, anchor="_text"):
+    recording = Mapped()
+    recording.map_kernel(f"[kernel.kallsyms]{anchor}", start, 1 << 25, start)
+    recording.map_kernel("/lib/modules/driver.ko", MODULE, 1 << 16)
+    if number:
+        recording.identify("[kernel.kallsyms]", number, kernel=True)
+    for address in addresses:
+        recording.hit_kernel(address)
+    return recording
+
+
+class TestKernel(SearchTest):
+    def test_kallsyms(self):
+        recording = record(LOADED + 0x110, LOADED + 0x210, MODULE + 4).save()
+        self.assertIn("--kallsyms", notices(recording))
+        copy = put(self.cache / "copy", kallsyms(LOADED).replace("\n", "\r\n"))
+        for flags in ["--kallsyms", copy], ["--symfs", self.archived(recording, "--kallsyms", copy)]:
+            self.assertEqual(leaves(recording, *flags), ["schedule", None, "probe"])
+
+    def test_kallsyms_of_another_boot(self):
+        put(self.cache / ".build-id/ab/cdef0123456789/kallsyms", kallsyms(LINKED))
+        self.assertEqual(leaves(record(LOADED + 0x110, MODULE + 4, number="abcdef0123456789").save()), ["schedule", None])
+
+    def test_hidden_addresses(self):
+        copy = put(self.symfs / "copy", "0000000000000000 T _text\n")
+        self.assertIn("kptr_restrict", notices(record(LOADED).save(), "--kallsyms", copy))
+
+    def test_this_machine_before_a_reboot(self):
+        rows = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
+        now = {row[2]: int(row[0], 16) for row in rows if row[2] in ("_stext", "schedule")}
+        if not now.get("schedule"):
+            raise unittest.SkipTest("/proc/kallsyms shows no addresses")
+        recording = record(now["schedule"] + (2 << 20), start=now["_stext"] + (2 << 20), anchor="_stext")
+        recording.features.update({3: recording.text(os.uname().nodename), 4: recording.text(os.uname().release)})
+        self.assertEqual(leaves(recording.save()), ["schedule"])
+
+    def test_vmlinux(self):
+        vmlinux = library(f"-Wl,-Ttext={LINKED:#x},--defsym=_text={LINKED:#x}", "-Wl,-Ttext-segment=0xffffffff80000000",
+                          name="vmlinux")
+        address = functions(vmlinux)["hidden"][0] - LINKED + LOADED
+        for flags in ["--vmlinux", vmlinux], ["--symfs", vmlinux.parent]:
+            self.assertEqual(stacks(record(address, number=build_id(vmlinux)).save(), *flags), [["inner", "middle", "hidden"]])
+        other = record(address, number="ab" * 20).save()
+        self.assertEqual(leaves(other, "--vmlinux", vmlinux), [None])
+        self.assertIn("mismatch", notices(other, "--vmlinux", vmlinux))
+
+    def test_module_file(self):
+        source = SOURCE + '__attribute__((section(".init.text"))) int at_load(void) { return 1; }'
+        module = library("-c", name="driver.ko", source=source)
+        at = functions(module)
+        self.assertEqual(leaves(record(MODULE + at["hidden"][0], MODULE + at["exported"][0]).save(), "--symfs", module.parent),
+                         ["hidden", "exported"])
