@@ -47,6 +47,8 @@ static struct ctf_actor_fields find_fields(const struct usp_event_type *type)
 		fields.known_tid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_tid" : "tid", false);
 		fields.known_pid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_pid" : "pid", false);
 	}
+	if (!fields.period)
+		fields.period = find_in(type, USP_SCOPE_CONTEXT, "sample_period", false);
 	return fields;
 }
 
@@ -58,6 +60,8 @@ void usp_ctf_actors_init(struct ctf_actors *actors, struct ctf_schema *schema, s
 				       .pid = pid ? strtol(pid, NULL, 10) : 0,
 				       .comm = usp_ctf_environment(schema, "procname") };
 	USP_FOR_EACH(event, &schema->events) {
+		if (!event->type) // It only defines stacks.
+			continue;
 		event->actor = find_fields(event->type);
 		actors->follows_switches |= event->actor.next_tid != NULL;
 	}

@@ -1,12 +1,14 @@
 #include "ctf/reader.h"
 
 #include "ctf/actors.h"
+#include "ctf/stacks.h"
 #include "event/heap.h"
 
 struct ctf_reader {
 	struct usp_source source;
 	struct ctf_shared shared;
 	struct ctf_actors actors;
+	struct ctf_stacks stacks;
 	bool wants_threads;
 	USP_VEC(struct ctf_stream) streams;
 	struct usp_heap_item *heap;
@@ -24,6 +26,7 @@ static void destroy(struct usp_source *source)
 		usp_ctf_stream_deinit(stream);
 	usp_vec_deinit(&reader->streams);
 	usp_ctf_actors_deinit(&reader->actors);
+	usp_ctf_stacks_deinit(&reader->stacks);
 	usp_ctf_pool_deinit(&reader->shared.pool);
 	usp_ctf_schema_deinit(&reader->shared.schema);
 	free(reader);
@@ -75,7 +78,9 @@ static inline bool fill_event(struct ctf_reader *reader, struct ctf_stream *stre
 	event->values[USP_SCOPE_PACKET] = stream->packet_row;
 	event->has = (stream->class->clock ? USP_HAS_TIME : 0) | (fields->period ? USP_HAS_PERIOD : 0) |
 		     (ctf_read_number(event, fields->cpu, &event->cpu) ? USP_HAS_CPU : 0);
-	event->period = fields->period ? event->values[USP_SCOPE_PAYLOAD][fields->period->slot].integer : 1;
+	event->period = fields->period ? event->values[fields->period->scope][fields->period->slot].integer : 1;
+	if (reader->stacks.by_id.count)
+		event->stack = ctf_stack_of(&reader->stacks, event, stream->event->stack_id);
 	return !reader->wants_threads || usp_ctf_actors_fill(&reader->actors, stream, event);
 }
 
@@ -139,7 +144,7 @@ static bool continues(const struct ctf_file *before, const struct ctf_file *file
 }
 
 static enum usp_status gather_streams(struct ctf_reader *reader, const char *const *paths, size_t count,
-				      struct usp_error *err)
+				      const struct usp_source_options *options, struct usp_error *err)
 {
 	struct usp_arena *arena = &reader->shared.schema.arena;
 	struct ctf_file *files = usp_arena_alloc(arena, count, sizeof(*files));
@@ -153,7 +158,9 @@ static enum usp_status gather_streams(struct ctf_reader *reader, const char *con
 	}
 	qsort(files, count, sizeof(*files), compare_files);
 	for (const struct ctf_file *file = files; file < files + count; file++) {
-		if (file > files && continues(file - 1, file))
+		if (usp_ctf_defines_stacks(&reader->shared.schema, file->class_id))
+			USP_TRY(usp_ctf_stacks_load(&reader->stacks, &reader->shared, file, options, err));
+		else if (file > files && continues(file - 1, file))
 			reader->streams.items[reader->streams.count - 1].file_count++;
 		else if (!usp_vec_push(
 				 &reader->streams,
@@ -187,14 +194,18 @@ static bool declare_types(struct ctf_schema *schema, struct usp_registry *regist
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer origin = { 0 };
 	describe_origin(schema, &origin);
 	USP_FOR_EACH(stream, &schema->streams) {
+		if (usp_ctf_defines_stacks(schema, stream->id))
+			continue;
 		const struct usp_field *packet = shown_root(stream->packet_context.field);
 		for (size_t i = 0; i < stream->event_count; i++) {
 			struct ctf_event_class *event = &stream->events[i];
+			event->stack_id = usp_ctf_claim_stack_field(schema, event);
 			struct usp_event_type prototype = {
 				.name = event->name ? event->name : "",
 				.description = event->description,
 				.origin = origin.count ? usp_buffer_string(&origin) : NULL,
-				.roots = { packet, stream->common_context.field, event->context.field,
+				.roots = { packet, stream->common_context.field,
+					   event->stack_id ? shown_root(event->context.field) : event->context.field,
 					   event->payload.field },
 			};
 			if (!(event->type = usp_registry_declare(registry, &prototype)))
@@ -256,7 +267,7 @@ enum usp_status usp_ctf_reader_create(struct ctf_schema *schema, const char *con
 		if (!(reader->event.values[scope] = reader->shared.rows[scope]))
 			return usp_fail_nomem(err);
 	}
-	USP_TRY(gather_streams(reader, paths, count, err));
+	USP_TRY(gather_streams(reader, paths, count, options, err));
 	if (!declare_types(schema, options->registry))
 		return usp_fail_nomem(err);
 	usp_ctf_actors_init(&reader->actors, schema, &options->registry->catalog->strings);

@@ -130,6 +130,7 @@ struct ctf_event_class {
 	struct ctf_scope context, payload;
 	const struct usp_event_type *type;
 	struct ctf_actor_fields actor;
+	const struct usp_field *stack_id; // NULL if its events have no stack.
 };
 
 struct ctf_stream_class {

@@ -1,0 +1,106 @@
+/* One stream file of a CTF trace, written through a mapping of its last packet.
+ *
+ * Whenever the process is killed, the file ends at the end of a packet and holds every event that was committed.
+ * No descriptor stays open. Safe in a signal handler, but what makes system calls changes errno. */
+#pragma once
+
+#include <limits.h>
+#include <stdatomic.h>
+
+#include "base/util.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the metadata says that traces are little-endian");
+
+enum usp_stream_class {
+	USP_STREAM_EVENTS,
+	USP_STREAM_DEFINITIONS, // See tracer/definitions.h.
+};
+
+struct usp_packet_header {
+	uint32_t magic, stream_class;
+	_Alignas(8) _Atomic uint64_t begin_time;
+	_Atomic uint64_t end_time, content_bits, packet_bits, discarded;
+};
+
+enum {
+	USP_LONG_HEADER_ID = 255, // An event's header is an id of 8 bits and 32 of time, or this and 32 and 64 bits.
+	USP_LONG_HEADER_SIZE = 13,
+	USP_PACKET_UNIT = 4096,
+};
+
+/** Set the members down to `time`, and the rest to zero. */
+struct usp_packets {
+	const char *folder; // Borrowed.
+	enum usp_stream_class class;
+	uint32_t number; // Names the file, which is created with the first packet.
+	size_t largest;	 // Packets double up to this size, unless one event needs more.
+	uint64_t time;	 // Of the last event.
+
+	struct usp_packet_header *packet; // NULL before the first.
+	size_t used, size;		  // In bytes, of that packet.
+	uint64_t file_size;
+	char path[PATH_MAX];
+};
+
+/** Starts a packet with room for `needed` bytes. False if the file cannot grow; the current packet then stays. */
+bool usp_packets_grow(struct usp_packets *packets, size_t needed);
+
+/** Cuts off the unused end of the file. What is written next needs a new `number`. */
+void usp_packets_close(struct usp_packets *packets);
+
+/** Deletes a file of the same folder and class. */
+void usp_packets_delete(struct usp_packets *packets, uint32_t number);
+
+/** Creates a file without events, and returns the packet whose `discarded` counts the losses of a trace, or NULL. */
+struct usp_packet_header *usp_packets_create_loss_counter(struct usp_packets *packets);
+
+/** Writes "FOLDER/NAME" and then `number` unless it is 0. False if that is too long. */
+bool usp_tracer_path(char path[PATH_MAX], const char *folder, const char *name, uint32_t number);
+
+/** Whether a file may have this size: a write past RLIMIT_FSIZE would kill the process. Sets errno if not. */
+bool usp_tracer_may_grow_to(uint64_t size);
+
+/** Where an event is put together. What does not fit is only counted, so `used` tells the room that it needs. */
+struct usp_draft {
+	uint8_t *data;
+	size_t used, room;
+};
+
+static inline void usp_draft_put(struct usp_draft *draft, const void *bytes, size_t size)
+{
+	if (USP_LIKELY(draft->used + size <= draft->room))
+		memcpy(draft->data + draft->used, bytes, size);
+	draft->used += size;
+}
+
+/** Starts an event, whose time is not before the last one's. */
+static inline struct usp_draft usp_packets_begin(const struct usp_packets *packets, uint32_t id, uint64_t time)
+{
+	struct usp_draft draft = { (uint8_t *)packets->packet, packets->used, packets->size };
+	if (USP_LIKELY(id < USP_LONG_HEADER_ID && time - packets->time <= UINT32_MAX)) {
+		usp_draft_put(&draft, &(uint8_t){ id }, 1);
+		usp_draft_put(&draft, &(uint32_t){ time }, 4);
+	} else {
+		usp_draft_put(&draft, &(uint8_t){ USP_LONG_HEADER_ID }, 1);
+		usp_draft_put(&draft, &id, 4);
+		usp_draft_put(&draft, &time, 8);
+	}
+	return draft;
+}
+
+/** Makes the event part of the trace. False if it did not fit: grow by usp_packets_needed, and begin again. */
+static inline bool usp_packets_commit(struct usp_packets *packets, const struct usp_draft *draft, uint64_t time)
+{
+	if (USP_UNLIKELY(draft->used > draft->room))
+		return false;
+	packets->used = draft->used;
+	packets->time = time;
+	atomic_store_explicit(&packets->packet->end_time, time, memory_order_relaxed);
+	atomic_store_explicit(&packets->packet->content_bits, (uint64_t)draft->used * 8, memory_order_release);
+	return true;
+}
+
+static inline size_t usp_packets_needed(const struct usp_packets *packets, const struct usp_draft *draft)
+{
+	return draft->used - packets->used;
+}

@@ -1,0 +1,81 @@
+#include "tracer/payload.h"
+
+static bool is_too_large(const struct usp_draft *draft)
+{
+	return draft->used > 2 * (size_t)USP_MAX_EVENT_SIZE;
+}
+
+static inline void put_string(struct usp_draft *draft, const char *string)
+{
+	string = string ? string : "(null)";
+	size_t length = strnlen(string, USP_MAX_STRING);
+	// The last three bytes of a UTF-8 character look like this.
+	while (USP_UNLIKELY(length > USP_MAX_STRING - 3) && (string[length] & 0xc0) == 0x80)
+		length--;
+	usp_draft_put(draft, string, length);
+	usp_draft_put(draft, "", 1);
+}
+
+static inline const void *load_pointer(const char *place)
+{
+	const void *pointer = NULL;
+	if (place)
+		memcpy(&pointer, place, sizeof(pointer));
+	return pointer;
+}
+
+static inline void put_value(struct usp_draft *draft, const struct usp_payload_field *field, const char *value)
+{
+	static const uint64_t zero;
+	const void *number = value ? (const void *)value : &zero;
+	if (field->is_string)
+		put_string(draft, load_pointer(value));
+	else if (field->members)
+		usp_payload_put(draft, field->members, value);
+	else if (field->width == 8) // Constant sizes make each copy one move.
+		usp_draft_put(draft, number, 8);
+	else if (field->width == 4)
+		usp_draft_put(draft, number, 4);
+	else if (field->width == 2)
+		usp_draft_put(draft, number, 2);
+	else
+		usp_draft_put(draft, number, 1);
+}
+
+static void put_values(struct usp_draft *draft, const struct usp_payload_field *field, const char *values, size_t count)
+{
+	bool numbers = !field->is_string && !field->members;
+	if (count > USP_MAX_EVENT_SIZE / (numbers ? field->width : 1))
+		draft->used += 2 * (size_t)USP_MAX_EVENT_SIZE;
+	else if (values && numbers)
+		usp_draft_put(draft, values, count * field->width);
+	else
+		for (size_t i = 0; i < count && !is_too_large(draft); i++)
+			put_value(draft, field, values ? values + i * field->width : NULL);
+}
+
+static __attribute__((noinline)) void put_list(struct usp_draft *draft, const struct usp_payload_field *field,
+					       const char *place)
+{
+	const char *values = field->shape == USP_SHAPE_ARRAY ? place : load_pointer(place);
+	size_t count = field->shape == USP_SHAPE_POINTER ? 1 : field->length;
+	if (field->shape == USP_SHAPE_SEQUENCE) {
+		count = 0;
+		if (values)
+			memcpy(&count, place + sizeof(values), sizeof(count));
+		usp_draft_put(draft, &(uint32_t){ count }, 4);
+	}
+	if (!is_too_large(draft))
+		put_values(draft, field, values, count);
+}
+
+void usp_payload_put(struct usp_draft *draft, const struct usp_payload_field *fields, const void *record)
+{
+	for (const struct usp_payload_field *field = fields; field->width; field++) {
+		const char *place = record ? (const char *)record + field->offset : NULL;
+		if (USP_LIKELY(field->shape == USP_SHAPE_VALUE))
+			put_value(draft, field, place);
+		else
+			put_list(draft, field, place);
+	}
+}

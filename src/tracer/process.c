@@ -1,0 +1,233 @@
+#include "tracer/process.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "tracer/memory.h"
+#include "tracer/writer.h"
+
+enum {
+	MAX_NESTING = 4, // Of signal handlers that emit while they interrupt an event. Each level has its own writer.
+	SUCCESSION_PROBES = 8,
+};
+
+/* The kernel zeroes this in the child of a fork, however that was made. */
+static struct process {
+	_Atomic uint32_t serial; // Of `folder`, or 0.
+	uint32_t identity;	 // Not that of an ancestor.
+	pthread_mutex_t lock;
+	struct usp_folder *folder;
+	bool failed;
+	struct usp_writer *first, *last; // A queue of the folder's writers.
+	size_t writer_count;
+} unstarted, *_Atomic process = &unstarted;
+
+/* These pass on to a child. */
+static const struct usp_session *session;
+static struct usp_event_class *classes, **classes_end = &classes;
+static uint32_t last_serial;
+
+static __thread struct {
+	unsigned depth;
+	struct usp_writer *writers[MAX_NESTING];
+} this_thread __attribute__((tls_model("initial-exec")));
+
+struct held_lock {
+	sigset_t signals;
+	int cancel, saved_errno;
+};
+
+static struct held_lock take_lock(void)
+{
+	struct held_lock held = { .saved_errno = errno };
+	sigset_t all;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &held.signals);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &held.cancel);
+	pthread_mutex_lock(&process->lock);
+	return held;
+}
+
+static void release_lock(const struct held_lock *held)
+{
+	pthread_mutex_unlock(&process->lock);
+	pthread_setcancelstate(held->cancel, NULL);
+	pthread_sigmask(SIG_SETMASK, &held->signals, NULL);
+	errno = held->saved_errno;
+}
+
+#define HOLD_LOCK __attribute__((cleanup(release_lock))) struct held_lock held = take_lock()
+
+static bool open_folder(void)
+{
+	process->folder = usp_folder_create(session, ++last_serial);
+	if ((process->failed = !process->folder))
+		return false;
+	process->identity = process->identity ? process->identity : last_serial;
+	process->serial = last_serial;
+	usp_folder_publish(process->folder, classes);
+	return true;
+}
+
+static void enqueue(struct usp_writer *writer)
+{
+	writer->next = NULL;
+	*(process->writer_count++ ? &process->last->next : &process->first) = writer;
+	process->last = writer;
+}
+
+static struct usp_writer *dequeue(void)
+{
+	struct usp_writer *writer = process->first;
+	process->first = writer->next;
+	process->writer_count--;
+	return writer;
+}
+
+/* Asking the kernel needs no thread-specific key, which a signal handler could not set, and it lets a thread emit
+ * from the last of its destructors. */
+static bool is_orphan(const struct usp_writer *writer)
+{
+	if (syscall(SYS_tgkill, writer->thread.pid, writer->thread.tid, 0) == 0 || errno != ESRCH)
+		return false;
+	(void)atomic_load_explicit(&writer->releases, memory_order_acquire);
+	return true;
+}
+
+static struct usp_writer *find_writer(void)
+{
+	struct usp_writer *writer = NULL;
+	for (size_t left = USP_MIN(process->writer_count, (size_t)SUCCESSION_PROBES); left && !writer; left--) {
+		enqueue(dequeue());
+		writer = is_orphan(process->last) ? process->last : NULL;
+	}
+	if (!writer && (writer = usp_writer_create(process->folder))) {
+		writer->process = process->identity;
+		enqueue(writer);
+	}
+	if (writer)
+		usp_writer_adopt(writer);
+	return writer;
+}
+
+/* Makes sure that the slot holds a writer of a folder that knows the class. Otherwise the event is lost. */
+static __attribute__((noinline)) bool prepare(struct usp_writer **slot, const struct usp_event_class *class)
+{
+	HOLD_LOCK;
+	if (!session || process->failed || (!process->folder && !open_folder()))
+		return false;
+	usp_folder_publish(process->folder, classes);
+	if (slot && *slot && (*slot)->serial != process->serial) {
+		if ((*slot)->process == process->identity) // Otherwise its files are the parent's.
+			usp_writer_destroy(*slot);
+		*slot = NULL;
+	}
+	if (slot && class->stamp / 2 == process->serial && (*slot || (*slot = find_writer())))
+		return true;
+	usp_folder_count_loss(process->folder);
+	return false;
+}
+
+void usp_tracepoint_write(const struct usp_tracepoint *tracepoint, const void *record)
+{
+	const struct usp_attachment *attachment = (const struct usp_attachment *)tracepoint;
+	if (USP_UNLIKELY(!atomic_load_explicit(&attachment->enabled, memory_order_acquire)))
+		return;
+	const struct usp_event_class *class = attachment->class;
+	unsigned depth = this_thread.depth;
+	if (USP_UNLIKELY(depth == MAX_NESTING)) {
+		prepare(NULL, class);
+		return;
+	}
+	this_thread.depth = depth + 1;
+	atomic_signal_fence(memory_order_seq_cst);
+	struct usp_writer **slot = &this_thread.writers[depth];
+	do {
+		struct usp_writer *writer = *slot;
+		uint32_t stamp = atomic_load_explicit(&class->stamp, memory_order_acquire);
+		if (USP_LIKELY(writer && writer->serial == stamp / 2 && writer->serial == process->serial)) {
+			usp_writer_write(writer, class, record, stamp % 2 ? __builtin_return_address(0) : NULL);
+			atomic_store_explicit(&writer->releases, 0, memory_order_release);
+			break;
+		}
+	} while (prepare(slot, class));
+	atomic_signal_fence(memory_order_seq_cst);
+	this_thread.depth = depth;
+}
+
+void usp_process_add_class(struct usp_event_class *class)
+{
+	HOLD_LOCK;
+	*classes_end = class;
+	classes_end = &class->next;
+	if (process->folder)
+		usp_folder_publish(process->folder, classes);
+}
+
+bool usp_process_start(const struct usp_session *new_session)
+{
+	if (process == &unstarted) {
+		struct process *page = usp_map_zeros(sizeof(*page));
+		if (!page)
+			return false;
+		madvise(page, sizeof(*page), MADV_WIPEONFORK); // Before Linux 4.14, usp_process_forget_parent must do.
+		process = page;
+	}
+	HOLD_LOCK;
+	session = new_session;
+	if (open_folder())
+		return true;
+	session = NULL;
+	held.saved_errno = errno;
+	return false;
+}
+
+static bool disown(const struct usp_writer *writer)
+{
+	for (unsigned depth = this_thread.depth; depth < MAX_NESTING; depth++) {
+		if (this_thread.writers[depth] == writer) {
+			this_thread.writers[depth] = NULL;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Another thread may be within an event, so its writer is left to it. Its file is valid, only longer. */
+static void close_idle_writers(void)
+{
+	for (size_t left = process->writer_count; left; left--) {
+		struct usp_writer *writer = dequeue();
+		if (disown(writer) || is_orphan(writer))
+			usp_writer_destroy(writer);
+		else
+			enqueue(writer);
+	}
+}
+
+void usp_process_stop(void)
+{
+	HOLD_LOCK;
+	close_idle_writers();
+	session = NULL;
+	process->serial = 0;
+	process->folder = NULL;
+	process->writer_count = 0;
+}
+
+void usp_process_forget_parent(void)
+{
+	// An earlier handler may have emitted an event already.
+	if (!process->folder || process->folder->pid != getpid())
+		memset(process, 0, sizeof(*process));
+}
+
+/* Tracing goes on: an event from a later destructor starts another file. */
+__attribute__((destructor(101))) static void trim_at_exit(void)
+{
+	if (!process->serial)
+		return;
+	HOLD_LOCK;
+	close_idle_writers();
+}
