@@ -21,7 +21,7 @@ static inline char *usp_buffer_reserve(struct usp_buffer *buffer, size_t size)
 
 static inline void usp_buffer_append(struct usp_buffer *buffer, const void *data, size_t size)
 {
-	char *room = size ? usp_buffer_reserve(buffer, size) : NULL;
+	char *room = size && data ? usp_buffer_reserve(buffer, size) : NULL;
 	if (room) {
 		memcpy(room, data, size);
 		buffer->count += size;

@@ -12,10 +12,11 @@ static inline bool usp_sized_copy(void *ours, size_t our_size, const void *their
 		return true;
 	uint32_t size;
 	memcpy(&size, theirs, sizeof(size));
+	// NOLINTBEGIN(clang-analyzer-core.uninitialized.Branch): `size` vouches for these bytes.
 	for (size_t i = our_size; i < size; i++)
-		if (((const char *)
-			     theirs)[i]) // NOLINT(clang-analyzer-core.uninitialized.Branch): `size` vouches for it.
+		if (((const char *)theirs)[i])
 			return false;
+	// NOLINTEND(clang-analyzer-core.uninitialized.Branch)
 	memcpy(ours, theirs, USP_MIN(size, our_size));
 	return size >= sizeof(size);
 }

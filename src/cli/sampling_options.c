@@ -37,8 +37,8 @@ const struct cli_option cli_sampling_option_table[] = {
 int cli_parse_scaled(const char *text, const char *letters, const uint64_t *scales, uint64_t *out)
 {
 	char *end;
-	double number = isdigit((uint8_t)*text) || *text == '.' ? strtod(text, &end) : 0;
-	if (!(number > 0))
+	double number = strtod(text, &end);
+	if (!(isdigit((uint8_t)*text) || *text == '.') || !(number > 0))
 		return -1;
 	// Where two units differ by case alone, the case decides.
 	const char *unit = strchr(letters, *end) ?: strchr(letters, toupper((uint8_t)*end)) ?: strchr(letters, tolower((uint8_t)*end));

@@ -192,7 +192,7 @@ static json_object *document(const struct usp_counts *counts)
 		usp_json_set(event, "supported", json_object_new_boolean(line.tally->supported));
 		usp_json_set(event, "unit", usp_json_text(usp_perf_event_unit(&counts->specs->list.items[i].attr)));
 		if (line.counted) {
-			usp_json_set(event, "value", json_object_new_uint64(line.tally->value.mean + 0.5));
+			usp_json_set(event, "value", json_object_new_uint64(llround(line.tally->value.mean)));
 			usp_json_set(event, "error", json_object_new_double(standard_error(&line.tally->value)));
 			usp_json_set(event, "running_percent", json_object_new_double(line.running_percent));
 		}

@@ -127,11 +127,10 @@ static enum usp_status add_sibling_parts(struct usp_perfdata *file, struct usp_e
 	}
 }
 
-/* A killed perf leaves the size of the records 0. We keep it current, but like simpleperf set no feature until the end.
- */
+/* A killed perf leaves the size of the records 0. We keep that current, so that perf can read on, and leave a mark. */
 static bool is_unfinished(const struct usp_perf_header *header, struct usp_cursor file)
 {
-	if (!(header->features[0] | header->features[1] | header->features[2] | header->features[3]))
+	if (header->event_types.offset == USP_PERF_UNFINISHED)
 		return true;
 	// Where a finished recording has no records, the feature table comes next, and starts with an offset in the
 	// file.

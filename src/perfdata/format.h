@@ -95,6 +95,9 @@ enum {
 #define USP_ANONYMOUS_PATH "//anon"
 #define USP_DELETED_SUFFIX " (deleted)"
 
+/** Our offset for the obsolete table of event types, which is empty, until the recording is finished. */
+#define USP_PERF_UNFINISHED UINT64_C(1)
+
 /** The key of the meta information that marks a recording as ours. */
 #define USP_PERF_META_VERSION "unspool_version"
 

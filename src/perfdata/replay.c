@@ -10,11 +10,14 @@ static const struct usp_arch *arch_of(const struct usp_perfdata *file)
 {
 	if (file->arch)
 		return usp_arch_by_name(file->arch);
+	uint64_t sampled = 0;
 	USP_FOR_EACH(attr, &file->attrs.list)
-		for (enum usp_arch_id id = USP_ARCH_X86_64; usp_arch_by_id(id); id++)
-			if (usp_arch_by_id(id)->perf_mask == (*attr)->attr.sample_regs_user)
-				return usp_arch_by_id(id);
-	return NULL;
+		sampled |= (*attr)->attr.sample_regs_user;
+	const struct usp_arch *best = NULL, *arch;
+	for (enum usp_arch_id id = USP_ARCH_X86_64; (arch = usp_arch_by_id(id)); id++)
+		if ((sampled & arch->perf_mask) == arch->perf_mask && (!best || arch->perf_mask > best->perf_mask))
+			best = arch;
+	return best;
 }
 
 enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,

@@ -65,6 +65,15 @@ static bool read_registers(const struct usp_perf_unwinding *unwinding, const str
 	return usp_registers_from_perf(unwinding->arch, sample->register_abi, sample->register_mask, values, out);
 }
 
+/* Where a recording does not say which bits of a return address are its signature: those that no mapping needs. */
+static uint64_t unused_address_bits(const struct usp_space *space)
+{
+	size_t count;
+	const struct usp_mapping *mappings = usp_space_mappings(space, &count);
+	uint64_t highest = count ? mappings[count - 1].end - 1 : UINT64_MAX;
+	return highest >> 63 ? 0 : ~(UINT64_MAX >> __builtin_clzll(highest | UINT32_MAX));
+}
+
 static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
 		      const struct usp_perf_sample *sample, usp_address_list *storage, struct usp_stack *stack)
 {
@@ -76,7 +85,7 @@ static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 				       .stack = sample->stack,
 				       .stack_size = sample->stack_size,
 				       .mode = sample->walk.present ? sample->walk.mode & 3 : unwinding->mode,
-				       .pac_mask = unwinding->pac_mask,
+				       .pac_mask = unwinding->pac_mask ?: unused_address_bits(stack->space),
 				       .generation = stack->space ? usp_space_generation(stack->space) : UINT64_MAX,
 				       .find_code = find_code,
 				       .observe = unwinding->observe ? observe : NULL,

@@ -228,7 +228,7 @@ static void start_file(struct usp_perfdata_writer *writer, struct usp_buffer *ou
 	struct usp_perf_header *header = &writer->header;
 	*header =
 		(struct usp_perf_header){ USP_PERF_MAGIC, sizeof(*header), ATTR_SIZE + sizeof(struct usp_perf_section),
-					  .attrs.offset = sizeof(*header) };
+					  .attrs.offset = sizeof(*header), .event_types.offset = USP_PERF_UNFINISHED };
 	header->attrs.size = writer->events.count * header->attr_stride;
 	header->data.offset = header->attrs.offset + header->attrs.size;
 	usp_buffer_fill(out, 0, sizeof(*header));
@@ -356,6 +356,7 @@ static enum usp_status write_features(struct usp_perfdata_writer *writer, struct
 			USP_TRY(write_bytes(writer, writer->embedded.items[i].iov_base,
 					    writer->embedded.items[i].iov_len, err));
 	}
+	writer->header.event_types.offset = 0;
 	return rewrite_header(writer, err);
 }
 

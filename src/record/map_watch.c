@@ -36,7 +36,8 @@ static enum usp_status visit(void *context, const struct usp_process_mapping *ma
 {
 	struct refresh *refresh = context;
 	size_t count = refresh->after.mappings.count;
-	const struct usp_watched_mapping *below = count ? &refresh->after.mappings.items[count - 1] : NULL;
+	const struct usp_watched_mapping *below =
+		count && refresh->after.mappings.items ? &refresh->after.mappings.items[count - 1] : NULL;
 	bool guarded = below && below->end == mapping->start && !below->readable;
 	struct usp_watched_mapping now = { mapping->start,
 					   mapping->end,

@@ -100,8 +100,10 @@ enum usp_status usp_perf_event_explain(const struct usp_event_spec *spec, const 
 	if (is_refusal(cause))
 		return explain_refusal(spec->name, spec->attr.type == PERF_TYPE_TRACEPOINT ? -1 : 1, err);
 	if (usp_perf_event_unsupported(cause))
-		return usp_fail(err, USP_E_UNSUPPORTED,
-				"this machine cannot count or sample %s: 'unspool list' shows what it can", spec->name);
+		return usp_fail(
+			err, USP_E_UNSUPPORTED,
+			"this machine cannot count or sample %s: use cpu-clock, or another that 'unspool list' shows",
+			spec->name);
 	errno = cause;
 	if (cause == EMFILE)
 		return usp_fail_errno(err, "each thread needs descriptors for each CPU: raise 'ulimit -Hn', or use -a");

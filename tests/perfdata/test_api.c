@@ -20,7 +20,8 @@ static struct usp_perfdata_module module_of_kind(uint32_t kind)
 					     .symbols = symbols,
 					     .symbol_count = USP_COUNT(symbols),
 					     .dex_offsets = dex_offsets,
-					     .dex_offset_count = kind == USP_PERFDATA_DEX ? USP_COUNT(dex_offsets) : 0 };
+					     .dex_offset_count =
+						     kind == USP_PERFDATA_DEX ? USP_COUNT(dex_offsets) : 0 };
 }
 
 static void write_recording(const char *path)
@@ -28,7 +29,9 @@ static void write_recording(const char *path)
 	USP_AUTO_CLOSE int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
 	struct usp_perfdata_writer *writer = NULL;
 	assert_ok(usp_perfdata_writer_create(fd, 0, &writer, &err));
-	struct perf_event_attr attr = { .size = sizeof(attr), .type = PERF_TYPE_SOFTWARE, .sample_type = PERF_SAMPLE_IP };
+	struct perf_event_attr attr = { .size = sizeof(attr),
+					.type = PERF_TYPE_SOFTWARE,
+					.sample_type = PERF_SAMPLE_IP };
 	assert_ok(usp_perfdata_writer_add_event(writer, "cpu-clock", &attr, NULL, 0, &err));
 	assert_int_equal(usp_perfdata_writer_add_event(writer, "second", &attr, NULL, 0, NULL), USP_E_INVALID);
 	for (uint32_t kind = 0; kind <= USP_PERFDATA_UNKNOWN; kind++) {
@@ -56,7 +59,8 @@ static void what_is_written_is_read(void **state USP_UNUSED)
 	for (uint32_t kind = 0; kind <= USP_PERFDATA_UNKNOWN; kind++) {
 		struct usp_perfdata_module written = module_of_kind(kind), read = { .size = sizeof(read) };
 		require(usp_perfdata_get_module(file, kind, &read) == USP_OK && read.symbol_count == 2);
-		assert_true(read.kind == kind && read.min_vaddr == written.min_vaddr && read.min_offset == written.min_offset);
+		assert_true(read.kind == kind && read.min_vaddr == written.min_vaddr &&
+			    read.min_offset == written.min_offset);
 		assert_string_equal(read.path, written.path);
 		assert_string_equal(read.symbols[0].name, "_Z5firstv");
 		assert_true(read.symbols[1].vaddr == 0x2000 && read.symbols[1].length == 16);

@@ -21,6 +21,11 @@ class TestForms(unittest.TestCase):
             self.assertEqual(folded(self.path), FOLDED)
             self.assertEqual(unspool_json("report", self.path)["rows"][0]["self_weight"], 7)
 
+    def test_a_recording_without_features_is_whole(self):
+        recording = program(STACKS)
+        recording.features = {}
+        self.assertEqual(unspool_json("info", "--strict", recording.write(self.path))["events"], 3)
+
     def test_records_apply_in_time_order(self):
         recording = Recording()
         recording.names("/old", [(0, 16, "old")])

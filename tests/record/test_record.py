@@ -3,11 +3,12 @@ import collections
 import re
 import resource
 import shutil
+import struct
 import time
 
 from harness import compile_program, need, run, unspool, unspool_json, workload
 from recorder import NOBODY, RecorderTest, busy
-from recordings import events, folded, share
+from recordings import Recording, events, field, folded, share
 
 
 class TestStacks(RecorderTest):
@@ -136,6 +137,30 @@ class TestKeptStacks(RecorderTest):
         steps = unspool("debug-unwind", self.path, "--sample", 20).stdout
         self.assertRegex(steps, r"(?s) descend in .*by quick table, from \.eh_frame: .* main in .*stopped: root")
         self.assertIn("numbered from 0", unspool("debug-unwind", self.path, "--sample", 10**6, status=1).stderr)
+
+    def test_simpleperfs_unwinding_results(self):
+        """A kept sample is written again as simpleperf would: a chain of its leaf, after a record with its stack."""
+        program = shutil.copy(busy("-static"), self.folder)
+        self.record("--keep-stacks", "-e", "cpu-clock:u", program, "deep", 40, 1)
+        data = self.path.read_bytes()
+        (mask,), (position, size) = struct.unpack_from("<Q", data, 104 + 80), struct.unpack_from("<QQ", data, 40)
+        recording, end, samples = Recording(), position + size, []
+        while position < end:
+            kind, _, size = struct.unpack_from("<IHH", data, position)
+            body, position = data[position + 8 : position + size], position + size
+            if kind == 10 and program.encode() in body and body[56] & 4:
+                recording.mmap(program, *struct.unpack_from("<QQQ", body, 8))
+            samples += [body] * (kind == 9)
+        sample = samples[len(samples) // 2]
+        kept = struct.pack("<QQ", 2, mask) + sample[56:-8]
+        recording.add(32776, struct.pack("<6Q", 5, 0, 2, 0, 0, 0) + kept, misc=0)
+        recording.sample([struct.unpack_from("<Q", sample)[0]], time=5)
+        contents = (self.folder / "busy").read_bytes()
+        (self.folder / "busy").unlink()
+        del recording.features[3]
+        recording.features.update({130: field(1, field(1, program) + field(2, len(contents))), 131: contents})
+        self.assertEqual(share(folded(recording.write(self.path)), "_start", "main", "descend", "descend", "burn"), 100)
+        self.assertRegex(unspool("debug-unwind", "--failed", self.path).stdout, "(?s)no usable unwind data.* main in .*stopped: root")
 
     def test_only_failures_are_kept(self):
         self.record("--keep-stacks=failed", "sh", "-c", f"{busy()} deep 30 1; {busy()} deep 30 100")
