@@ -267,7 +267,7 @@ static uint64_t settle_event(struct usp_sampling *sampling)
 		*spec = (struct usp_event_spec){
 			.name = "cpu-clock", .attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK }
 		};
-	spec->attr.exclude_kernel = 1; // Time in the kernel goes to the user's frame that entered it.
+	spec->attr.exclude_kernel = sampling->covers_kernel = true;
 	usp_sampling_complete(sampling, &spec->attr, DEFAULT_FREQUENCY);
 	spec->attr.sample_stack_user = sampling->unwinds ? USP_PERF_MAX_RECORD_SIZE : 0;
 	uint64_t period = spec->attr.freq ? USP_NS_PER_S / spec->attr.sample_freq : spec->attr.sample_period;

@@ -204,7 +204,7 @@ enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, str
 	uint64_t wait = next > now ? (next - now) / 1000000 + 1 : 0;
 	usp_inbox_take(&recorder->sampling.inbox, USP_MIN(wait, LONGEST_WAIT_MS), &recorder->delivery);
 	if (recorder->options.off_cpu)
-		usp_waiting_step(&recorder->waiting, &recorder->delivery.records);
+		usp_waiting_step(&recorder->waiting, &recorder->delivery);
 	now = usp_now();
 	unsigned requests =
 		atomic_exchange(&recorder->requests, 0) | (now >= recorder->resume_time ? USP_RECORDER_RESUME : 0);

@@ -15,6 +15,7 @@ struct usp_sampling {
 	uint32_t stack_size;	    // 0 is the sampler's choice.
 	uint64_t ring_bytes;	    // Likewise.
 	bool unwinds, keeps_stacks, start_paused;
+	bool covers_kernel; // Set by a sampler that counts time in the kernel for the user's frame which entered it.
 	struct usp_inbox inbox;
 	struct usp_notices notices; // For the thread that creates the sampler.
 };

@@ -11,7 +11,9 @@ struct usp_waiting {
 	uint32_t id;		// Of its event.
 	struct usp_map threads; // By id.
 	uint64_t due;		// Of the next look.
+	uint64_t settled;
 	bool paused;
+	bool audits; // The sampler cannot see CPU time in the kernel, so we make it up to the scheduler's sum.
 	struct usp_buffer scratch;
 };
 
@@ -20,7 +22,7 @@ enum usp_status usp_waiting_init(struct usp_waiting *waiting, struct usp_samplin
 void usp_waiting_deinit(struct usp_waiting *waiting);
 
 /** Learns of new threads from the sampler's records, and looks at all of them if that is due. */
-void usp_waiting_step(struct usp_waiting *waiting, const usp_record_list *records);
+void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *delivery);
 
 /** A pause also puts out the waits that are under way. */
 void usp_waiting_pause(struct usp_waiting *waiting, bool paused);

@@ -17,11 +17,12 @@ static double milliseconds(clockid_t clock)
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
 }
 
+/* Much of this time is in the kernel, reading the clock. */
 KEEP void compute(double duration)
 {
 	for (double end = milliseconds(CLOCK_THREAD_CPUTIME_ID) + duration;
 	     milliseconds(CLOCK_THREAD_CPUTIME_ID) < end;)
-		for (volatile int i = 0; i < 20000; i++)
+		for (volatile int i = 0; i < 300; i++)
 			;
 }
 
