@@ -2,7 +2,7 @@
 
 static const char *const wanted[] = {
 	".debug_info",	      ".debug_abbrev", ".debug_line",	".debug_line_str", ".debug_str",
-	".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists",
+	".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", ".debug_aranges",
 };
 
 /** Writes headers over room that was left for them, in the file's byte order. */

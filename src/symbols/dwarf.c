@@ -21,6 +21,7 @@ struct scope {
 
 struct unit {
 	Dwarf_Die die;
+	bool listed; // In .debug_aranges.
 	bool indexed;
 	USP_VEC(struct scope) scopes;
 	struct usp_range_index by_address;
@@ -55,25 +56,62 @@ static void debug_file_deinit(struct debug_file *file)
 	usp_elf_close(file->view);
 }
 
+static bool add_range(const struct usp_dwarf *dwarf, struct usp_range range, struct usp_range_index *index)
+{
+	return range.start < dwarf->lowest_address || range.start >= range.end || usp_vec_push(&index->ranges, range);
+}
+
 static bool add_ranges(const struct usp_dwarf *dwarf, Dwarf_Die *die, uint32_t id, struct usp_range_index *index)
 {
 	Dwarf_Addr base, start, end;
 	for (ptrdiff_t offset = 0; (offset = dwarf_ranges(die, offset, &base, &start, &end)) > 0;)
-		if (start >= dwarf->lowest_address && start < end &&
-		    !usp_vec_push(&index->ranges, (struct usp_range){ start, end, id }))
+		if (!add_range(dwarf, (struct usp_range){ start, end, id }, index))
 			return false;
 	return true;
 }
 
-/** Each unit's own ranges serve in place of .debug_aranges, which clang does not write. */
+static int compare_with_offset(const void *offset, const void *unit)
+{
+	return USP_COMPARE(*(const Dwarf_Off *)offset, dwarf_dieoffset(&((struct unit *)unit)->die));
+}
+
+static bool add_listed_ranges(struct usp_dwarf *dwarf)
+{
+	Dwarf_Aranges *list;
+	size_t count;
+	if (!dwarf->units.count || dwarf_getaranges(dwarf->main.libdw, &list, &count) != 0)
+		return true;
+	for (size_t i = 0; i < count; i++) {
+		Dwarf_Addr start;
+		Dwarf_Word size;
+		Dwarf_Off offset;
+		if (dwarf_getarangeinfo(dwarf_onearange(list, i), &start, &size, &offset) != 0)
+			continue;
+		struct unit *unit =
+			bsearch(&offset, dwarf->units.items, dwarf->units.count, sizeof(*unit), compare_with_offset);
+		if (!unit)
+			continue;
+		unit->listed = true;
+		if (!add_range(dwarf, (struct usp_range){ start, start + size, unit - dwarf->units.items },
+			       &dwarf->by_address))
+			return false;
+	}
+	return true;
+}
+
+/** .debug_aranges is quickest, but clang does not write it: a unit that it leaves out is asked for its own ranges. */
 static bool index_units(struct usp_dwarf *dwarf)
 {
 	Dwarf_Die die;
 	uint8_t type;
 	for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf->main.libdw, unit, &unit, NULL, &type, &die, NULL) == 0;)
 		if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
-		    (!usp_vec_push(&dwarf->units, (struct unit){ .die = die }) ||
-		     !add_ranges(dwarf, &die, dwarf->units.count - 1, &dwarf->by_address)))
+		    !usp_vec_push(&dwarf->units, (struct unit){ .die = die }))
+			return false;
+	if (!add_listed_ranges(dwarf))
+		return false;
+	USP_FOR_EACH(unit, &dwarf->units)
+		if (!unit->listed && !add_ranges(dwarf, &unit->die, unit - dwarf->units.items, &dwarf->by_address))
 			return false;
 	// Where units claim one copy of an inline function, the linker kept the first unit's.
 	USP_FOR_EACH(range, &dwarf->by_address.ranges)

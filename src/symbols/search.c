@@ -262,7 +262,8 @@ static void try_debug_link(struct search *search, const struct usp_found_file *b
 {
 	const void *data;
 	size_t size;
-	if (!binary->elf || usp_elf_section(binary->elf, ".gnu_debuglink", &data, &size, NULL) != USP_OK)
+	if (!binary->path || !binary->elf ||
+	    usp_elf_section(binary->elf, ".gnu_debuglink", &data, &size, NULL) != USP_OK)
 		return;
 	struct usp_cursor link = usp_cursor_over(data, size, usp_elf_is_big_endian(binary->elf));
 	const char *name = usp_cursor_string(&link);

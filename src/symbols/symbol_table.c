@@ -1,23 +1,48 @@
 #include "symbols/symbol_table.h"
 
 enum {
-	NESTED_SYMBOLS = 4 // How many symbols may lie inside another without hiding the rest of it.
+	DIGIT_BITS = 9,
+	DIGITS = 1 << DIGIT_BITS,
+	NESTED_SYMBOLS = 4, // How many symbols may lie inside another without hiding the rest of it.
 };
 
-static int compare_addresses(const void *left, const void *right)
+static void sort_by_digit(const usp_symbol_candidates *from, unsigned shift, struct usp_symbol_candidate *to)
 {
-	const struct usp_symbol_candidate *a = left, *b = right;
-	return USP_COMPARE(a->symbol.address, b->symbol.address);
+	size_t starts[DIGITS + 1] = { 0 };
+	USP_FOR_EACH(candidate, from)
+		starts[(candidate->symbol.address >> shift) % DIGITS + 1]++;
+	for (size_t digit = 1; digit < DIGITS; digit++)
+		starts[digit] += starts[digit - 1];
+	USP_FOR_EACH(candidate, from)
+		to[starts[(candidate->symbol.address >> shift) % DIGITS]++] = *candidate;
 }
 
-static void sort(usp_symbol_candidates *candidates)
+/** A radix sort: a file's addresses differ in few bits, and qsort took longer than reading the symbols. */
+static bool sort(usp_symbol_candidates *candidates)
 {
+	uint64_t varying = 0;
+	bool sorted = true;
 	for (size_t i = 1; i < candidates->count; i++) {
-		if (candidates->items[i].symbol.address < candidates->items[i - 1].symbol.address) {
-			usp_vec_sort(candidates, compare_addresses);
-			return;
-		}
+		uint64_t address = candidates->items[i].symbol.address,
+			 before = candidates->items[i - 1].symbol.address;
+		varying |= address ^ before;
+		sorted &= address >= before;
 	}
+	if (sorted)
+		return true;
+	USP_AUTO_VEC usp_symbol_candidates spare = { 0 };
+	if (!usp_vec_reserve(&spare, candidates->count))
+		return false;
+	spare.count = candidates->count;
+	for (unsigned shift = 0; shift < 64; shift += DIGIT_BITS) {
+		if ((varying >> shift) % DIGITS == 0)
+			continue;
+		sort_by_digit(candidates, shift, spare.items);
+		usp_symbol_candidates result = spare;
+		spare = *candidates;
+		*candidates = result;
+	}
+	return true;
 }
 
 /** Picks among aliases the name that a programmer would have written: free, not __libc_free or cfree. */
@@ -43,9 +68,8 @@ static bool is_better(const struct usp_symbol_candidate *a, const struct usp_sym
 bool usp_symbol_table_build(struct usp_symbol_table *table, usp_symbol_candidates *candidates)
 {
 	usp_symbol_table_deinit(table);
-	if (!usp_vec_reserve(&table->symbols, candidates->count))
+	if (!usp_vec_reserve(&table->symbols, candidates->count) || !sort(candidates))
 		return false;
-	sort(candidates);
 	const struct usp_symbol_candidate *items = candidates->items;
 	uint64_t covered_to = 0;
 	for (size_t next = 0; next < candidates->count;) {

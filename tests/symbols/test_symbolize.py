@@ -103,6 +103,12 @@ class TestDwarf(Comparison):
                 self.check(library(compiler=f"{triple}-gcc"))
         self.check(library("--target=aarch64_be-linux-gnu", "-fuse-ld=lld", "-gz", compiler="clang"))
 
+    def test_units_of_two_compilers(self):
+        other = library("-c", "-Dexported=second", "-Dtable=more", compiler="clang", name="other.o")
+        path = library(other)
+        self.assertIn("second", functions(path))
+        self.assert_same(ours(path, addresses(path)), llvms(path, addresses(path)))
+
     def test_link_time_optimisation(self):
         self.check(library("-flto"))
 
