@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(unspool VERSION 0.1.0 DESCRIPTION "A profiler and tracer for Linux and Android" LANGUAGES C ASM)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
@@ -45,6 +45,7 @@ elseif(NOT UNSPOOL_RT_ONLY)
 	usp_add_library(unspool
 		LAYERS elf symbols event perfdata ctf trace record profile export
 		LINK unspool-rt-static ${usp_dependencies} m)
+	target_link_libraries(unspool-shared INTERFACE unspool-rt-shared)
 	usp_collect_sources(command cli)
 	usp_add_command(${command})
 	target_link_libraries(unspool PRIVATE unspool-static)

@@ -43,7 +43,8 @@ function(usp_add_library name)
 	target_link_libraries(${name}-shared PRIVATE ${arg_LINK})
 	target_link_options(${name}-shared PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,now
 		-Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-	set_target_properties(${name}-shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+	set_target_properties(${name}-shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME ${name})
+	add_library(unspool::${name} ALIAS ${name}-shared)
 
 	foreach(target ${name}-static ${name}-shared)
 		set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})

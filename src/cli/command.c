@@ -26,13 +26,20 @@ struct parser {
 	char letters[MAX_OPTIONS * 3 + 3];
 };
 
-static void build_parser(const struct cli_command *command, struct parser *parser)
+const struct cli_option *cli_option_at(const struct cli_command *command, size_t index)
 {
-	parser->options[parser->count++] = &help_option;
 	for (size_t table = 0; table < USP_COUNT(command->options); table++)
 		for (const struct cli_option *option = command->options[table]; cli_option_exists(option); option++)
-			if (parser->count < MAX_OPTIONS)
-				parser->options[parser->count++] = option;
+			if (index-- == 0)
+				return option;
+	return NULL;
+}
+
+static void build_parser(const struct cli_command *command, struct parser *parser)
+{
+	for (const struct cli_option *option = &help_option; option && parser->count < MAX_OPTIONS;
+	     option = cli_option_at(command, parser->count - 1))
+		parser->options[parser->count++] = option;
 
 	char *letters = stpcpy(parser->letters, command->runs_program ? "+:" : ":");
 	struct option *longs = parser->longs;

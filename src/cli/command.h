@@ -47,6 +47,19 @@ static inline bool cli_option_exists(const struct cli_option *option)
 	return option && (option->name || option->letter);
 }
 
+/** The options of all its tables in turn; NULL past the last. */
+const struct cli_option *cli_option_at(const struct cli_command *command, size_t index);
+
+enum {
+	CLI_SPELLING_SIZE = 160
+};
+
+/** As in "-o, --output FILE". Returns `text`. */
+const char *cli_option_spelling(const struct cli_option *option, char text[CLI_SPELLING_SIZE]);
+
+/** All of them. Ends with NULL. */
+extern const struct cli_command *const cli_commands[];
+
 /** Parses argv, whose first word is the command's name, and runs the command. Returns the exit status. */
 int cli_run(const struct cli_command *command, int argc, char **argv);
 

@@ -18,13 +18,22 @@ static void print_wrapped(const char *text, FILE *file)
 	fputc('\n', file);
 }
 
+const char *cli_option_spelling(const struct cli_option *option, char text[CLI_SPELLING_SIZE])
+{
+	const char letter[] = { '-', option->letter, 0 };
+	snprintf(text, CLI_SPELLING_SIZE, "%s%s%s%s%s%s%s", option->letter ? letter : "",
+		 option->letter && option->name ? ", " : "", option->name ? "--" : "", option->name ?: "",
+		 option->implied ? "[="
+		 : option->value ? " "
+				 : "",
+		 option->value ?: "", option->implied ? "]" : "");
+	return text;
+}
+
 static void print_option(const struct cli_option *option, FILE *file)
 {
-	int column = option->letter ? fprintf(file, "  -%c", option->letter) : fprintf(file, "      ");
-	if (option->name)
-		column += fprintf(file, "%s--%s", option->letter ? ", " : "", option->name);
-	if (option->value)
-		column += fprintf(file, option->implied ? "[=%s]" : " %s", option->value);
+	char spelling[CLI_SPELLING_SIZE];
+	int column = fprintf(file, "  %s%s", option->letter ? "" : "    ", cli_option_spelling(option, spelling));
 	if (column > HELP_COLUMN - 2)
 		column = fprintf(file, "\n") - 1;
 	fprintf(file, "%*s", HELP_COLUMN - column, "");

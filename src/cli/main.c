@@ -6,7 +6,7 @@
 #include "cli/commands.inc"
 #undef COMMAND
 
-static const struct cli_command *const commands[] = {
+const struct cli_command *const cli_commands[] = {
 #define COMMAND(command) &command,
 #include "cli/commands.inc" // NOLINT(readability-duplicate-include)
 	NULL
@@ -17,7 +17,7 @@ char *const *cli_arguments;
 static void print_overview(FILE *file)
 {
 	fputs("unspool: a profiler and tracer for Linux and Android\n\nUsage: unspool COMMAND [OPTION...]\n\n", file);
-	for (const struct cli_command *const *command = commands; *command; command++)
+	for (const struct cli_command *const *command = cli_commands; *command; command++)
 		fprintf(file, "  %-14s%s\n", (*command)->name, (*command)->summary);
 	fputs("\n'unspool COMMAND --help' has its options and examples. To begin:\n"
 	      "  unspool record -- ./program\n"
@@ -39,7 +39,7 @@ static int dispatch(int argc, char **argv)
 		return CLI_SUCCESS;
 	}
 	struct cli_suggestion suggestion = { .typed = name };
-	for (const struct cli_command *const *command = commands; *command; command++) {
+	for (const struct cli_command *const *command = cli_commands; *command; command++) {
 		if (strcmp((*command)->name, name) != 0) {
 			cli_suggest(&suggestion, (*command)->name);
 		} else if (help) {

@@ -72,7 +72,8 @@ enum usp_status cli_output_close(struct cli_output *output, enum usp_status stat
 		return status;
 	if (status != USP_OK && ferror(output->file))
 		usp_error_prefix(err, "%s", output->path);
-	if (fclose(output->file) != 0 && status == USP_OK)
+	bool failed = ferror(output->file);
+	if ((fclose(output->file) != 0 || failed) && status == USP_OK)
 		status = usp_fail_errno(err, "cannot write %s", output->path);
 	if (output->temporary && status == USP_OK && rename(output->temporary, output->target) != 0)
 		status = usp_fail_errno(err, "cannot write %s", output->path);
