@@ -6,18 +6,21 @@
 #define MAGIC_1_16 0xfffffffa
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
+#define FLAG_TOP_FRAME 1
 
 struct usp_go {
 	struct usp_cursor names, units, files, programs, functions;
 	uint64_t function_count;
 	uint64_t text;	   // What entry points count from.
 	size_t field_size; // Of an entry point, and of an offset beside it.
+	bool has_start_lines;
 	uint8_t code_unit; // The size of the shortest instruction.
 };
 
 struct function {
 	struct usp_symbol symbol;
-	uint32_t file_program, line_program, unit;
+	uint32_t frame_program, file_program, line_program, unit;
+	bool is_root;
 };
 
 static struct usp_cursor at(struct usp_cursor cur, uint64_t offset)
@@ -38,6 +41,7 @@ static bool read_header(struct usp_cursor table, uint64_t text, struct usp_go *g
 		return false;
 	go->function_count = usp_cursor_word(&cur, word);
 	usp_cursor_word(&cur, word); // The number of files.
+	go->has_start_lines = magic == MAGIC_1_20;
 	go->field_size = magic == MAGIC_1_16 ? word : 4;
 	go->text = magic == MAGIC_1_16 ? 0 : usp_cursor_word(&cur, word);
 	if (magic != MAGIC_1_16 && !go->text) // It is left to a relocation.
@@ -88,31 +92,70 @@ static bool read_function(const struct usp_go *go, uint64_t index, struct functi
 	struct usp_cursor slot = at(go->functions, (2 * index + 1) * go->field_size);
 	struct usp_cursor cur = at(at(go->functions, usp_cursor_word(&slot, go->field_size)), go->field_size);
 	struct usp_cursor name = at(go->names, usp_cursor_u32(&cur));
-	usp_cursor_bytes(&cur, 12); // Arguments, deferred calls and frame sizes.
+	usp_cursor_bytes(&cur, 8); // Arguments and deferred calls.
+	out->frame_program = usp_cursor_u32(&cur);
 	out->file_program = usp_cursor_u32(&cur);
 	out->line_program = usp_cursor_u32(&cur);
 	usp_cursor_u32(&cur);
 	out->unit = usp_cursor_u32(&cur);
+	usp_cursor_bytes(&cur, go->has_start_lines ? 5 : 1); // And its id.
+	out->is_root = usp_cursor_u8(&cur) & FLAG_TOP_FRAME;
 	uint64_t start = entry_point(go, index), end = entry_point(go, index + 1);
 	out->symbol = (struct usp_symbol){ start, end - start, usp_cursor_string(&name) };
 	return !cur.failed && !name.failed && start < end;
 }
 
-/** Runs pairs of changes to a value and to the address. Yields the value at `offset`, or -1; and how far it got. */
-static int32_t run_program(const struct usp_go *go, uint32_t program, uint64_t offset, uint64_t *reached)
+/** Pairs of changes to a value and to the address. `value` holds up to the offset `reached`. */
+struct program {
+	struct usp_cursor changes;
+	uint32_t value;
+	uint64_t reached;
+};
+
+static struct program start_program(const struct usp_go *go, uint32_t offset)
 {
-	struct usp_cursor cur = at(go->programs, program);
-	uint32_t value = UINT32_MAX;
-	for (*reached = 0; program && !cur.failed;) {
-		uint32_t change = usp_cursor_uleb(&cur);
-		if (!change && *reached)
-			break;
-		value += -(change & 1) ^ change >> 1;
-		*reached += usp_cursor_uleb(&cur) * go->code_unit;
-		if (offset < *reached)
-			return (int32_t)value;
+	struct program program = { at(go->programs, offset), UINT32_MAX, 0 };
+	program.changes.failed |= !offset;
+	return program;
+}
+
+static bool step(const struct usp_go *go, struct program *program)
+{
+	uint32_t change = usp_cursor_uleb(&program->changes);
+	if (!change && program->reached)
+		return false;
+	uint32_t distance = usp_cursor_uleb(&program->changes);
+	program->value += -(change & 1) ^ change >> 1;
+	program->reached += (uint64_t)distance * go->code_unit;
+	return distance && !program->changes.failed;
+}
+
+/** Yields the value at `offset`, or -1; and how far it got. */
+static int32_t run_program(const struct usp_go *go, uint32_t start, uint64_t offset, uint64_t *reached)
+{
+	struct program program = start_program(go, start);
+	bool running = true;
+	while (running && program.reached <= offset)
+		running = step(go, &program);
+	*reached = program.reached;
+	return running ? (int32_t)program.value : -1;
+}
+
+void usp_go_visit_frames(const struct usp_go *go, bool (*visit)(void *context, const struct usp_go_frame *frame),
+			 void *context)
+{
+	struct function function;
+	for (uint64_t i = 0; i < go->function_count; i++) {
+		if (!read_function(go, i, &function))
+			continue;
+		struct program program = start_program(go, function.frame_program);
+		for (uint64_t from = 0; from < function.symbol.size && step(go, &program); from = program.reached) {
+			struct usp_go_frame frame = { function.symbol.address, from, program.reached, program.value,
+						      function.is_root };
+			if (!visit(context, &frame))
+				return;
+		}
 	}
-	return -1;
 }
 
 void usp_go_visit_functions(const struct usp_go *go, bool (*visit)(void *context, const struct usp_symbol *function),

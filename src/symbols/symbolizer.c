@@ -70,6 +70,7 @@ static void state_destroy(struct usp_module_state *state)
 	usp_dwarf_destroy(state->lines.dwarf);
 	usp_close_slot(&state->jit_folder);
 	usp_go_destroy(state->go);
+	usp_buffer_deinit(&state->go_frames);
 	usp_found_file_deinit(&state->binary);
 	usp_found_file_deinit(&state->debug);
 	usp_found_file_deinit(&state->supplement);

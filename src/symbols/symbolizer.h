@@ -46,6 +46,7 @@ struct usp_module_state {
 	bool mismatch_told;
 	struct usp_unwind_table *unwind_table;
 	atomic_bool unwind_table_tried;
+	struct usp_buffer go_frames; // The .debug_frame that was made for a stripped Go binary.
 
 	bool has_stored;
 	struct usp_code_start stored_layout;

@@ -1,10 +1,20 @@
 #include "symbols/unwind_tables.h"
 
+#include "symbols/go.h"
 #include "symbols/symbolizer.h"
 
 static bool find_debug_frame(struct usp_elf *elf, const void **data, size_t *size)
 {
 	return elf && usp_elf_section(elf, ".debug_frame", data, size, NULL) == USP_OK && *size;
+}
+
+static bool rebuild_for_go(struct usp_module_state *state, const void **data, size_t *size)
+{
+	if (!usp_go_debug_frame(state->binary.elf, &state->go_frames))
+		return false;
+	*data = state->go_frames.items;
+	*size = state->go_frames.count;
+	return true;
 }
 
 static bool load_debug_frame(void *context, const void **data, size_t *size)
@@ -14,7 +24,7 @@ static bool load_debug_frame(void *context, const void **data, size_t *size)
 	struct usp_elf *mini;
 	return find_debug_frame(state->binary.elf, data, size) ||
 	       (usp_elf_mini_debug(state->binary.elf, &mini, NULL) == USP_OK && find_debug_frame(mini, data, size)) ||
-	       find_debug_frame(usp_state_debug(state)->elf, data, size);
+	       find_debug_frame(usp_state_debug(state)->elf, data, size) || rebuild_for_go(state, data, size);
 }
 
 struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module)

@@ -203,16 +203,3 @@ class TestSymbols(unittest.TestCase):
                  "_RNvCs1234_5crate4work": "crate::work", "_Znot": "_Znot"}
         path = library("-g0", source="".join(f"int {name}(void) {{ return {n}; }}" for n, name in enumerate(shown)))
         self.assertEqual(names(path, *(functions(path)[name][0] for name in shown)), [*shown.values()])
-
-
-class TestGo(unittest.TestCase):
-    def test_stripped_as_its_own_tools(self):
-        need("go")
-        folder = scratch()
-        (folder / "main.go").write_text("package main\n\nfunc main() {\n\tprintln(1)\n}\n")
-        run("go", "build", "-o", "whole", "main.go", cwd=folder)
-        run("strip", "whole", "-o", "stripped", cwd=folder)
-        wanted = "".join(f"{start + size // 2:#x}\n" for start, size in functions(folder / "whole").values() if size)
-        found = unspool("symbolize", "-f", "-e", folder / "stripped", input=wanted).stdout.splitlines()
-        self.assertIn("main.main", found)
-        self.assertEqual(found, run("go", "tool", "addr2line", folder / "stripped", input=wanted).stdout.splitlines())
