@@ -5,6 +5,7 @@
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/profile_options.h"
+#include "export/ctf.h"
 
 /* In the order of FORMAT_NAMES. */
 static const struct format {
@@ -14,8 +15,9 @@ static const struct format {
 	{ usp_export_folded, { ".folded", ".collapsed" } },
 	{ usp_export_svg, { ".svg" } },
 	{ usp_export_perf_script, { ".perf-script" } },
+	{ NULL, { ".ctf" } }, // A folder.
 };
-#define FORMAT_NAMES "folded|svg|perf-script"
+#define FORMAT_NAMES "folded|svg|perf-script|ctf"
 
 static int chosen = -1;
 static const char *output_path, *output_title;
@@ -69,12 +71,24 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 	return cli_input_finish(&input, status, &err);
 }
 
+static int export_ctf(int count, char **operands)
+{
+	if (!output_path || strcmp(output_path, "-") == 0)
+		return cli_usage_error("a CTF trace is a folder: name it with -o");
+	struct cli_input input = { 0 };
+	struct usp_error err;
+	return cli_input_open(&input, count, operands)
+		       ?: cli_input_finish(&input, usp_export_ctf(input.trace, output_path, &err), &err);
+}
+
 static int run(int count, char **operands)
 {
 	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path ?: "");
 	if (!format)
 		return cli_usage_error("give --format " FORMAT_NAMES
 				       ", or to -o a name that tells it, such as flame.svg");
+	if (!format->write)
+		return export_ctf(count, operands);
 	return cli_export_inputs(format->write, output_path, output_title, count, operands);
 }
 

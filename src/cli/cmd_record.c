@@ -9,6 +9,7 @@ static int keep_stacks = -1;
 static double duration;
 static const char *delay, *switch_output;
 static bool quiet;
+static cli_list traced;
 
 static const struct cli_option options[] = {
 	{ "output", 'o', "FILE", "where to record (perf.data); an earlier one becomes FILE.old. - is standard output",
@@ -20,6 +21,8 @@ static const struct cli_option options[] = {
 	  .on = &recorder_options.off_cpu },
 	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind",
 	  .choice = &keep_stacks, .implied = "all" },
+	{ "trace", 0, "GLOB", "also record these events of the command's own, in FILE.ctf; may repeat",
+	  .list = &traced },
 	{ "switch-output", 0, "TIME|SIZE",
 	  "start a new FILE.TIMESTAMP every so often, such as 30s, 10m or 1h, or at a size "
 	  "such as 100M",
@@ -65,6 +68,10 @@ static int settle_options(int count, char **command)
 	else if (delay && strcmp(delay, "0") != 0 &&
 		 cli_parse_scaled(delay, "", (uint64_t[]){ 1000000 }, &recorder_options.delay_ns) < 0)
 		return cli_usage_error("-D takes milliseconds, or -1; not '%s'", delay);
+	if (traced.count && (!count || switch_output))
+		return cli_usage_error("--trace needs a command to run, and one file to lie beside");
+	recorder_options.traced.items = traced.items;
+	recorder_options.traced.count = traced.count;
 	recorder_options.duration_ns = duration * USP_NS_PER_S;
 	recorder_options.output.keep_stacks = USP_KEEP_ALL + keep_stacks;
 	recorder_options.output.command_line = cli_arguments;

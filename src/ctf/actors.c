@@ -21,6 +21,37 @@ static const struct usp_field *find_context(const struct usp_event_type *type, c
 	return field;
 }
 
+static const struct period {
+	const char *name, *unit;
+	bool off_cpu;
+} periods[] = {
+	{ "sampled_events", "events", false },
+	{ "sampled_ns", "ns", false },
+	{ "sampled_cycles", "cycles", false },
+	{ "waited_ns", "ns", true },
+};
+
+const char *usp_ctf_period_name(const struct usp_event_type *type)
+{
+	for (const struct period *period = periods; period < periods + USP_COUNT(periods); period++)
+		if (strcmp(period->unit, type->unit) == 0 && period->off_cpu == type->off_cpu)
+			return period->name;
+	return periods->name;
+}
+
+void usp_ctf_recognise_sample(struct usp_event_type *type, struct usp_field *context)
+{
+	for (const struct period *period = periods; period < periods + USP_COUNT(periods); period++) {
+		const struct usp_field *field = find_in(type, USP_SCOPE_CONTEXT, period->name, false);
+		if (!field)
+			continue;
+		context->children[field - context->children].hidden = true;
+		type->unit = period->unit;
+		type->off_cpu = period->off_cpu;
+		type->sampled = true;
+	}
+}
+
 /* The kernel's own number comes before that within a namespace, as it is the one that samples carry. */
 static const struct usp_field *find_id(const struct usp_event_type *type, const char *name, const char *virtual_name,
 				       const char *perf_name)
@@ -47,8 +78,8 @@ static struct ctf_actor_fields find_fields(const struct usp_event_type *type)
 		fields.known_tid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_tid" : "tid", false);
 		fields.known_pid = find_in(type, USP_SCOPE_PAYLOAD, fork ? "child_pid" : "pid", false);
 	}
-	if (!fields.period)
-		fields.period = find_in(type, USP_SCOPE_CONTEXT, "sample_period", false);
+	if (type->sampled)
+		fields.period = find_in(type, USP_SCOPE_CONTEXT, usp_ctf_period_name(type), false);
 	return fields;
 }
 

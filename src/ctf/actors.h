@@ -24,6 +24,11 @@ bool usp_ctf_actors_fill(struct ctf_actors *actors, struct ctf_stream *stream, s
 /** Forgets what was followed. */
 void usp_ctf_actors_deinit(struct ctf_actors *actors);
 
+/** An exported sample has its period in its context, under a name that tells the unit. */
+const char *usp_ctf_period_name(const struct usp_event_type *type);
+/** If the context has such a member, hides it and makes the type one of samples. */
+void usp_ctf_recognise_sample(struct usp_event_type *type, struct usp_field *context);
+
 static inline bool ctf_read_number(const struct usp_event *event, const struct usp_field *field, int32_t *out)
 {
 	if (field)

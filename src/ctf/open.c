@@ -19,6 +19,7 @@ struct search {
 	struct usp_map by_text;	    // The same, for metadata that has an identity: rotated chunks repeat it.
 	struct usp_map visited;	    // Links may lead to one folder twice, or in a circle.
 	struct usp_arena arena;
+	bool first_only;
 };
 
 struct listing {
@@ -133,7 +134,8 @@ static enum usp_status search_folder(struct search *search, const char *folder, 
 				return usp_fail_nomem(err);
 	}
 	USP_FOR_EACH(inner, &listing.folders)
-		USP_TRY(search_folder(search, *inner, err));
+		if (!search->first_only || !search->traces.count)
+			USP_TRY(search_folder(search, *inner, err));
 	return USP_OK;
 }
 
@@ -149,4 +151,13 @@ enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_optio
 		USP_TRY(receive(context, trace->path, source, err));
 	}
 	return USP_OK;
+}
+
+enum usp_status usp_ctf_first_setting(const char *path, const char *key, char **value, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(search) struct search search = { .first_only = true };
+	USP_TRY(search_folder(&search, path, err));
+	const char *found = search.traces.count ? usp_ctf_environment(&search.traces.items->schema, key) : NULL;
+	*value = found ? strdup(found) : NULL;
+	return found && !*value ? usp_fail_nomem(err) : USP_OK;
 }

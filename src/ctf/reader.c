@@ -208,6 +208,7 @@ static bool declare_types(struct ctf_schema *schema, struct usp_registry *regist
 					   event->stack_id ? shown_root(event->context.field) : event->context.field,
 					   event->payload.field },
 			};
+			usp_ctf_recognise_sample(&prototype, event->context.field);
 			if (!(event->type = usp_registry_declare(registry, &prototype)))
 				return false;
 		}

@@ -11,3 +11,6 @@ typedef enum usp_status usp_ctf_receiver(void *context, const char *path, struct
  *  types and fields that they declare. */
 enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options, usp_ctf_receiver *receive,
 				 void *context, struct usp_error *err);
+
+/** An entry of the environment of the first trace below a folder, for the caller to free; NULL if there is none. */
+enum usp_status usp_ctf_first_setting(const char *path, const char *key, char **value, struct usp_error *err);

@@ -6,10 +6,11 @@
 #include "perfdata/replay.h"
 #include "perfdata/tracepoint.h"
 #include "perfdata/workers.h"
+#include "tracer/variables.h"
 
 enum {
 	BATCH_SIZE = 256,
-	MOST_FACTS = 12
+	MOST_FACTS = 13
 };
 
 struct item {
@@ -210,6 +211,7 @@ static void describe(struct source *source)
 	const struct usp_fact known[MOST_FACTS] = {
 		{ "command_line", file->command_line },
 		{ "recorder_version", file->version ?: usp_perfdata_meta(file, "simpleperf_version") },
+		{ USP_RECORDING_ID_KEY, usp_perfdata_meta(file, USP_RECORDING_ID_KEY) },
 		{ "kernel", file->os_release },
 		{ "cpu", file->cpu_description },
 		{ "app", usp_perfdata_meta(file, "app_package_name") },

@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "record/tracefs.h"
+#include "tracer/variables.h"
 
 static enum usp_status create_file(struct usp_output *output, const char *path, struct usp_error *err)
 {
@@ -77,6 +78,8 @@ static enum usp_status describe_machine(struct usp_perfdata_writer *writer, cons
 	for (uint32_t i = 0; i < count; i++)
 		usp_perf_encode_text(line, options->command_line[i]);
 
+	if (options->trace_id)
+		USP_TRY(usp_perfdata_writer_add_meta(writer, USP_RECORDING_ID_KEY, options->trace_id, err));
 	USP_TRY(usp_perfdata_writer_add_meta(writer, "clockid", "monotonic", err));
 	return usp_perfdata_writer_add_meta(writer, USP_PERF_META_VERSION, USP_VERSION, err);
 }
@@ -86,6 +89,11 @@ enum usp_status usp_output_open(struct usp_output *output, const struct usp_outp
 {
 	*output = (struct usp_output){ .fd = -1 };
 	USP_TRY(create_file(output, options->path, err));
+	if (output->staged)
+		USP_TRY(usp_trace_folder_prepare(&output->trace_folder, output->path, options->trace_id, err));
+	else if (options->trace_id)
+		return usp_fail(err, USP_E_INVALID, "a trace lies beside its recording, which %s cannot have",
+				output->path);
 	uint32_t flags = (options->compress ? USP_PERFDATA_COMPRESS : 0) | (output->pipe ? USP_PERFDATA_PIPE : 0);
 	USP_TRY(usp_perfdata_writer_create(output->fd, flags, &output->writer, err));
 	USP_TRY(add_events(output, options, sampling, err));
@@ -102,12 +110,13 @@ enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *
 		return USP_OK;
 	char old[PATH_MAX + 8];
 	snprintf(old, sizeof(old), "%s.old", output->path);
-	if (rename(output->path, old) != 0 && errno != ENOENT)
+	bool kept = rename(output->path, old) == 0;
+	if (!kept && errno != ENOENT)
 		return usp_fail_errno(err, "cannot keep the earlier %s as %s", output->path, old);
 	if (rename(output->staged, output->path) != 0)
 		return usp_fail_errno(err, "cannot write %s", output->path);
 	free(USP_MOVE(output->staged));
-	return USP_OK;
+	return usp_trace_folder_publish(&output->trace_folder, kept ? old : NULL, err);
 }
 
 enum usp_status usp_output_finish(struct usp_output *output, struct usp_symbolizer *symbolizer, struct usp_error *err)
@@ -134,6 +143,7 @@ void usp_output_deinit(struct usp_output *output)
 		return;
 	if (output->staged && output->fd >= 0)
 		unlink(output->staged);
+	usp_trace_folder_deinit(&output->trace_folder);
 	usp_perfdata_writer_destroy(output->writer);
 	usp_close_slot(&output->fd);
 	free(output->path);

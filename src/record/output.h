@@ -4,6 +4,7 @@
 #include "perfdata/writer.h"
 #include "record/hits.h"
 #include "record/sampler.h"
+#include "record/trace_folder.h"
 
 enum usp_keep_stacks {
 	USP_KEEP_NONE,
@@ -16,6 +17,7 @@ struct usp_output_options {
 	bool compress;
 	enum usp_keep_stacks keep_stacks;
 	char *const *command_line; // Ends with NULL.
+	const char *trace_id;	   // Of the trace that the command writes beside the file, or NULL.
 };
 
 /** All zero is closed. */
@@ -27,6 +29,7 @@ struct usp_output {
 	char *staged;			       // Its name until it is published; NULL if it is written in place.
 	USP_VEC(struct perf_event_attr) attrs; // By event, as the file states them.
 	struct usp_hits hits;
+	struct usp_trace_folder trace_folder;
 	uint64_t first_time, last_time;
 };
 
@@ -35,7 +38,7 @@ struct usp_output {
 enum usp_status usp_output_open(struct usp_output *output, const struct usp_output_options *options,
 				const struct usp_sampling *sampling, struct usp_error *err);
 
-/** Gives it its name. An earlier file of that name becomes NAME.old. */
+/** Gives it its name. An earlier file of that name becomes NAME.old, and its trace NAME.old.ctf. */
 enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *err);
 
 /** Adds the names and the other features. */

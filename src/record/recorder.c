@@ -15,6 +15,7 @@ enum {
 struct usp_recorder {
 	struct usp_recorder_options options;
 	struct usp_workload workload;
+	struct usp_trace_request trace;
 	struct usp_sampling sampling;
 	struct usp_sampler *sampler;
 	struct usp_waiting waiting;
@@ -60,7 +61,11 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 	USP_TRY(choose_events(recorder, err));
 	if (options->command) {
 		bool to_stdout = options->output.path && strcmp(options->output.path, "-") == 0;
-		USP_TRY(usp_workload_prepare(&recorder->workload, options->command, NULL, to_stdout, err));
+		USP_TRY(usp_trace_request_init(&recorder->trace, options->output.path, options->traced.items,
+					       options->traced.count, err));
+		recorder->options.output.trace_id = options->traced.count ? recorder->trace.id : NULL;
+		USP_TRY(usp_workload_prepare(&recorder->workload, options->command, recorder->trace.environment,
+					     to_stdout, err));
 		sampling->subject.workload = &recorder->workload;
 	}
 	usp_raise_file_limit();
@@ -241,6 +246,7 @@ void usp_recorder_destroy(struct usp_recorder *recorder)
 		return;
 	usp_recorder_abandon(recorder);
 	usp_workload_deinit(&recorder->workload);
+	usp_trace_request_deinit(&recorder->trace);
 	usp_waiting_deinit(&recorder->waiting);
 	usp_recording_deinit(&recorder->recording);
 	usp_inbox_deinit(&recorder->sampling.inbox);

@@ -15,7 +15,7 @@ struct usp_recorder_options {
 	struct {
 		const char *const *items;
 		size_t count;
-	} events;
+	} events, traced; // The second: globs for the events that the command is to trace.
 	enum usp_sampler_choice sampler;
 	uint64_t frequency, period, stack_size, max_frames, ring_bytes; // 0 picks the default.
 	bool no_unwind, off_cpu;

@@ -5,6 +5,7 @@
 #include "ctf/source.h"
 #include "perfdata/source.h"
 #include "trace/timeline.h"
+#include "tracer/variables.h"
 
 static bool is_folder(const char *path)
 {
@@ -63,6 +64,47 @@ static enum usp_status add_recording(struct usp_timeline *timeline, const char *
 	return usp_timeline_reopen(timeline, input, true, err);
 }
 
+static const char *find_fact(const struct usp_source_facts *facts, const char *key)
+{
+	for (size_t i = 0; i < facts->extra_count; i++)
+		if (strcmp(facts->extra[i].key, key) == 0)
+			return facts->extra[i].value;
+	return NULL;
+}
+
+/* A trace without an id was put there by the user. A recorder that was killed wrote no facts, its id among them. */
+static enum usp_status belongs_to(const struct usp_source_facts *recording, const char *folder, bool *belongs,
+				  struct usp_error *err)
+{
+	USP_AUTO_FREE char *id = NULL;
+	USP_TRY(usp_ctf_first_setting(folder, USP_RECORDING_ID_KEY, &id, err));
+	const char *own = find_fact(recording, USP_RECORDING_ID_KEY);
+	*belongs = !id || (own ? strcmp(own, id) == 0 : !recording->extra_count);
+	return USP_OK;
+}
+
+/* The trace beside the recording that has just been added. */
+static enum usp_status add_companion(struct usp_timeline *timeline, const char *path, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer folder = { 0 };
+	usp_buffer_printf(&folder, "%s.ctf", path);
+	if (!is_folder(usp_buffer_string(&folder))) {
+		USP_AUTO_FREE char *target = realpath(path, NULL);
+		folder.count = 0;
+		usp_buffer_printf(&folder, "%s.ctf", target ?: path);
+	}
+	if (!is_folder(usp_buffer_string(&folder)))
+		return USP_OK;
+	bool belongs;
+	USP_TRY(belongs_to(&timeline->inputs.items[timeline->inputs.count - 1].source->facts, folder.items, &belongs,
+			   err));
+	if (belongs)
+		return add_ctf(timeline, folder.items, err);
+	usp_notice(&timeline->options.notices, "%s was not recorded with %s, and is left out: name it too to read both",
+		   folder.items, path);
+	return USP_OK;
+}
+
 enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer other = { 0 };
@@ -70,8 +112,7 @@ enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path
 		return add_recording(timeline, path, err);
 	if (!is_folder(path)) {
 		USP_TRY(add_recording(timeline, path, err));
-		usp_buffer_printf(&other, "%s.ctf", path);
-		return is_folder(usp_buffer_string(&other)) ? add_ctf(timeline, other.items, err) : USP_OK;
+		return add_companion(timeline, path, err);
 	}
 	size_t before = timeline->inputs.count;
 	USP_TRY(add_ctf(timeline, path, err));

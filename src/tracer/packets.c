@@ -15,7 +15,17 @@ enum {
 	UNITS_PER_WRITE = 32,
 };
 
-static const char *const file_names[] = { [USP_STREAM_EVENTS] = "events_", [USP_STREAM_DEFINITIONS] = "stacks_" };
+static const char *const file_names[] = { [USP_STREAM_EVENTS] = USP_EVENTS_STEM, [USP_STREAM_DEFINITIONS] = "stacks_" };
+
+bool usp_is_stream_name(const char *name)
+{
+	for (size_t i = 0; i < USP_COUNT(file_names); i++) {
+		const char *number = usp_starts_with(name, file_names[i]) ? name + strlen(file_names[i]) : "";
+		if (*number && !number[strspn(number, "0123456789")])
+			return true;
+	}
+	return false;
+}
 
 bool usp_tracer_path(char path[PATH_MAX], const char *folder, const char *name, uint32_t number)
 {

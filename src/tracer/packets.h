@@ -54,6 +54,9 @@ void usp_packets_delete(struct usp_packets *packets, uint32_t number);
 /** Creates a file without events, and returns the packet whose `discarded` counts the losses of a trace, or NULL. */
 struct usp_packet_header *usp_packets_create_loss_counter(struct usp_packets *packets);
 
+#define USP_EVENTS_STEM "events_"
+bool usp_is_stream_name(const char *name);
+
 /** Writes "FOLDER/NAME" and then `number` unless it is 0. False if that is too long. */
 bool usp_tracer_path(char path[PATH_MAX], const char *folder, const char *name, uint32_t number);
 

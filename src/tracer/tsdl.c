@@ -76,7 +76,7 @@ void usp_tsdl_preamble(struct usp_buffer *text, const struct usp_tsdl_preamble *
 			  preamble->environment);
 }
 
-void usp_tsdl_string(struct usp_buffer *text, const char *string)
+static void put_quoted(struct usp_buffer *text, const char *string)
 {
 	usp_buffer_char(text, '"');
 	for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
@@ -95,7 +95,7 @@ void usp_tsdl_string(struct usp_buffer *text, const char *string)
 void usp_tsdl_setting(struct usp_buffer *text, const char *key, const char *value)
 {
 	usp_buffer_printf(text, "\t%s = ", key);
-	usp_tsdl_string(text, value);
+	put_quoted(text, value);
 	usp_buffer_text(text, ";\n");
 }
 
@@ -107,7 +107,7 @@ void usp_tsdl_entry(struct usp_buffer *body, const struct usp_entry_decl *entry,
 	uint64_t high = USP_MIN(entry->high ^ flip, largest ^ flip);
 	if (low > high)
 		return;
-	usp_tsdl_string(body, entry->label);
+	put_quoted(body, entry->label);
 	usp_buffer_printf(body, is_signed ? " = %" PRId64 : " = %" PRIu64, low ^ flip);
 	if (high != low)
 		usp_buffer_printf(body, is_signed ? " ... %" PRId64 : " ... %" PRIu64, high ^ flip);
@@ -171,11 +171,11 @@ void usp_tsdl_types_deinit(struct usp_tsdl_types *types)
 void usp_tsdl_event_tail(struct usp_buffer *text, const char *name, const char *description, const char *members)
 {
 	usp_buffer_printf(text, "stream_id = %d; name = ", USP_STREAM_EVENTS);
-	usp_tsdl_string(text, name);
+	put_quoted(text, name);
 	if (description && *description) {
 		// The one attribute for free text that every reader of CTF 1.8 knows.
 		usp_buffer_text(text, "; model.emf.uri = ");
-		usp_tsdl_string(text, description);
+		put_quoted(text, description);
 	}
 	usp_buffer_printf(text, "; fields := struct { %s}; };\n", members);
 }

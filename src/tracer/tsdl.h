@@ -20,7 +20,6 @@ void usp_tsdl_preamble(struct usp_buffer *text, const struct usp_tsdl_preamble *
 /** The member of an event's context that holds the id of its stack. */
 #define USP_TSDL_STACK_MEMBER "uint32_t _stack_id;"
 
-void usp_tsdl_string(struct usp_buffer *text, const char *string);
 void usp_tsdl_setting(struct usp_buffer *text, const char *key, const char *value);
 
 /** The type of a number of 1, 2, 4 or 8 bytes, or of a string. */

@@ -1,0 +1,90 @@
+#include "export/ctf_stacks.h"
+
+enum {
+	KEY_HEAD = 3, // The words of a key that come before the addresses.
+};
+
+static bool define_mapping(struct usp_ctf_stack_writer *writer, const struct usp_mapping *mapping, bool kernel)
+{
+	const struct usp_module *module = mapping->module;
+	struct usp_module_definition definition = {
+		.start = mapping->start,
+		.end = mapping->end,
+		.offset = mapping->offset,
+		.flags = (kernel ? USP_DEFINED_KERNEL : 0) | (mapping->jit ? USP_DEFINED_JIT : 0) |
+			 (writer->mappings.count ? 0 : USP_DEFINED_FIRST),
+		.build_id_size = module->build_id.size,
+		.build_id = module->build_id.bytes,
+		.path = module->path,
+	};
+	return usp_define_module(&writer->packets, &definition) && usp_map_set(&writer->mappings, mapping->start, true);
+}
+
+static bool define_frame(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack, uint32_t index)
+{
+	uint64_t hit = usp_stack_lookup_address(stack, index);
+	const struct usp_mapping *mapping = usp_space_find(usp_stack_space(stack, index), hit);
+	if (!mapping)
+		return true;
+	if (!usp_map_get(&writer->mappings, mapping->start) &&
+	    !define_mapping(writer, mapping, index < stack->kernel_count))
+		return false;
+	uint64_t address = usp_mapping_address(mapping, hit);
+	const struct usp_symbol *symbol = usp_module_symbol(mapping->module, address);
+	if (!symbol || usp_map_get(&writer->symbols, (uintptr_t)symbol))
+		return true;
+	struct usp_symbol_definition definition = { hit, address, symbol->address,
+						    USP_MAX(symbol->size, address - symbol->address + 1),
+						    symbol->name };
+	return usp_define_symbol(&writer->packets, &definition) &&
+	       usp_map_set(&writer->symbols, (uintptr_t)symbol, true);
+}
+
+static bool define_stack(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack, uint32_t id)
+{
+	if (memcmp(writer->generations, writer->key.items, sizeof(writer->generations)) != 0) {
+		memcpy(writer->generations, writer->key.items, sizeof(writer->generations));
+		usp_map_deinit(&writer->mappings);
+		writer->mappings = (struct usp_map){ 0 };
+	}
+	for (uint32_t i = 0; i < stack->count; i++)
+		if (!define_frame(writer, stack, i))
+			return false;
+	// A stack that lies in no module must not be looked up among those of the space before.
+	static const struct usp_module_definition nothing = { .end = 1,
+							      .flags = USP_DEFINED_FIRST,
+							      .path = "[unknown]" };
+	if (!writer->mappings.count && !usp_define_module(&writer->packets, &nothing))
+		return false;
+	return usp_define_stack(&writer->packets,
+				&(struct usp_stack_definition){ .id = id,
+								.end = stack->end,
+								.kernel_count = stack->kernel_count,
+								.first_guessed = stack->first_guessed,
+								.count = stack->count,
+								.addresses = writer->key.items + KEY_HEAD });
+}
+
+uint32_t usp_ctf_stack_writer_add(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack)
+{
+	if (!usp_vec_extend_to(&writer->key, KEY_HEAD + (size_t)stack->count))
+		return 0;
+	uint64_t *key = writer->key.items;
+	key[0] = stack->space ? usp_space_generation(stack->space) : 0;
+	key[1] = stack->kernel_space ? usp_space_generation(stack->kernel_space) : 0;
+	key[2] = (uint64_t)stack->first_guessed << 32 | (uint64_t)stack->kernel_count << 8 | stack->end;
+	for (uint32_t i = 0; i < stack->count; i++)
+		key[KEY_HEAD + i] = usp_stack_lookup_address(stack, i);
+	size_t known = writer->stacks.keys.count;
+	uint32_t index = usp_intern(&writer->stacks, key, (KEY_HEAD + (size_t)stack->count) * sizeof(*key));
+	return index == USP_NO_ID || (index == known && !define_stack(writer, stack, index + 1)) ? 0 : index + 1;
+}
+
+void usp_ctf_stack_writer_deinit(struct usp_ctf_stack_writer *writer)
+{
+	usp_packets_close(&writer->packets);
+	usp_interner_deinit(&writer->stacks);
+	usp_vec_deinit(&writer->key);
+	usp_map_deinit(&writer->mappings);
+	usp_map_deinit(&writer->symbols);
+}
