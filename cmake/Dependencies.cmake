@@ -2,8 +2,8 @@
 find_package(PkgConfig REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(usp_packages libelf zlib libzstd libprotobuf-c libdw libdebuginfod libzip liblzma libtraceevent libtracefs json-c
-	capstone)
+set(usp_packages libelf zlib libzstd libprotobuf-c libdw libzip liblzma libdeflate libtraceevent libtracefs json-c capstone)
 pkg_check_modules(usp_pkg REQUIRED IMPORTED_TARGET ${usp_packages})
+pkg_check_modules(usp_loaded REQUIRED libdebuginfod) # Not linked: see src/symbols/debuginfod.c.
 find_library(IBERTY iberty REQUIRED)
-set(usp_dependencies PkgConfig::usp_pkg ${IBERTY})
+set(usp_dependencies PkgConfig::usp_pkg ${IBERTY} ${CMAKE_DL_LIBS})

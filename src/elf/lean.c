@@ -1,4 +1,8 @@
-/* For the static recorder, which has neither libzip nor liblzma. */
+/* For the static recorder, which has no libzip, libdeflate or liblzma. */
+#include <limits.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include "elf/unpack.h"
 #include "elf/zip.h"
 
@@ -16,6 +20,20 @@ enum usp_status usp_zip_visit_stored(const struct usp_image *image USP_UNUSED, c
 				     usp_zip_visitor *visit USP_UNUSED, void *context USP_UNUSED, struct usp_error *err)
 {
 	return refuse(err);
+}
+
+bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buffer *out)
+{
+	z_stream stream = { .next_in = data, .avail_in = USP_MIN(size, UINT_MAX) };
+	int result = inflateInit(&stream);
+	while (result == Z_OK && stream.total_out <= limit && usp_buffer_reserve(out, USP_UNPACK_STEP)) {
+		stream.next_out = (Bytef *)out->items + out->count;
+		stream.avail_out = USP_UNPACK_STEP;
+		result = inflate(&stream, Z_NO_FLUSH);
+		out->count += USP_UNPACK_STEP - stream.avail_out;
+	}
+	inflateEnd(&stream);
+	return result == Z_STREAM_END && stream.total_out <= limit;
 }
 
 bool usp_unpack_xz(const void *data USP_UNUSED, size_t size USP_UNUSED, size_t limit USP_UNUSED,

@@ -1,23 +1,6 @@
 #include "elf/unpack.h"
 
-#include <limits.h>
-#define ZLIB_CONST
-#include <zlib.h>
 #include <zstd.h>
-
-bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buffer *out)
-{
-	z_stream stream = { .next_in = data, .avail_in = USP_MIN(size, UINT_MAX) };
-	int result = inflateInit(&stream);
-	while (result == Z_OK && stream.total_out <= limit && usp_buffer_reserve(out, USP_UNPACK_STEP)) {
-		stream.next_out = (Bytef *)out->items + out->count;
-		stream.avail_out = USP_UNPACK_STEP;
-		result = inflate(&stream, Z_NO_FLUSH);
-		out->count += USP_UNPACK_STEP - stream.avail_out;
-	}
-	inflateEnd(&stream);
-	return result == Z_STREAM_END && stream.total_out <= limit;
-}
 
 bool usp_unpack_zstd(const void *data, size_t size, size_t limit, struct usp_buffer *out)
 {

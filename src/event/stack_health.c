@@ -26,8 +26,10 @@ double usp_stack_health_percent(const struct usp_stack_health *health)
 	return health->truncated ? 100.0 * health->complete / (health->complete + health->truncated) : 100;
 }
 
-static const char *remedy(enum usp_unwind_end end)
+static const char *remedy(enum usp_unwind_end end, const struct usp_module *module)
 {
+	if (module && module->jit && end != USP_END_STACK_EXHAUSTED && end != USP_END_DEPTH_LIMIT)
+		return "code made at run time needs frame pointers: start Java with -XX:+PreserveFramePointer";
 	switch (end) {
 	case USP_END_STACK_EXHAUSTED:
 		return "record with the largest --stack-size, or with --sampler ptrace, which reads stacks of any "
@@ -60,11 +62,11 @@ void usp_stack_health_explain(const struct usp_stack_health *health, struct usp_
 	}
 	for (size_t i = 0; i < MOST_CAUSES && top[i].value * 10 >= top[0].value; i++) {
 		enum usp_unwind_end end = top[i].key & ((1 << REASON_BITS) - 1);
-		uint64_t module = top[i].key >> REASON_BITS;
+		uint64_t number = top[i].key >> REASON_BITS;
+		const struct usp_module *module = number ? usp_symbolizer_module_at(symbolizer, number - 1) : NULL;
 		usp_notice(notices, "%.1f%% of the stacks stop in %s (%s): %s",
 			   100.0 * top[i].value / (health->complete + health->truncated),
-			   module ? usp_symbolizer_module_at(symbolizer, module - 1)->path : "unmapped memory",
-			   usp_unwind_end_text(end), remedy(end));
+			   module ? module->path : "unmapped memory", usp_unwind_end_text(end), remedy(end, module));
 	}
 }
 

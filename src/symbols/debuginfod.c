@@ -1,19 +1,28 @@
+/* The library is loaded on first use, as libdw itself loads it: with curl and TLS it brings some thirty others, which
+ * would treble the start-up time of every command. */
 #include "symbols/debuginfod.h"
 
+#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <unistd.h>
 
-char *usp_debuginfod_fetch(const struct usp_build_id *build_id, bool debug_file)
+#define FUNCTION(library, name) ((__typeof__(name) *)dlsym(library, #name))
+
+enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id, bool debug_file, char **path,
+				     struct usp_error *err)
 {
-	debuginfod_client *client = debuginfod_begin();
-	if (!client)
-		return NULL;
-	char *path = NULL;
-	int fd = (debug_file ? debuginfod_find_debuginfo : debuginfod_find_executable)(client, build_id->bytes,
-										       build_id->size, &path);
-	debuginfod_end(client);
+	void *library = dlopen(DEBUGINFOD_SONAME, RTLD_LAZY | RTLD_NODELETE);
+	if (!library)
+		return usp_fail(err, USP_E_UNSUPPORTED, "DEBUGINFOD_URLS needs %s", dlerror());
+	debuginfod_client *client = FUNCTION(library, debuginfod_begin)();
+	__auto_type find = debug_file ? FUNCTION(library, debuginfod_find_debuginfo)
+				      : FUNCTION(library, debuginfod_find_executable);
+	int fd = client ? find(client, build_id->bytes, build_id->size, path) : -1;
+	if (client)
+		FUNCTION(library, debuginfod_end)(client);
+	dlclose(library);
 	if (fd < 0)
-		return NULL;
+		return usp_fail(err, USP_E_NOT_FOUND, "no server has it");
 	close(fd);
-	return path;
+	return USP_OK;
 }

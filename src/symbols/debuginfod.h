@@ -3,5 +3,9 @@
 
 #include <unspool/elf.h>
 
-/** The path of a binary, or of its debug file, in the client's cache; NULL if no server has it. The caller frees it. */
-char *usp_debuginfod_fetch(const struct usp_build_id *build_id, bool debug_file);
+#include "base/error.h"
+
+/** Gives the path of a binary, or of its debug file, in the client's cache. The caller frees it.
+ *  USP_E_NOT_FOUND if no server has it. */
+enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id, bool debug_file, char **path,
+				     struct usp_error *err);

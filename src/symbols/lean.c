@@ -19,9 +19,10 @@ size_t usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UN
 	return 0;
 }
 
-char *usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED)
+enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED,
+				     char **path USP_UNUSED, struct usp_error *err)
 {
-	return NULL;
+	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder asks no debuginfod server");
 }
 
 char *usp_demangle(const char *name USP_UNUSED, bool brief USP_UNUSED)

@@ -189,9 +189,13 @@ static void try_debuginfod(struct search *search)
 	if (search->done || !search->build_id.size || search->options->no_download || !servers || !*servers)
 		return;
 	usp_state_note_place(search->state, "the servers in DEBUGINFOD_URLS");
-	USP_AUTO_FREE char *path = usp_debuginfod_fetch(&search->build_id, search->wanted != WANT_CODE);
-	if (path)
+	USP_AUTO_FREE char *path = NULL;
+	struct usp_error err;
+	enum usp_status status = usp_debuginfod_fetch(&search->build_id, search->wanted != WANT_CODE, &path, &err);
+	if (status == USP_OK)
 		try_path(search, "%s", path);
+	else if (status != USP_E_NOT_FOUND)
+		usp_state_complain(search->state, err.message);
 }
 
 static void try_own_vdso(struct search *search)

@@ -1,10 +1,14 @@
 """Where the files of a recording are found, which are refused, and what is made of them."""
+import ctypes
+import fcntl
 import os
 import resource
 import shutil
 import socket
+import struct
 import subprocess
 import time
+import unittest
 import urllib.request
 from pathlib import Path
 
@@ -74,6 +78,15 @@ class TestPlaces(SearchTest):
 
 
 class TestDebuginfod(SearchTest):
+    @classmethod
+    def setUpClass(cls):
+        """debuginfod listens on every interface, so this process gets a network that has only loopback."""
+        new_network, new_user, set_flags, up = 0x40000000, 0x10000000, 0x8914, 1
+        if ctypes.CDLL(None).unshare(new_network | (new_user if os.geteuid() else 0)) != 0:
+            raise unittest.SkipTest("no network namespace can be made for debuginfod")
+        with socket.socket() as control:
+            fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
+
     def serve(self, folder, number):
         need("debuginfod")
         with socket.create_server(("127.0.0.1", 0)) as probe:
