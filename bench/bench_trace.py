@@ -12,6 +12,7 @@ import os
 import shutil
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
@@ -21,9 +22,9 @@ EVENTS = 5_000_000
 NOBODY = 65534
 
 
-def record(scratch: Path) -> Path:
-    here, program, trace = Path(__file__).parent, scratch / "trace_events", scratch / "ust"
-    output(["cc", "-O2", "-pthread", "-I", here, here / "trace_events.c", "-llttng-ust", "-ldl", "-o", program])
+@contextmanager
+def lttng_session(scratch: Path, trace: Path, *channel: str) -> Iterator[dict[str, Any]]:
+    """Records bench:* under a session daemon of its own. Yields the options that a traced program must be run with."""
     # LTTng ignores LTTNG_HOME for root, whose daemon serves the whole machine, so root records as nobody.
     own: dict[str, Any] = {"env": {**os.environ, "LTTNG_HOME": str(scratch), "LTTNG_UST_ALLOW_BLOCKING": "1"}}
     if os.geteuid() == 0:
@@ -38,15 +39,22 @@ def record(scratch: Path) -> Path:
             time.sleep(0.1)
         time.sleep(0.5)  # It listens a moment after it makes its socket.
         for words in (["create", "bench", f"--output={trace}"],
-                      ["enable-channel", "-u", "--blocking-timeout=inf", "events"],
+                      ["enable-channel", "-u", "--blocking-timeout=inf", *channel, "events"],
                       ["add-context", "-u", "-t", "vpid", "-t", "vtid", "-t", "procname"],
                       ["enable-event", "-u", "-c", "events", "bench:*"], ["start"]):
             output(["lttng", "--no-sessiond", *words], **own)
-        output([program, EVENTS], **own)
+        yield own
         output(["lttng", "--no-sessiond", "destroy"], **own)
     finally:
         daemon.terminate()
         daemon.wait()
+
+
+def record(scratch: Path) -> Path:
+    here, program, trace = Path(__file__).parent, scratch / "trace_events", scratch / "ust"
+    output(["cc", "-O2", "-pthread", "-DLTTNG", "-I", here, here / "trace_events.c", "-llttng-ust", "-ldl", "-o", program])
+    with lttng_session(scratch, trace) as own:
+        output([program, EVENTS, 2, 0], **own)
     return trace
 
 

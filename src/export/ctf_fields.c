@@ -21,15 +21,21 @@ static bool is_counted(const struct usp_type *type)
 	return type->class == USP_TYPE_SEQUENCE || type->class == USP_TYPE_OPTIONAL || type->class == USP_TYPE_BLOB;
 }
 
-/* LTTng and our tracer put _NAME_length before a sequence. Using that adds no second one. */
+static bool is_spelled(const char *word, const char *prefix, const char *stem, const char *suffix)
+{
+	return usp_starts_with(word, prefix) && usp_starts_with(word + strlen(prefix), stem) &&
+	       strcmp(word + strlen(prefix) + strlen(stem), suffix) == 0;
+}
+
+/* LTTng and our tracer put a sequence's length right before it. Using that adds no second one. */
 static const struct usp_field *own_length(const struct usp_field *field)
 {
 	if (!is_counted(field->type) || !field->parent || field->parent->type->class != USP_TYPE_STRUCT ||
 	    field == field->parent->children)
 		return NULL;
 	const struct usp_field *before = field - 1;
-	bool named = *before->name == '_' && usp_starts_with(before->name + 1, field->name) &&
-		     strcmp(before->name + 1 + strlen(field->name), "_length") == 0;
+	bool named = is_spelled(before->name, "_", field->name, "_length") ||
+		     is_spelled(before->name, "length_of_", field->name, "");
 	return named && !before->hidden && before->type->class == USP_TYPE_UNSIGNED ? before : NULL;
 }
 

@@ -111,6 +111,16 @@ static enum usp_status read_type(struct reading *reading, const struct usp_field
 	return USP_OK;
 }
 
+/* An event's own are named as LTTng names them. Within a named structure, babeltrace2 2.0 cannot refer to a member that
+ * starts with an underscore. */
+static const char *name_length(const struct reading *reading, struct usp_interner *names, const char *sequence)
+{
+	if (!reading->depth)
+		return usp_tsdl_identifier(names, "__", sequence, "_length");
+	const char *reserved = usp_tsdl_identifier(names, "_length_of_", sequence, "");
+	return reserved ? reserved + 1 : NULL;
+}
+
 /* Readers take one underscore off a field's name, so that it may be a keyword. */
 static enum usp_status read_field(struct reading *reading, const struct usp_field_decl *field,
 				  struct usp_interner *names, struct usp_buffer *text, struct usp_payload_field *out)
@@ -123,7 +133,7 @@ static enum usp_status read_field(struct reading *reading, const struct usp_fiel
 	usp_buffer_printf(&reading->key, "%u %u %u,", field->shape, field->width, field->offset);
 	bool is_sequence = field->shape == USP_SHAPE_SEQUENCE;
 	const char *name = usp_tsdl_identifier(names, "_", field->name, "");
-	const char *length = is_sequence ? usp_tsdl_identifier(names, "__", field->name, "_length") : "";
+	const char *length = is_sequence ? name_length(reading, names, field->name) : "";
 	if (!name || !length)
 		return usp_fail_nomem(reading->err);
 	if (is_sequence)

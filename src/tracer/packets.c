@@ -111,7 +111,7 @@ static void cut_file(const struct usp_packets *packets, uint64_t size)
 bool usp_packets_grow(struct usp_packets *packets, size_t needed)
 {
 	size_t page = getauxval(AT_PAGESZ), least = usp_align_up(needed + sizeof(struct usp_packet_header), page);
-	size_t usual = packets->size ? USP_MIN(2 * packets->size, packets->largest) : FIRST_PACKET_SIZE;
+	size_t usual = USP_MIN(USP_MAX(packets->file_size, (uint64_t)FIRST_PACKET_SIZE), packets->largest);
 	size_t wanted = USP_MAX(usp_align_up(usual, page), least);
 	if (!usp_tracer_may_grow_to(packets->file_size + wanted) || !name_file(packets, packets->number))
 		return false;
@@ -168,6 +168,6 @@ void usp_packets_delete(struct usp_packets *packets, uint32_t number)
 /* Readers take a loss to be the difference between two packets. */
 struct usp_packet_header *usp_packets_create_loss_counter(struct usp_packets *packets)
 {
-	packets->size = packets->largest = 1; // As small as a packet can be.
+	packets->largest = 1; // As small as a packet can be.
 	return usp_packets_grow(packets, 0) ? split_packet(packets) : NULL;
 }

@@ -23,7 +23,7 @@ struct usp_writer *usp_writer_create(struct usp_folder *folder)
 	writer->ticks.usable = folder->session->ticks_usable;
 	writer->packets.folder = folder->path;
 	writer->packets.number = ++folder->last_file;
-	writer->packets.largest = ring_part ? USP_MIN(ring_part / 4, (uint64_t)LARGEST_PACKET) : LARGEST_PACKET;
+	writer->packets.largest = ring_part ? USP_MIN(ring_part / 8, (uint64_t)LARGEST_PACKET) : LARGEST_PACKET;
 	writer->packets.time = usp_now();
 	return writer;
 }

@@ -1,0 +1,67 @@
+"""Emitting events, against LTTng-UST.
+
+One program, built for each tracer, emits 5 million events with an integer, an enumeration and a short string. A cost is the
+wall time of the emitting thread for each event, the best of three runs. LTTng has the vpid, vtid and procname contexts and a
+channel of 8 sub-buffers of 4 MB that blocks when full, so both tracers put every event in a file; ours are counted.
+The stack is 30 frames deep. Memory is how much the resident size grew over a run, per thread, with stacks.
+"""
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import Any, Iterator
+
+from bench_trace import EVENTS, lttng_session
+from measure import ROOT, Context, Row, Unavailable, faster, output
+
+RUNS = 3
+CALLS_FOR_30_FRAMES = 26
+
+
+def emit(program: Path, threads: int, depth: int, **options: Any) -> tuple[float, int]:
+    nanoseconds, kilobytes = output([program, EVENTS, threads, depth], **options).split()
+    return float(nanoseconds), int(kilobytes)
+
+
+def bytes_below(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def ours(context: Context, program: Path, threads: int, stacks: bool = False) -> tuple[float, int, float]:
+    """The cost of an event, the kilobytes of a thread, and the bytes of an event."""
+    folder = context.scratch / "ours"
+    env = {**os.environ, "UNSPOOL_TRACE": str(folder), "UNSPOOL_STACKS": "*" if stacks else ""}
+    results = []
+    for _ in range(RUNS):
+        cost = emit(program, threads, CALLS_FOR_30_FRAMES if stacks else 0, env=env)
+        found = json.loads(output([context.unspool, "info", "--strict", "--format", "json", folder]))["events"]
+        if found != EVENTS:
+            raise RuntimeError(f"the trace has {found} of {EVENTS} events")
+        results.append((*cost, bytes_below(folder) / EVENTS))
+        shutil.rmtree(folder)
+    return min(results)
+
+
+def run(context: Context) -> Iterator[Row]:
+    if not shutil.which("lttng-sessiond"):
+        raise Unavailable("lttng-sessiond is not installed")
+    program, peer, trace = (context.scratch / name for name in ("events", "lttng_events", "lttng"))
+    compiler = ["cc", "-O2", "-pthread", f"-I{ROOT}/bench", f"-I{ROOT}/include", str(ROOT / "bench/trace_events.c")]
+    output([*compiler, f"-L{context.build}", f"-Wl,-rpath,{context.build.resolve()}", "-lunspool-rt", "-o", program])
+    output([*compiler, "-DLTTNG", "-llttng-ust", "-ldl", "-o", peer])
+    with lttng_session(context.scratch, trace, "--subbuf-size=4M", "--num-subbuf=8") as own:
+        peer_cost = min(emit(peer, 1, 0, **own)[0] for _ in range(RUNS))
+    peer_size = bytes_below(trace) / (RUNS * EVENTS)
+    shutil.rmtree(trace)
+
+    cost, _, size = ours(context, program, 1)
+    yield faster("An enabled event", cost, peer_cost, 3, "ns")
+    paired = ours(context, program, 2)[0]
+    yield Row("The same, with two threads", f"{paired:.3g} ns", "", f"{paired / cost - 1:+.0%}", "+15%", paired <= 1.15 * cost)
+    stacked, kilobytes, _ = ours(context, program, 1, stacks=True)
+    yield Row("An event with 30 frames, against LTTng's without", f"{stacked:.3g} ns", f"{peer_cost:.3g} ns",
+              f"{stacked / peer_cost:.2f} of it", "1.5", stacked <= 1.5 * peer_cost)
+    disabled = emit(program, 1, 0)[0]
+    yield Row("A disabled event, with its loop", f"{disabled:.2f} ns", "", "", "2 ns", disabled <= 2)
+    yield Row("Bytes of an event", f"{size:.1f}", f"{peer_size:.1f}", f"{size / peer_size:.2f} of it", "1", size <= peer_size)
+    yield Row("Memory of a thread", f"{kilobytes} kB", "", "", "1024 kB", kilobytes <= 1024)
