@@ -2,7 +2,7 @@
 #include "cli/message.h"
 #include "cli/profile_options.h"
 #include "cli/terminal.h"
-#include "export/annotation.h"
+#include "export/annotation_output.h"
 #include "profile/caveats.h"
 
 static int json;

@@ -8,3 +8,10 @@ enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_optio
 	usp_notice(&options->notices, "%s: the static recorder reads no CTF traces", path);
 	return USP_OK;
 }
+
+enum usp_status usp_ctf_first_setting(const char *path USP_UNUSED, const char *key USP_UNUSED, char **value,
+				      struct usp_error *err USP_UNUSED)
+{
+	*value = NULL;
+	return USP_OK;
+}

@@ -1,150 +1,273 @@
-#include "export/annotation.h"
+#include "profile/annotation.h"
 
-#include <inttypes.h>
-
+#include "base/file.h"
 #include "base/text.h"
-#include "export/json.h"
+#include "profile/disassembler.h"
 
-static const double hot_percent = 5;
+enum {
+	LARGEST_SOURCE = 64 << 20
+};
 
-static double percent(uint64_t part, uint64_t whole)
+/* A stack may pass through a body, a line or an address many times, and counts once. */
+struct tally {
+	uint32_t body;
+	uint32_t last_bucket; // Plus 1.
+	enum {
+		OF_BODY,
+		OF_LINE,
+		OF_ADDRESS
+	} kind;
+	struct usp_annotated row;
+};
+
+struct annotator {
+	struct usp_annotation *out;
+	USP_VEC(bool) wanted; // By function.
+	struct usp_interner body_keys, tally_keys;
+	USP_VEC(struct tally) tallies;
+	usp_id_list frames;
+};
+
+static void annotator_deinit(struct annotator *annotator)
 {
-	return whole ? 100.0 * (double)part / (double)whole : 0;
+	usp_vec_deinit(&annotator->wanted);
+	usp_interner_deinit(&annotator->body_keys);
+	usp_interner_deinit(&annotator->tally_keys);
+	usp_vec_deinit(&annotator->tallies);
+	usp_vec_deinit(&annotator->frames);
 }
 
-static void put_shares(struct usp_buffer *out, const struct usp_cost *cost, const struct usp_body *body, bool colour)
+/* Whether `name` is the function but for its namespaces, its parameters, or an ending such as .constprop.0. */
+static bool is_short_for(const char *name, const char *function)
 {
-	const uint64_t counts[] = { cost->self, cost->total }, weights[] = { cost->self_weight, cost->total_weight };
-	for (size_t i = 0; i < USP_COUNT(counts); i++) {
-		double share = percent(weights[i], body->cost.total_weight);
-		bool hot = colour && share >= hot_percent;
-		if (counts[i])
-			usp_buffer_printf(out, "%s%7.2f%%%s", hot ? "\033[31m" : "", share, hot ? "\033[m" : "");
-		else
-			usp_buffer_fill(out, ' ', 8);
-	}
+	const char *parameters = function + strcspn(function, "(");
+	if (usp_starts_with(parameters, "(anonymous"))
+		parameters += 1 + strcspn(parameters + 1, "(");
+	for (const char *at = function; *name && (at = strstr(at, name)) && at <= parameters; at++)
+		if ((at == function || strchr(": ", at[-1])) && strchr("(<.[", at[strlen(name)]))
+			return true;
+	return false;
 }
 
-static void put_source(struct usp_buffer *out, const char *text)
+static enum usp_status pick_functions(struct annotator *annotator, const char *name, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer spaced = { 0 };
-	for (; *text; text++)
-		usp_buffer_fill(&spaced, *text == '\t' ? ' ' : *text, *text == '\t' ? 4 - spaced.count % 4 : 1);
-	usp_text_printable(out, usp_buffer_string(&spaced));
-	out->failed |= spaced.failed;
-}
-
-static void put_lines(struct usp_buffer *out, const struct usp_body *body, bool colour)
-{
-	USP_FOR_EACH(line, &body->lines) {
-		if (line == body->lines.items || strcmp(line[-1].file, line->file) != 0) {
-			usp_buffer_text(out, "\n    Self   Total      Line  ");
-			usp_text_printable(out, line->file);
-			usp_buffer_char(out, '\n');
-		}
-		put_shares(out, &line->cost, body, colour);
-		usp_buffer_printf(out, "%10u%s", line->line, line->text ? "  " : "");
-		put_source(out, line->text ?: "");
-		usp_buffer_char(out, '\n');
-	}
-}
-
-static void put_instructions(struct usp_buffer *out, const struct usp_body *body, bool colour)
-{
-	usp_buffer_text(out, "\n    Self   Total   Address   Line  ");
-	usp_buffer_text(out, body->why_no_code ? "(no instructions: " : "Instruction");
-	usp_text_printable(out, body->why_no_code ?: "");
-	usp_buffer_text(out, body->why_no_code ? ")\n" : "\n");
-	USP_FOR_EACH(row, &body->instructions) {
-		put_shares(out, &row->cost, body, colour);
-		usp_buffer_printf(out, "  %8" PRIx64 " %6.0u  ", row->address, row->line);
-		usp_text_printable(out, row->text ?: "");
-		usp_buffer_char(out, '\n');
-	}
-}
-
-static const char *container_of(const struct usp_body *body)
-{
-	return body->function->inlined && body->symbol ? usp_module_symbol_name(body->function->module, body->symbol)
-						       : NULL;
-}
-
-enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
-					  struct usp_error *err)
-{
-	const struct usp_profile *profile = annotation->profile;
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
-	USP_FOR_EACH(body, &annotation->bodies) {
-		const char *container = container_of(body);
-		const char *const words[] = { body == annotation->bodies.items ? "" : "\n",
-					      body->function->name,
-					      container ? ", inlined into " : "",
-					      container ?: "",
-					      " in ",
-					      body->function->module->name,
-					      ", by ",
-					      profile->event };
-		usp_buffer_text(&out, words[0]);
-		for (size_t i = 1; i < USP_COUNT(words); i++)
-			usp_text_printable(&out, words[i]);
-		usp_buffer_printf(&out, ": %" PRIu64 " samples, %.2f%% of the profile, %.2f%% in its own code\n",
-				  body->cost.total, percent(body->cost.total_weight, profile->weight),
-				  percent(body->cost.self_weight, profile->weight));
-		put_lines(&out, body, colour);
-		put_instructions(&out, body, colour);
-		USP_TRY(usp_buffer_flush(&out, file, err));
+	const struct usp_frame_table *table = &annotator->out->profile->table;
+	if (!usp_vec_extend_to(&annotator->wanted, table->functions.count))
+		return usp_fail_nomem(err);
+	bool exact = false;
+	USP_FOR_EACH(function, &table->functions)
+		exact |= function->named && strcmp(function->name, name) == 0;
+	for (size_t i = 0; i < table->functions.count; i++) {
+		const struct usp_function *function = &table->functions.items[i];
+		annotator->wanted.items[i] =
+			function->named && function->module &&
+			(exact ? strcmp(function->name, name) == 0 : is_short_for(name, function->name));
 	}
 	return USP_OK;
 }
 
-static json_object *with_cost(json_object *object, const struct usp_cost *cost)
+static enum usp_status refuse(const struct usp_profile *profile, const char *name, struct usp_error *err)
 {
-	usp_json_set(object, "self", json_object_new_uint64(cost->self));
-	usp_json_set(object, "total", json_object_new_uint64(cost->total));
-	usp_json_set(object, "self_weight", json_object_new_uint64(cost->self_weight));
-	usp_json_set(object, "total_weight", json_object_new_uint64(cost->total_weight));
-	return object;
-}
-
-static void set_if_known(json_object *object, const char *key, const char *text)
-{
-	if (text)
-		usp_json_set(object, key, usp_json_text(text));
-}
-
-static json_object *rows_value(const usp_annotated_list *rows, bool addresses)
-{
-	json_object *list = json_object_new_array();
-	USP_FOR_EACH(row, rows) {
-		json_object *value = json_object_new_object();
-		if (addresses)
-			usp_json_set(value, "address", usp_json_hex(row->address));
-		set_if_known(value, "file", row->file);
-		if (row->file)
-			usp_json_set(value, "line", json_object_new_uint64(row->line));
-		set_if_known(value, "text", row->text);
-		usp_json_push(list, with_cost(value, &row->cost));
+	const char *nearest = NULL;
+	size_t least = strlen(name) / 3 + 2;
+	USP_FOR_EACH(function, &profile->table.functions) {
+		size_t distance = function->named && *name ? usp_text_distance(name, function->name) : SIZE_MAX;
+		if (distance && distance < least) {
+			least = distance;
+			nearest = function->name;
+		}
 	}
-	return list;
+	return usp_fail(err, USP_E_NOT_FOUND, "no sample is in a function named %s%s%s%s", name,
+			nearest ? "; did you mean " : "", nearest ?: "", nearest ? "?" : "");
 }
 
-enum usp_status usp_annotation_write_json(const struct usp_annotation *annotation, FILE *file, struct usp_error *err)
+static bool charge(struct annotator *annotator, struct tally fresh, const struct usp_bucket *bucket, bool self)
 {
-	USP_AUTO_JSON json_object *root = json_object_new_object();
-	json_object *functions = json_object_new_array();
+	uint64_t key[] = { (uint64_t)fresh.body << 32 | fresh.kind, fresh.row.address, (uintptr_t)fresh.row.file,
+			   fresh.row.line };
+	uint32_t id = usp_intern(&annotator->tally_keys, key, sizeof(key));
+	if (id == USP_NO_ID || (id == annotator->tallies.count && !usp_vec_push(&annotator->tallies, fresh)))
+		return false;
+	struct tally *tally = &annotator->tallies.items[id];
+	uint32_t serial = bucket - annotator->out->profile->buckets.items + 1;
+	struct usp_cost cost = { self ? bucket->count : 0, bucket->count, self ? bucket->weight : 0, bucket->weight };
+	if (tally->last_bucket != serial)
+		usp_cost_add(&tally->row.cost, &cost);
+	tally->last_bucket = serial;
+	return true;
+}
+
+static bool charge_frame(struct annotator *annotator, const struct usp_profile_frame *frame,
+			 const struct usp_bucket *bucket, bool self)
+{
+	struct usp_annotation *out = annotator->out;
+	const struct usp_function *function = &out->profile->table.functions.items[frame->function];
+	struct usp_body fresh = { .function = function, .symbol = usp_module_symbol(function->module, frame->address) };
+	uint64_t key[] = { frame->function, (uintptr_t)fresh.symbol };
+	uint32_t body = usp_intern(&annotator->body_keys, key, sizeof(key));
+	if (body == USP_NO_ID || (body == out->bodies.count && !usp_vec_push(&out->bodies, fresh)))
+		return false;
+	struct usp_annotated line = { .file = frame->file, .line = frame->line }, address = line;
+	address.address = frame->address;
+	return charge(annotator, (struct tally){ .body = body, .kind = OF_BODY }, bucket, self) &&
+	       charge(annotator, (struct tally){ body, 0, OF_ADDRESS, address }, bucket, self) &&
+	       (!line.file || charge(annotator, (struct tally){ body, 0, OF_LINE, line }, bucket, self));
+}
+
+static bool sum_costs(struct annotator *annotator)
+{
+	const struct usp_profile *profile = annotator->out->profile;
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		if (!usp_profile_stack(profile, bucket->stack, &annotator->frames))
+			return false;
+		bool self = true;
+		USP_FOR_EACH(id, &annotator->frames) {
+			const struct usp_profile_frame *frame = &profile->table.frames.items[*id];
+			if (annotator->wanted.items[frame->function] && !charge_frame(annotator, frame, bucket, self))
+				return false;
+			self &= usp_frame_function(&profile->table, *id)->inlined;
+		}
+	}
+	USP_FOR_EACH(tally, &annotator->tallies) {
+		struct usp_body *body = &annotator->out->bodies.items[tally->body];
+		usp_annotated_list *rows = tally->kind == OF_LINE ? &body->lines : &body->instructions;
+		if (tally->kind == OF_BODY)
+			body->cost = tally->row.cost;
+		else if (!usp_vec_push(rows, tally->row))
+			return false;
+	}
+	return true;
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+	return USP_COMPARE(((const struct usp_annotated *)left)->address,
+			   ((const struct usp_annotated *)right)->address);
+}
+
+static int compare_lines(const void *left, const void *right)
+{
+	const struct usp_annotated *a = left, *b = right;
+	return strcmp(a->file, b->file) ?: USP_COMPARE(a->line, b->line);
+}
+
+static int compare_bodies(const void *left, const void *right)
+{
+	const struct usp_cost *a = &((const struct usp_body *)left)->cost, *b = &((const struct usp_body *)right)->cost;
+	return USP_COMPARE(b->self_weight, a->self_weight) ?: USP_COMPARE(b->total_weight, a->total_weight);
+}
+
+struct listing {
+	struct usp_arena *texts;
+	struct usp_body *body;
+	size_t next_hit; // Among the body's addresses that have samples.
+	usp_annotated_list instructions;
+};
+
+/* A caller's address lies within its call, so an instruction takes every hit up to its end. */
+static bool list_instruction(void *context, uint64_t address, size_t size, const char *text)
+{
+	struct listing *listing = context;
+	struct usp_body *body = listing->body;
+	struct usp_annotated row = { .address = address, .size = size };
+	for (const struct usp_annotated *hit;
+	     listing->next_hit < body->instructions.count &&
+	     (hit = &body->instructions.items[listing->next_hit])->address < address + size;
+	     listing->next_hit++)
+		usp_cost_add(&row.cost, &hit->cost);
+	struct usp_name names[USP_MAX_NAMES];
+	const struct usp_name *own = names + usp_module_names(body->function->module, address, true, names) - 1;
+	if (body->function->inlined) {
+		while (own > names && strcmp(own->function ?: "", body->function->name) != 0)
+			own--;
+		if (strcmp(own->function ?: "", body->function->name) != 0 && !row.cost.total)
+			return true;
+	}
+	row.file = own->file;
+	row.line = own->line;
+	return (row.text = usp_arena_strdup(listing->texts, text)) && usp_vec_push(&listing->instructions, row) &&
+	       (!row.file || usp_vec_push(&body->lines, (struct usp_annotated){ .file = row.file, .line = row.line }));
+}
+
+static bool add_code(struct usp_arena *texts, struct usp_body *body)
+{
+	struct listing listing = { .texts = texts, .body = body };
+	struct usp_error why = { USP_E_NOT_FOUND, "no symbol tells where its code lies" };
+	usp_vec_sort(&body->instructions, compare_addresses);
+	enum usp_status status =
+		body->symbol ? usp_disassemble(body->function->module, body->symbol, list_instruction, &listing, &why)
+			     : why.status;
+	for (size_t i = listing.next_hit; status == USP_OK && i < body->instructions.count; i++)
+		status = usp_vec_push(&listing.instructions, body->instructions.items[i]) ? USP_OK : USP_E_NOMEM;
+	if (status != USP_OK) {
+		usp_vec_deinit(&listing.instructions);
+		return status != USP_E_NOMEM && (body->why_no_code = usp_arena_strdup(texts, why.message));
+	}
+	usp_vec_deinit(&body->instructions);
+	body->instructions = listing.instructions;
+	return true;
+}
+
+static void merge_lines(usp_annotated_list *lines)
+{
+	usp_vec_sort(lines, compare_lines);
+	size_t kept = 0;
+	USP_FOR_EACH(line, lines) {
+		if (kept && compare_lines(&lines->items[kept - 1], line) == 0)
+			usp_cost_add(&lines->items[kept - 1].cost, &line->cost);
+		else
+			lines->items[kept++] = *line;
+	}
+	lines->count = kept;
+}
+
+static bool add_source(struct usp_arena *texts, usp_annotated_list *lines)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer source = { 0 };
+	const char *at = NULL;
+	uint32_t number = 0;
+	USP_FOR_EACH(line, lines) {
+		if (line == lines->items || strcmp(line[-1].file, line->file) != 0) {
+			source.count = 0;
+			at = usp_file_read(line->file, LARGEST_SOURCE, &source, NULL) == USP_OK
+				     ? usp_buffer_string(&source)
+				     : NULL;
+			at = at && usp_starts_with(at, "\xef\xbb\xbf") ? at + 3 : at;
+			number = 1;
+		}
+		for (; at && number < line->line; number++)
+			at = (at = strchr(at, '\n')) ? at + 1 : NULL;
+		if (at && line->line && !(line->text = usp_arena_copy(texts, at, strcspn(at, "\r\n"))))
+			return false;
+	}
+	return true;
+}
+
+enum usp_status usp_annotate(const struct usp_profile *profile, const char *name, struct usp_annotation *out,
+			     struct usp_error *err)
+{
+	out->profile = profile;
+	USP_AUTO_DEINIT(annotator) struct annotator annotator = { .out = out };
+	USP_TRY(pick_functions(&annotator, name, err));
+	if (!sum_costs(&annotator))
+		return usp_fail_nomem(err);
+	usp_vec_sort(&out->bodies, compare_bodies);
+	USP_FOR_EACH(body, &out->bodies) {
+		if (!add_code(&out->texts, body))
+			return usp_fail_nomem(err);
+		merge_lines(&body->lines);
+		if (!add_source(&out->texts, &body->lines))
+			return usp_fail_nomem(err);
+	}
+	return out->bodies.count ? USP_OK : refuse(profile, name, err);
+}
+
+void usp_annotation_deinit(struct usp_annotation *annotation)
+{
 	USP_FOR_EACH(body, &annotation->bodies) {
-		json_object *value = json_object_new_object();
-		set_if_known(value, "symbol", body->function->name);
-		set_if_known(value, "module", body->function->module->path);
-		set_if_known(value, "inlined_into", container_of(body));
-		set_if_known(with_cost(value, &body->cost), "why_no_code", body->why_no_code);
-		usp_json_set(value, "lines", rows_value(&body->lines, false));
-		usp_json_set(value, "instructions", rows_value(&body->instructions, true));
-		usp_json_push(functions, value);
+		usp_vec_deinit(&body->instructions);
+		usp_vec_deinit(&body->lines);
 	}
-	set_if_known(root, "event", annotation->profile->event);
-	set_if_known(root, "unit", annotation->profile->unit);
-	usp_json_set(root, "samples", json_object_new_uint64(annotation->profile->count));
-	usp_json_set(root, "functions", functions);
-	return usp_json_write(root, false, file, err);
+	usp_vec_deinit(&annotation->bodies);
+	usp_arena_deinit(&annotation->texts);
 }

@@ -1,10 +1,52 @@
-/* Writes an annotation. */
+/* The cost of a function, by address. */
 #pragma once
 
-#include <stdio.h>
+#include "profile/profile.h"
 
-#include "profile/annotation.h"
+/** `self` was spent in the code itself, inlined calls included; `total` adds what it called. */
+struct usp_cost {
+	uint64_t self, total; // Samples.
+	uint64_t self_weight, total_weight;
+};
 
-enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
-					  struct usp_error *err);
-enum usp_status usp_annotation_write_json(const struct usp_annotation *annotation, FILE *file, struct usp_error *err);
+static inline void usp_cost_add(struct usp_cost *sum, const struct usp_cost *part)
+{
+	sum->self += part->self;
+	sum->total += part->total;
+	sum->self_weight += part->self_weight;
+	sum->total_weight += part->total_weight;
+}
+
+/** An instruction, or without a disassembly an address that has samples; or a line of source. */
+struct usp_annotated {
+	uint64_t address, size;
+	const char *file; // NULL if unknown.
+	uint32_t line;
+	const char *text; // NULL if unknown.
+	struct usp_cost cost;
+};
+
+typedef USP_VEC(struct usp_annotated) usp_annotated_list;
+
+/** One copy of a function's code: an inlined function has one in each symbol that it was inlined into. */
+struct usp_body {
+	const struct usp_function *function;
+	const struct usp_symbol *symbol; // NULL if only debug information names it.
+	struct usp_cost cost;
+	usp_annotated_list instructions; // By address.
+	usp_annotated_list lines;	 // By file and line.
+	const char *why_no_code;	 // NULL if it was disassembled.
+};
+
+/** All zero is empty. It must not outlast the profile. */
+struct usp_annotation {
+	const struct usp_profile *profile;
+	USP_VEC(struct usp_body) bodies; // Heaviest first.
+	struct usp_arena texts;
+};
+
+/** The profile has USP_DETAIL_ADDRESS. `name` may lack a function's parameters and its leading namespaces.
+ *  USP_E_NOT_FOUND if no sample passes through such a function. Also after a failure, deinitialise *out. */
+enum usp_status usp_annotate(const struct usp_profile *profile, const char *name, struct usp_annotation *out,
+			     struct usp_error *err);
+void usp_annotation_deinit(struct usp_annotation *annotation);

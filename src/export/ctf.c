@@ -91,8 +91,17 @@ static bool declare_class(struct exporter *exporter, const struct usp_event_type
 			return false;
 		usp_buffer_printf(&context, "%s %s; ", context_members[i].type, name);
 	}
+	// babeltrace2 2.0 aborts on a sequence or a variant in an event's own context. The bytes are the same either
+	// way.
+	bool moved = false;
 	for (int scope = 0; scope < USP_SCOPE_PAYLOAD; scope++)
-		declare_scope(exporter, type->roots[scope], flags, &context_names, &context);
+		moved |= type->roots[scope] && usp_ctf_has_references(type->roots[scope]);
+	usp_buffer_text(&payload, moved ? "struct { " : "");
+	for (int scope = 0; scope < USP_SCOPE_PAYLOAD; scope++)
+		declare_scope(exporter, type->roots[scope], flags, &context_names, moved ? &payload : &context);
+	if (moved && !usp_tsdl_identifier(&payload_names, "_", "context", ""))
+		return false;
+	usp_buffer_text(&payload, moved ? "} _context; " : "");
 	declare_scope(exporter, type->roots[USP_SCOPE_PAYLOAD], flags, &payload_names, &payload);
 	struct usp_buffer *text = &exporter->declarer.text;
 	usp_buffer_printf(text, "event { id = %zu; ", id);

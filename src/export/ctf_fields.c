@@ -21,6 +21,14 @@ static bool is_counted(const struct usp_type *type)
 	return type->class == USP_TYPE_SEQUENCE || type->class == USP_TYPE_OPTIONAL || type->class == USP_TYPE_BLOB;
 }
 
+bool usp_ctf_has_references(const struct usp_field *field)
+{
+	for (uint32_t i = 0; i < field->child_count; i++)
+		if (usp_ctf_has_references(&field->children[i]))
+			return true;
+	return is_counted(field->type) || field->type->class == USP_TYPE_VARIANT;
+}
+
 static bool is_spelled(const char *word, const char *prefix, const char *stem, const char *suffix)
 {
 	return usp_starts_with(word, prefix) && usp_starts_with(word + strlen(prefix), stem) &&

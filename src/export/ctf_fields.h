@@ -18,5 +18,8 @@ struct usp_ctf_declarer {
 void usp_ctf_declare_member(struct usp_ctf_declarer *declarer, const struct usp_field *field,
 			    struct usp_interner *names, struct usp_buffer *out);
 
+/** Whether a field holds anything that is declared with a length or a tag. */
+bool usp_ctf_has_references(const struct usp_field *field);
+
 /** False if the member that a sequence is named after holds another number than its length. */
 USP_MUST_CHECK bool usp_ctf_put_member(struct usp_draft *draft, const struct usp_datum *member);

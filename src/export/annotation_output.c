@@ -1,0 +1,150 @@
+#include "export/annotation_output.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "export/json.h"
+
+static const double hot_percent = 5;
+
+static double percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void put_shares(struct usp_buffer *out, const struct usp_cost *cost, const struct usp_body *body, bool colour)
+{
+	const uint64_t counts[] = { cost->self, cost->total }, weights[] = { cost->self_weight, cost->total_weight };
+	for (size_t i = 0; i < USP_COUNT(counts); i++) {
+		double share = percent(weights[i], body->cost.total_weight);
+		bool hot = colour && share >= hot_percent;
+		if (counts[i])
+			usp_buffer_printf(out, "%s%7.2f%%%s", hot ? "\033[31m" : "", share, hot ? "\033[m" : "");
+		else
+			usp_buffer_fill(out, ' ', 8);
+	}
+}
+
+static void put_source(struct usp_buffer *out, const char *text)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer spaced = { 0 };
+	for (; *text; text++)
+		usp_buffer_fill(&spaced, *text == '\t' ? ' ' : *text, *text == '\t' ? 4 - spaced.count % 4 : 1);
+	usp_text_printable(out, usp_buffer_string(&spaced));
+	out->failed |= spaced.failed;
+}
+
+static void put_lines(struct usp_buffer *out, const struct usp_body *body, bool colour)
+{
+	USP_FOR_EACH(line, &body->lines) {
+		if (line == body->lines.items || strcmp(line[-1].file, line->file) != 0) {
+			usp_buffer_text(out, "\n    Self   Total      Line  ");
+			usp_text_printable(out, line->file);
+			usp_buffer_char(out, '\n');
+		}
+		put_shares(out, &line->cost, body, colour);
+		usp_buffer_printf(out, "%10u%s", line->line, line->text ? "  " : "");
+		put_source(out, line->text ?: "");
+		usp_buffer_char(out, '\n');
+	}
+}
+
+static void put_instructions(struct usp_buffer *out, const struct usp_body *body, bool colour)
+{
+	usp_buffer_text(out, "\n    Self   Total   Address   Line  ");
+	usp_buffer_text(out, body->why_no_code ? "(no instructions: " : "Instruction");
+	usp_text_printable(out, body->why_no_code ?: "");
+	usp_buffer_text(out, body->why_no_code ? ")\n" : "\n");
+	USP_FOR_EACH(row, &body->instructions) {
+		put_shares(out, &row->cost, body, colour);
+		usp_buffer_printf(out, "  %8" PRIx64 " %6.0u  ", row->address, row->line);
+		usp_text_printable(out, row->text ?: "");
+		usp_buffer_char(out, '\n');
+	}
+}
+
+static const char *container_of(const struct usp_body *body)
+{
+	return body->function->inlined && body->symbol ? usp_module_symbol_name(body->function->module, body->symbol)
+						       : NULL;
+}
+
+enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
+					  struct usp_error *err)
+{
+	const struct usp_profile *profile = annotation->profile;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
+	USP_FOR_EACH(body, &annotation->bodies) {
+		const char *container = container_of(body);
+		const char *const words[] = { body == annotation->bodies.items ? "" : "\n",
+					      body->function->name,
+					      container ? ", inlined into " : "",
+					      container ?: "",
+					      " in ",
+					      body->function->module->name,
+					      ", by ",
+					      profile->event };
+		usp_buffer_text(&out, words[0]);
+		for (size_t i = 1; i < USP_COUNT(words); i++)
+			usp_text_printable(&out, words[i]);
+		usp_buffer_printf(&out, ": %" PRIu64 " samples, %.2f%% of the profile, %.2f%% in its own code\n",
+				  body->cost.total, percent(body->cost.total_weight, profile->weight),
+				  percent(body->cost.self_weight, profile->weight));
+		put_lines(&out, body, colour);
+		put_instructions(&out, body, colour);
+		USP_TRY(usp_buffer_flush(&out, file, err));
+	}
+	return USP_OK;
+}
+
+static json_object *with_cost(json_object *object, const struct usp_cost *cost)
+{
+	usp_json_set(object, "self", json_object_new_uint64(cost->self));
+	usp_json_set(object, "total", json_object_new_uint64(cost->total));
+	usp_json_set(object, "self_weight", json_object_new_uint64(cost->self_weight));
+	usp_json_set(object, "total_weight", json_object_new_uint64(cost->total_weight));
+	return object;
+}
+
+static void set_if_known(json_object *object, const char *key, const char *text)
+{
+	if (text)
+		usp_json_set(object, key, usp_json_text(text));
+}
+
+static json_object *rows_value(const usp_annotated_list *rows, bool addresses)
+{
+	json_object *list = json_object_new_array();
+	USP_FOR_EACH(row, rows) {
+		json_object *value = json_object_new_object();
+		if (addresses)
+			usp_json_set(value, "address", usp_json_hex(row->address));
+		set_if_known(value, "file", row->file);
+		if (row->file)
+			usp_json_set(value, "line", json_object_new_uint64(row->line));
+		set_if_known(value, "text", row->text);
+		usp_json_push(list, with_cost(value, &row->cost));
+	}
+	return list;
+}
+
+enum usp_status usp_annotation_write_json(const struct usp_annotation *annotation, FILE *file, struct usp_error *err)
+{
+	USP_AUTO_JSON json_object *root = json_object_new_object();
+	json_object *functions = json_object_new_array();
+	USP_FOR_EACH(body, &annotation->bodies) {
+		json_object *value = json_object_new_object();
+		set_if_known(value, "symbol", body->function->name);
+		set_if_known(value, "module", body->function->module->path);
+		set_if_known(value, "inlined_into", container_of(body));
+		set_if_known(with_cost(value, &body->cost), "why_no_code", body->why_no_code);
+		usp_json_set(value, "lines", rows_value(&body->lines, false));
+		usp_json_set(value, "instructions", rows_value(&body->instructions, true));
+		usp_json_push(functions, value);
+	}
+	set_if_known(root, "event", annotation->profile->event);
+	set_if_known(root, "unit", annotation->profile->unit);
+	usp_json_set(root, "samples", json_object_new_uint64(annotation->profile->count));
+	usp_json_set(root, "functions", functions);
+	return usp_json_write(root, false, file, err);
+}

@@ -1,0 +1,10 @@
+/* Writes an annotation. */
+#pragma once
+
+#include <stdio.h>
+
+#include "profile/annotation.h"
+
+enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
+					  struct usp_error *err);
+enum usp_status usp_annotation_write_json(const struct usp_annotation *annotation, FILE *file, struct usp_error *err);
