@@ -1,8 +1,8 @@
-#include "profile/annotation.h"
+#include "export/annotation.h"
 
 #include "base/file.h"
 #include "base/text.h"
-#include "profile/disassembler.h"
+#include "export/disassembler.h"
 
 enum {
 	LARGEST_SOURCE = 64 << 20

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "profile/annotation.h"
+#include "export/annotation.h"
 
 enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
 					  struct usp_error *err);

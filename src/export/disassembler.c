@@ -1,4 +1,4 @@
-#include "profile/disassembler.h"
+#include "export/disassembler.h"
 
 #include <capstone.h>
 #include <elf.h>
