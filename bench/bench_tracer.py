@@ -15,7 +15,7 @@ from bench_trace import EVENTS, lttng_session
 from measure import ROOT, Context, Row, Unavailable, faster, output
 
 RUNS = 3
-CALLS_FOR_30_FRAMES = 26
+STACKS = {"of different functions": -1, "of one recursive function": 26}
 
 
 def emit(program: Path, threads: int, depth: int, **options: Any) -> tuple[float, int]:
@@ -27,13 +27,13 @@ def bytes_below(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def ours(context: Context, program: Path, threads: int, stacks: bool = False) -> tuple[float, int, float]:
+def ours(context: Context, program: Path, threads: int, depth: int = 0) -> tuple[float, int, float]:
     """The cost of an event, the kilobytes of a thread, and the bytes of an event."""
     folder = context.scratch / "ours"
-    env = {**os.environ, "UNSPOOL_TRACE": str(folder), "UNSPOOL_STACKS": "*" if stacks else ""}
+    env = {**os.environ, "UNSPOOL_TRACE": str(folder), "UNSPOOL_STACKS": "*" if depth else ""}
     results = []
     for _ in range(RUNS):
-        cost = emit(program, threads, CALLS_FOR_30_FRAMES if stacks else 0, env=env)
+        cost = emit(program, threads, depth, env=env)
         found = json.loads(output([context.unspool, "info", "--strict", "--format", "json", folder]))["events"]
         if found != EVENTS:
             raise RuntimeError(f"the trace has {found} of {EVENTS} events")
@@ -58,9 +58,10 @@ def run(context: Context) -> Iterator[Row]:
     yield faster("An enabled event", cost, peer_cost, 3, "ns")
     paired = ours(context, program, 2)[0]
     yield Row("The same, with two threads", f"{paired:.3g} ns", "", f"{paired / cost - 1:+.0%}", "+15%", paired <= 1.15 * cost)
-    stacked, kilobytes, _ = ours(context, program, 1, stacks=True)
-    yield Row("An event with 30 frames, against LTTng's without", f"{stacked:.3g} ns", f"{peer_cost:.3g} ns",
-              f"{stacked / peer_cost:.2f} of it", "1.5", stacked <= 1.5 * peer_cost)
+    for kind, depth in STACKS.items():
+        stacked, kilobytes, _ = ours(context, program, 1, depth)
+        yield Row(f"An event with 30 frames {kind}, against LTTng's without", f"{stacked:.3g} ns", f"{peer_cost:.3g} ns",
+                  f"{stacked / peer_cost:.2f} of it", "1.5", stacked <= 1.5 * peer_cost)
     disabled = emit(program, 1, 0)[0]
     yield Row("A disabled event, with its loop", f"{disabled:.2f} ns", "", "", "2 ns", disabled <= 2)
     yield Row("Bytes of an event", f"{size:.1f}", f"{peer_size:.1f}", f"{size / peer_size:.2f} of it", "1", size <= peer_size)

@@ -2,8 +2,8 @@
  *
  *	trace_events COUNT THREADS DEPTH
  *
- * The threads share the count, and emit from DEPTH calls down. Prints the nanoseconds that an event took a thread, and
- * the kilobytes by which the process grew for each thread. */
+ * The threads share the count, and emit from DEPTH recursive calls down, or for -1 from below 26 different functions.
+ *Prints the nanoseconds that an event took a thread, and the kilobytes by which the process grew for each thread. */
 #ifdef LTTNG
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE
@@ -35,9 +35,31 @@ static __attribute__((noinline)) void descend(long calls) // NOLINT(misc-no-recu
 	__asm__ volatile(""); // Keeps the frame.
 }
 
+#define CALLER(name, callee)                                   \
+	static __attribute__((noinline)) void name(long calls) \
+	{                                                      \
+		callee(calls);                                 \
+		__asm__ volatile("");                          \
+	}
+#define FIVE_CALLERS(name, callee) \
+	CALLER(name##4, callee)    \
+	CALLER(name##3, name##4) CALLER(name##2, name##3) CALLER(name##1, name##2) CALLER(name, name##1)
+
+// clang-format off
+FIVE_CALLERS(fifth, descend)
+FIVE_CALLERS(fourth, fifth)
+FIVE_CALLERS(third, fourth)
+FIVE_CALLERS(second, third)
+FIVE_CALLERS(first, second)
+CALLER(chain, first)
+
 static void *emit(void *unused)
+// clang-format on
 {
-	descend(depth);
+	if (depth < 0)
+		chain(0);
+	else
+		descend(depth);
 	return unused;
 }
 
