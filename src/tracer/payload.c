@@ -61,7 +61,7 @@ static __attribute__((noinline)) void put_list(struct usp_draft *draft, const st
 	size_t count = field->shape == USP_SHAPE_POINTER ? 1 : field->length;
 	if (field->shape == USP_SHAPE_SEQUENCE) {
 		count = 0;
-		if (values)
+		if (place && values)
 			memcpy(&count, place + sizeof(values), sizeof(count));
 		usp_draft_put(draft, &(uint32_t){ count }, 4);
 	}

@@ -62,10 +62,10 @@ static void killed(void)
 	_Atomic uint64_t *done = mmap(NULL, sizeof(*done), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pid_t child = fork();
 	require(child >= 0);
-	for (uint64_t i = 0; child == 0; *done = ++i) {
-		usp_emit(test, count, i);
-		if (i > number(0) + 20000)
-			pause();
+	if (child == 0) {
+		for (uint64_t i = 0, end = number(0) + 20000; i < end; *done = ++i)
+			usp_emit(test, count, i);
+		pause();
 	}
 	while (*done < number(0))
 		usleep(10);
