@@ -1,4 +1,7 @@
 /* Picks the command. */
+#include <malloc.h>
+#include <sys/mman.h>
+
 #include "cli/command.h"
 #include "cli/message.h"
 
@@ -26,6 +29,29 @@ static void print_overview(FILE *file)
 	      file);
 }
 
+/* A short report would spend a quarter of its time in page faults, so the start of the heap gets huge pages. */
+static void prepare_heap(void)
+{
+#ifdef M_TOP_PAD
+	enum {
+		HUGE_PAGE = 2 << 20,
+		SIZE = 24 << 20,
+		USUAL_PAD = 128 << 10
+	};
+	mallopt(M_MMAP_THRESHOLD, SIZE);
+	mallopt(M_TRIM_THRESHOLD, 2 * SIZE);
+	mallopt(M_TOP_PAD, SIZE);
+	char *before = sbrk(0);
+	void *volatile grown = malloc(2 * USUAL_PAD);
+	free(grown);
+	mallopt(M_TOP_PAD, USUAL_PAD);
+	mallopt(M_MMAP_THRESHOLD, 2 * HUGE_PAGE); // Above it, growing an array copies nothing.
+	char *start = (char *)usp_align_up((uintptr_t)before, HUGE_PAGE), *end = sbrk(0);
+	if (end > start)
+		madvise(start, end - start, MADV_HUGEPAGE);
+#endif
+}
+
 static int dispatch(int argc, char **argv)
 {
 	bool help = argc > 0 && (!strcmp(*argv, "help") || !strcmp(*argv, "--help") || !strcmp(*argv, "-h"));
@@ -46,6 +72,8 @@ static int dispatch(int argc, char **argv)
 			cli_print_help(*command, stdout);
 			return CLI_SUCCESS;
 		} else {
+			if (!(*command)->runs_program)
+				prepare_heap();
 			return cli_run(*command, argc, argv);
 		}
 	}

@@ -7,6 +7,7 @@
 
 enum {
 	KALLSYMS_LIMIT = 256 << 20,
+	USUAL_LINE = 36,
 	LONGEST_FUNCTION = 256 << 10, // kallsyms has no sizes, and gaps follow the last function of each module.
 };
 
@@ -14,12 +15,12 @@ enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer,
 					      struct usp_error *err)
 {
 	struct usp_kernel_names *kernel = &symbolizer->kernel;
-	if (kernel->symbols.symbols.count || !size)
+	if (kernel->all.symbols.symbols.count || !size)
 		return USP_OK;
 	kernel->tried = false;
-	kernel->text.count = 0;
-	usp_buffer_append(&kernel->text, text, strnlen(text, size));
-	return kernel->text.failed ? usp_fail_nomem(err) : USP_OK;
+	kernel->all.text.count = 0;
+	usp_buffer_append(&kernel->all.text, text, strnlen(text, size));
+	return kernel->all.text.failed ? usp_fail_nomem(err) : USP_OK;
 }
 
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
@@ -79,11 +80,23 @@ struct parser {
 	size_t core_count; // The symbols before the first of a module.
 };
 
+/* strtoull would take a third of the time for the whole file. */
+static uint64_t read_hex(char **text)
+{
+	char *at = *text + strspn(*text, " \t");
+	uint64_t value = 0;
+	for (at += usp_starts_with(at, "0x") ? 2 : 0; isxdigit((unsigned char)*at); at++)
+		value = value << 4 | ((*at & 0xf) + (*at >> 6) * 9);
+	*text = at;
+	return value;
+}
+
 /** "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
 static bool parse_line(struct parser *parser, char *line)
 {
-	uint64_t address = strtoull(line, &line, 16);
-	line += strspn(line, " \t");
+	uint64_t address = read_hex(&line);
+	while (isblank((unsigned char)*line))
+		line++;
 	char type = *line;
 	if (!address || !type || !isblank((unsigned char)line[1]))
 		return true;
@@ -104,23 +117,23 @@ static bool parse_line(struct parser *parser, char *line)
 }
 
 /** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
-static bool parse_kallsyms(struct usp_kernel_names *kernel)
+static bool parse_kallsyms(const struct usp_kernel_names *kernel, struct usp_kallsyms *out)
 {
 	struct parser parser = { .anchor.name = kernel->anchor };
-	bool fine = true;
-	for (char *rest = usp_first_line(&kernel->text), *line; fine && (line = usp_next_line(&rest));)
+	bool fine = usp_vec_reserve(&parser.candidates, out->text.count / USUAL_LINE);
+	for (char *rest = usp_first_line(&out->text), *line; fine && (line = usp_next_line(&rest));)
 		fine = parse_line(&parser, line);
 	uint64_t slide =
 		parser.anchor.address && kernel->anchor_address ? kernel->anchor_address - parser.anchor.address : 0;
-	if (slide)
+	if (slide || out == &kernel->core)
 		parser.candidates.count = parser.core_count;
 	USP_FOR_EACH(candidate, &parser.candidates) {
 		candidate->symbol.address += slide;
 		candidate->limit += slide;
 	}
-	fine = fine && usp_symbol_table_build(&kernel->symbols, &parser.candidates);
+	fine = fine && usp_symbol_table_build(&out->symbols, &parser.candidates);
 	usp_vec_deinit(&parser.candidates);
-	return fine && kernel->symbols.symbols.count;
+	return fine && out->symbols.symbols.count;
 }
 
 static bool read_kallsyms(struct usp_module_state *state, const char *path)
@@ -134,10 +147,10 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 			usp_state_complain(state, err.message);
 		return false;
 	}
-	usp_buffer_deinit(&kernel->text);
-	kernel->text = text;
+	usp_buffer_deinit(&kernel->all.text);
+	kernel->all.text = text;
 	text = (struct usp_buffer){ 0 };
-	if (parse_kallsyms(kernel)) {
+	if (parse_kallsyms(kernel, &kernel->all)) {
 		kernel->path = place;
 		return true;
 	}
@@ -146,9 +159,17 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 	return false;
 }
 
+static bool cached_path(const struct usp_module_state *state, char path[2 * PATH_MAX])
+{
+	char id_path[USP_ID_PATH_SIZE], cache[PATH_MAX];
+	struct usp_build_id id = usp_to_elf_build_id(&state->module.build_id);
+	return id.size && usp_perf_cache_folder(cache, sizeof(cache)) &&
+	       snprintf(path, 2 * PATH_MAX, "%s/%s/kallsyms", cache, usp_build_id_path(&id, id_path)) > 0;
+}
+
 static bool read_cached_kallsyms(struct usp_module_state *state)
 {
-	char id_path[USP_ID_PATH_SIZE], cache[PATH_MAX], path[2 * PATH_MAX];
+	char path[2 * PATH_MAX];
 	const struct usp_symbolizer_options *options = &state->symbolizer->options;
 	for (size_t i = 0; i < options->symfs_count; i++) {
 		snprintf(path, sizeof(path), "%s/kallsyms", options->symfs[i]);
@@ -156,11 +177,21 @@ static bool read_cached_kallsyms(struct usp_module_state *state)
 			return true;
 	}
 	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
-	if (state->symbolizer->live || !state->module.build_id.size || !usp_perf_cache_folder(cache, sizeof(cache)))
-		return false;
-	struct usp_build_id id = usp_to_elf_build_id(&state->module.build_id);
-	snprintf(path, sizeof(path), "%s/%s/kallsyms", cache, usp_build_id_path(&id, id_path));
-	return read_kallsyms(state, path);
+	return !state->symbolizer->live && cached_path(state, path) && read_kallsyms(state, path);
+}
+
+/** The kernel writes /proc/kallsyms anew for each reader, which takes longer than all the rest of a short report. */
+static const struct usp_symbol *find_in_core(struct usp_module_state *state, uint64_t address)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	bool other_source = symbolizer->options.kallsyms || symbolizer->options.symfs_count || kernel->all.text.count;
+	char path[2 * PATH_MAX];
+	if (!kernel->tried_core && symbolizer->live && !other_source && kernel->anchor && kernel->anchor_address &&
+	    cached_path(state, path) && usp_file_read(path, KALLSYMS_LIMIT, &kernel->core.text, NULL) == USP_OK)
+		parse_kallsyms(kernel, &kernel->core);
+	kernel->tried_core = true;
+	return usp_symbol_table_find(&kernel->core.symbols, address);
 }
 
 /** The kernel's own module, whose build id decides for the modules too; else `asker`. */
@@ -181,7 +212,7 @@ static void load_kallsyms(struct usp_module_state *state)
 	symbolizer->kernel.tried = true;
 	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
 		return;
-	if (parse_kallsyms(&symbolizer->kernel))
+	if (parse_kallsyms(&symbolizer->kernel, &symbolizer->kernel.all))
 		return;
 	if (read_cached_kallsyms(state))
 		return;
@@ -205,9 +236,10 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 	    usp_state_symbols(state)->symbols.count)
 		return NULL; // The user's vmlinux comes first.
 	struct usp_module_state *kernel = kernel_state(state);
-	const struct usp_symbol *stored = usp_symbol_table_find(&kernel->stored, address);
+	const struct usp_symbol *stored =
+		usp_symbol_table_find(&kernel->stored, address) ?: find_in_core(kernel, address);
 	if (stored)
 		return stored;
 	load_kallsyms(kernel);
-	return usp_symbol_table_find(&symbolizer->kernel.symbols, address);
+	return usp_symbol_table_find(&symbolizer->kernel.all.symbols, address);
 }

@@ -98,8 +98,8 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 		state_destroy(*state);
 	usp_vec_deinit(&symbolizer->modules);
 	usp_proguard_destroy(symbolizer->proguard);
-	usp_buffer_deinit(&symbolizer->kernel.text);
-	usp_symbol_table_deinit(&symbolizer->kernel.symbols);
+	usp_kallsyms_deinit(&symbolizer->kernel.all);
+	usp_kallsyms_deinit(&symbolizer->kernel.core);
 	usp_map_deinit(&symbolizer->shown_names);
 	usp_map_deinit(&symbolizer->process_modules);
 	usp_interner_deinit(&symbolizer->process_files);
