@@ -91,7 +91,9 @@ class TestDebuginfod(SearchTest):
         need("debuginfod")
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
-        server = subprocess.Popen(["debuginfod", "-p", str(port), "-d", ":memory:", "-F", folder], stderr=subprocess.DEVNULL)
+        # Its first scan can lose a race with its first grooming, and by default the next is five minutes later.
+        server = subprocess.Popen(["debuginfod", "-p", str(port), "-d", ":memory:", "-t", "1", "-g", "0", "-F", folder],
+                                  stderr=subprocess.DEVNULL)
         self.addCleanup(server.wait)
         self.addCleanup(server.kill)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
