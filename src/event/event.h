@@ -60,6 +60,14 @@ struct usp_event_type {
 	const struct usp_facility *facility;
 };
 
+struct usp_buffer;
+
+/** How the producer of an event would put its payload into words. */
+struct usp_wording {
+	/** Appends the text for the event that points here. It is not escaped. */
+	void (*write)(struct usp_wording *wording, const struct usp_stack *stack, struct usp_buffer *out);
+};
+
 /** It, and all that it points to but `comm` and `type`, is valid until its source's next event. */
 struct usp_event {
 	const struct usp_event_type *type;
@@ -70,4 +78,5 @@ struct usp_event {
 	const char *comm; // NULL if unknown. Lives as long as the trace.
 	struct usp_stack stack;
 	const struct usp_value *values[USP_SCOPE_COUNT]; // A row for each root of its type: see event/field.h.
+	struct usp_wording *wording;			 // May be NULL.
 };

@@ -105,6 +105,22 @@ static void write_frame(struct script *script, const struct usp_stack *stack, ui
 		usp_buffer_text(&script->out, script->texts.items[line->text]);
 }
 
+static void write_payload(struct script *script, const struct usp_event *event, const struct usp_field *payload)
+{
+	struct usp_buffer *text = &script->scratch;
+	text->count = 0;
+	if (event->wording)
+		event->wording->write(event->wording, &event->stack, text);
+	for (uint32_t i = 0; !event->wording && i < payload->child_count; i++) {
+		struct usp_datum field = usp_event_datum(event, &payload->children[i]);
+		if (field.field->hidden)
+			continue;
+		usp_buffer_printf(text, "%s%s=", i ? " " : "", field.field->name);
+		usp_datum_text(&field, text);
+	}
+	usp_text_printable(&script->out, usp_buffer_string(text));
+}
+
 static void write_heading(struct script *script, const struct usp_event *event, bool chain)
 {
 	struct usp_buffer *out = &script->out, *name = &script->scratch;
@@ -126,15 +142,8 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 	name->count = 0;
 	usp_text_printable(name, event->type->name);
 	usp_buffer_printf(out, "%*s: ", script->name_width, usp_buffer_string(name));
-	for (uint32_t i = 0; payload && event->values[USP_SCOPE_PAYLOAD] && i < payload->child_count; i++) {
-		struct usp_datum field = usp_event_datum(event, &payload->children[i]);
-		if (field.field->hidden)
-			continue;
-		name->count = 0;
-		usp_buffer_printf(name, "%s%s=", i ? " " : "", field.field->name);
-		usp_datum_text(&field, name);
-		usp_text_printable(out, usp_buffer_string(name));
-	}
+	if (payload && event->values[USP_SCOPE_PAYLOAD])
+		write_payload(script, event, payload);
 }
 
 static bool write_event(struct script *script, const struct usp_event *event)

@@ -3,6 +3,7 @@
 #include <event-parse.h>
 
 #include "base/cursor.h"
+#include "perfdata/print_format.h"
 
 enum {
 	LONGEST_FORMAT = 1 << 20
@@ -27,10 +28,12 @@ struct usp_tracepoint {
 	const struct usp_field *root; // NULL until it is prepared.
 	struct member *members;
 	struct usp_value *values;
+	struct usp_print_format *print_format; // NULL if it has none that is safe to run.
 };
 
 struct usp_tracepoints {
 	struct usp_map by_id;
+	USP_VEC(struct usp_print_format *) print_formats;
 	struct usp_arena arena;
 };
 
@@ -43,6 +46,9 @@ void usp_tracepoints_destroy(struct usp_tracepoints *set)
 {
 	if (!set)
 		return;
+	USP_FOR_EACH(format, &set->print_formats)
+		usp_print_format_destroy(*format);
+	usp_vec_deinit(&set->print_formats);
 	usp_map_deinit(&set->by_id);
 	usp_arena_deinit(&set->arena);
 	free(set);
@@ -248,12 +254,19 @@ enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t confi
 			return usp_fail_nomem(err);
 		tep_set_loglevel(TEP_LOG_NONE);
 		tep_set_long_size(tep, tracepoint->long_size);
+		tep_set_file_bigendian(tep, tracepoint->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+		tep_set_local_bigendian(tep, USP_HOST_BIG_ENDIAN ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
 		// A print format that cannot be parsed is reported as a failure, yet leaves the fields.
 		struct tep_event *event = NULL;
 		tep_parse_format(tep, &event, tracepoint->text, tracepoint->text_size, tracepoint->system);
 		if (event)
 			status = prepare(tracepoint, event, &catalog->arena, err);
-		tep_free(tep);
+		if (event && status == USP_OK && usp_vec_reserve(&set->print_formats, set->print_formats.count + 1))
+			tracepoint->print_format = usp_print_format_create(event);
+		if (tracepoint->print_format)
+			set->print_formats.items[set->print_formats.count++] = tracepoint->print_format;
+		else
+			tep_free(tep);
 	}
 	*out = tracepoint && tracepoint->root ? tracepoint : NULL;
 	return status;
@@ -283,6 +296,7 @@ static struct usp_cursor find_data(struct usp_cursor raw, const struct member *m
 void usp_tracepoint_decode(struct usp_tracepoint *tracepoint, const void *raw, size_t size, struct usp_event *event)
 {
 	event->values[USP_SCOPE_PAYLOAD] = NULL;
+	event->wording = NULL;
 	if (!raw)
 		return;
 	for (uint32_t i = 0; i < tracepoint->root->child_count; i++) {
@@ -300,4 +314,6 @@ void usp_tracepoint_decode(struct usp_tracepoint *tracepoint, const void *raw, s
 			};
 	}
 	event->values[USP_SCOPE_PAYLOAD] = tracepoint->values;
+	if (tracepoint->print_format)
+		event->wording = usp_print_format_bind(tracepoint->print_format, raw, size);
 }

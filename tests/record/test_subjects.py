@@ -8,6 +8,8 @@ from harness import UNSPOOL, need, run, unspool_json
 from recorder import RecorderTest, busy, need_root
 from recordings import events, folded, share
 
+WITH_TRACEFS = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && exec "$@"', "sh"]
+
 
 class TestAttach(RecorderTest):
     def finish(self, process, recorder):
@@ -64,13 +66,28 @@ class TestAttach(RecorderTest):
 class TestEvents(RecorderTest):
     def test_tracepoints_with_their_payloads(self):
         need("perf")
-        mounted = ["unshare", "-m", "sh", "-c", 'mount -t tracefs nodev /sys/kernel/tracing && exec "$@"', "sh"]
-        need_root(*mounted, "test", "-d", "/sys/kernel/tracing/events/sched")
-        self.assertIn("sched:sched_process_exec", run(*mounted, UNSPOOL, "list", "sched:*").stdout)
-        run(*mounted, UNSPOOL, "record", "-o", self.path, "-e", "sched:sched_process_e*", "sh", "-c", "/bin/true; exit 0")
+        need_root(*WITH_TRACEFS, "test", "-d", "/sys/kernel/tracing/events/sched")
+        self.assertIn("sched:sched_process_exec", run(*WITH_TRACEFS, UNSPOOL, "list", "sched:*").stdout)
+        run(*WITH_TRACEFS, UNSPOOL, "record", "-o", self.path, "-e", "sched:sched_process_e*", "sh", "-c", "/bin/true; exit 0")
         execs = [event["fields"]["filename"] for event in events(self.path, "--event", "*exec")]
         self.assertEqual(execs[-1], "/bin/true")
         self.assertIn("filename=/bin/true", run("perf", "script", "-i", self.path).stdout)
+
+    def test_script_words_a_tracepoint_as_perf_does(self):
+        need("perf")
+        need_root(*WITH_TRACEFS, "test", "-d", "/sys/kernel/tracing/events/raw_syscalls")
+        run(*WITH_TRACEFS, UNSPOOL, "record", "-o", self.path, "--unwind", "none", "-e",
+            "sched:sched_switch,raw_syscalls:sys_enter,timer:hrtimer_start", "sleep", 0.01)
+        words = lambda text: [line.split(": ", 1)[1].split() for line in text.splitlines()]
+        ours = run(UNSPOOL, "script", self.path).stdout
+        self.assertIn(" ==> next_comm=", ours)
+        self.assertEqual(words(ours), words(run("perf", "script", "-i", self.path).stdout))
+
+        # A format that would make the library divide by zero is not run.
+        data = self.path.read_bytes()
+        self.assertIn(b"REC->id, REC->args[0]", data)
+        self.path.write_bytes(data.replace(b"REC->id, REC->args[0]", b"REC->id, REC->id / 0 "))
+        self.assertRegex(run(UNSPOOL, "script", self.path).stdout, r"sys_enter: id=\d+ args=")
 
     def test_every_loss_is_counted(self):
         recorder = self.start_recording("-e", "cpu-clock", "-m", "256K", busy(), "wait", 300, 1)
