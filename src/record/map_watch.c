@@ -7,6 +7,8 @@
 
 enum {
 	COST_FACTOR = 30,
+	CREDIT_NS = 100000000, // A quiet spell pays for a burst of readings, as when a program starts.
+	QUIET_NS = 100000000,  // One thread can map code, and fault it in, for another.
 	LARGEST_STACK = 16 << 20,
 	LARGEST_FIBER = 256 << 10, // For a stack within a heap, whose end no mapping shows.
 };
@@ -57,11 +59,20 @@ static enum usp_status visit(void *context, const struct usp_process_mapping *ma
 void usp_map_watch_refresh(struct usp_map_watch *watch, struct usp_inbox *inbox, uint64_t time)
 {
 	uint64_t start = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
-	struct refresh refresh = { .before = watch, .after.pid = watch->pid, .inbox = inbox, .time = time };
-	usp_process_visit_mappings(watch->pid, visit, &refresh, NULL);
+	time = USP_MAX(time, watch->time);
+	uint64_t paid = USP_MAX(watch->due, time - USP_MIN(time, CREDIT_NS));
+	struct refresh refresh = {
+		.before = watch, .after = { .pid = watch->pid, .time = time }, .inbox = inbox, .time = time
+	};
+	usp_process_visit_mappings(usp_living_thread(watch->pid), visit, &refresh, NULL);
 	usp_vec_deinit(&watch->mappings);
 	*watch = refresh.after;
-	watch->due = time + (usp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start) * COST_FACTOR;
+	watch->due = paid + (usp_clock_read(CLOCK_THREAD_CPUTIME_ID) - start) * COST_FACTOR;
+}
+
+bool usp_map_watch_is_due(const struct usp_map_watch *watch, bool changed, uint64_t now)
+{
+	return now >= watch->due && (changed || now >= watch->time + QUIET_NS);
 }
 
 bool usp_map_watch_knows(const struct usp_map_watch *watch, uint64_t pc, uint64_t sp)

@@ -126,6 +126,7 @@ static bool has_ended(struct perf_sampler *sampler)
 static void *run(void *argument)
 {
 	struct perf_sampler *sampler = argument;
+	usp_thread_hasten();
 	for (bool ended = false; !ended && !sampler->waits.items[0].revents;) {
 		poll(sampler->waits.items, sampler->waits.count, LONGEST_SLEEP_MS);
 		uint64_t now = usp_now();

@@ -21,6 +21,7 @@ enum {
 	IDLE_TICKS = 50,   // After so many, a thread is looked at less often, if there are many.
 	THREADS_PER_TICK = 64,
 	LAST_STOPS_MS = 200,
+	WAIT_FLAGS = WNOHANG | __WALL | __WNOTHREAD,
 };
 
 struct ptrace_sampler {
@@ -38,7 +39,8 @@ struct ptrace_sampler {
 	/* The thread's own. */
 	struct usp_tracees tracees;
 	struct usp_buffer scratch;
-	uint64_t ticks;
+	uint64_t ticks, tick_time;
+	uint64_t unclaimed; // The CPU time that ended threads had used since their last samples.
 	bool was_paused;
 };
 
@@ -47,38 +49,60 @@ static void resume(int32_t tid, int signal)
 	ptrace(PTRACE_CONT, tid, NULL, (void *)(uintptr_t)signal);
 }
 
-/* A thread that is only ready to run is interrupted too. It gives a sample once it has had a fair part of a period. */
+/* The CPU time that a sample now stands for, or 0. A thread that is only ready to run is interrupted too, so it must
+ * have had a fair part of a period. As with an inherited perf event, a new thread carries on where ended ones left off:
+ * otherwise those that live for less than a period would never show. */
+static uint64_t claim_time(struct ptrace_sampler *sampler, struct usp_tracee *tracee)
+{
+	struct usp_thread_times times;
+	if (!usp_thread_times_read(tracee->schedstat, &times) ||
+	    times.running < tracee->cpu_time + sampler->period / 16)
+		return 0;
+	uint64_t own = times.running - tracee->cpu_time;
+	uint64_t inherited =
+		tracee->sampled ? 0 : USP_MIN(sampler->unclaimed, USP_MAX(sampler->period, sampler->unclaimed / 4));
+	if (own + inherited < sampler->period * 2 / 3)
+		return 0;
+	sampler->unclaimed -= inherited;
+	tracee->cpu_time = times.running;
+	tracee->sampled = true;
+	return own + inherited;
+}
+
+/* For a thread that has ended, and is not yet reaped. */
+static void bequeath_time(struct ptrace_sampler *sampler, int32_t tid)
+{
+	const struct usp_tracee *tracee = usp_map_get_pointer(&sampler->tracees.threads, tid);
+	struct usp_thread_times times;
+	if (tracee && !sampler->paused && !sampler->was_paused && usp_thread_times_read(tracee->schedstat, &times))
+		sampler->unclaimed +=
+			USP_MIN(times.running - USP_MIN(times.running, tracee->cpu_time), 2 * sampler->period);
+}
+
 static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee *tracee)
 {
 	struct usp_inbox *inbox = &sampler->sampling->inbox;
 	struct usp_map_watch *maps = &tracee->process->maps;
-	struct usp_thread_times times;
 	struct usp_registers registers;
-	uint64_t pac_mask, now = usp_now();
-	if (sampler->paused || !usp_thread_times_read(tracee->schedstat, &times) ||
-	    times.running < tracee->cpu_time + sampler->period * 2 / 3 ||
-	    usp_thread_read_registers(tracee->tid, &registers, &pac_mask, NULL) != USP_OK) {
+	uint64_t pac_mask, now = usp_now(), period = sampler->paused ? 0 : claim_time(sampler, tracee);
+	if (!period || usp_thread_read_registers(tracee->tid, &registers, &pac_mask, NULL) != USP_OK) {
 		resume(tracee->tid, 0);
 		return;
 	}
 	const struct usp_arch *arch = usp_arch_by_id(registers.arch);
 	uint64_t sp = registers.values[arch->sp];
-	if (!usp_map_watch_knows(maps, registers.values[arch->pc], sp))
+	// While it stands still: once it runs, it may replace the very code that it was in.
+	usp_tracee_follow_mappings(&sampler->tracees, tracee, now);
+	if (maps->time < now && !usp_map_watch_knows(maps, registers.values[arch->pc], sp))
 		usp_map_watch_refresh(maps, inbox, now);
-	struct usp_perf_sample sample = { .id = 1,
-					  .pid = maps->pid,
-					  .tid = tracee->tid,
-					  .cpu = tracee->cpu,
-					  .time = now,
-					  .period = times.running - tracee->cpu_time };
-	tracee->cpu_time = times.running;
+	struct usp_perf_sample sample = {
+		.id = 1, .pid = maps->pid, .tid = tracee->tid, .cpu = tracee->cpu, .time = now, .period = period
+	};
 	struct usp_buffer record = { 0 };
 	usp_thread_sample_encode(&record, &sampler->sampling->events.list.items[0].attr, sample, &registers,
 				 sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp),
 				 &sampler->scratch);
 	resume(tracee->tid, 0);
-	if (now >= maps->due)
-		usp_map_watch_refresh(maps, inbox, now);
 	usp_inbox_put(inbox, &record, now);
 }
 
@@ -122,9 +146,14 @@ static void take_events(struct ptrace_sampler *sampler)
 	int status;
 	// A bound, so that a program which signals itself without end cannot keep us from our ticks.
 	for (size_t left = sampler->tracees.threads.count + 8; left; left--) {
-		pid_t tid = waitpid(-1, &status, WNOHANG | __WALL | __WNOTHREAD);
-		if (tid <= 0)
+		siginfo_t next = { 0 };
+		if (waitid(P_ALL, 0, &next, WEXITED | WNOWAIT | WAIT_FLAGS) != 0 || !next.si_pid)
 			return;
+		if (next.si_code == CLD_EXITED || next.si_code == CLD_KILLED || next.si_code == CLD_DUMPED)
+			bequeath_time(sampler, next.si_pid);
+		pid_t tid = waitpid(next.si_pid, &status, WAIT_FLAGS);
+		if (tid <= 0)
+			continue;
 		if (WIFSTOPPED(status)) {
 			take_stop(sampler, tid, status);
 			continue;
@@ -141,6 +170,8 @@ static void tick(struct ptrace_sampler *sampler)
 	const struct usp_map *threads = &sampler->tracees.threads;
 	size_t stride = threads->count / THREADS_PER_TICK + 1;
 	bool paused = sampler->paused || !sampler->released;
+	uint64_t last_tick = sampler->tick_time;
+	sampler->tick_time = usp_now();
 	sampler->ticks++;
 	for (size_t i = 0; i < threads->capacity && !paused; i++) {
 		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
@@ -152,6 +183,9 @@ static void tick(struct ptrace_sampler *sampler)
 		if (tracee->idle_ticks > IDLE_TICKS && (sampler->ticks + i) % stride)
 			continue;
 		bool running = usp_tracee_is_running(&sampler->tracees, tracee);
+		// Its wait is sampled too, and began after the last tick.
+		if (!running && sampler->sampling->off_cpu && tracee->footprint != tracee->mapped_footprint)
+			usp_tracee_follow_mappings(&sampler->tracees, tracee, last_tick);
 		tracee->idle_ticks = running ? 0 : USP_MIN(tracee->idle_ticks + 1, IDLE_TICKS + 1);
 		tracee->interrupted = running && ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) == 0;
 	}
@@ -189,6 +223,7 @@ static void *run(void *argument)
 {
 	struct ptrace_sampler *sampler = argument;
 	struct usp_inbox *inbox = &sampler->sampling->inbox;
+	usp_thread_hasten();
 	bool seized = usp_tracees_seize(&sampler->tracees, &sampler->sampling->subject, &sampler->failure) == USP_OK;
 	sem_post(&sampler->seized);
 	for (uint64_t next = usp_now() + sampler->period, settled = 0;

@@ -53,6 +53,7 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 					   .unwinds = !options->no_unwind,
 					   .keeps_stacks = options->output.keep_stacks != USP_KEEP_NONE,
 					   .start_paused = options->delay_ns != 0,
+					   .off_cpu = options->off_cpu,
 					   .inbox.wake_fd = -1,
 					   .notices = options->notices };
 	USP_TRY(usp_subject_init(&sampling->subject, &options->subject, err));

@@ -1,6 +1,8 @@
 #include "record/sampler.h"
 
 #include <signal.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <time.h>
 
 #include "unwind/arch.h"
@@ -37,4 +39,26 @@ enum usp_status usp_thread_start(pthread_t *thread, void *(*run)(void *), void *
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	errno = cause;
 	return cause ? usp_fail_errno(err, "cannot start a thread") : USP_OK;
+}
+
+void usp_thread_hasten(void)
+{
+	enum {
+		HIGHEST_PRIORITY = -20,
+		SHORTEST_SLICE_NS = 100000
+	};
+	// The kernel's struct sched_attr, whose header clashes with the C library's.
+	struct {
+		uint32_t size, policy;
+		uint64_t flags;
+		int32_t nice;
+		uint32_t priority;
+		uint64_t runtime, deadline, period;
+	} attr = { 0 };
+	// Anyone may ask for a short slice, which since Linux 6.12 comes with an early turn.
+	if (syscall(SYS_sched_getattr, 0, &attr, sizeof(attr), 0) == 0 && attr.policy == SCHED_OTHER) {
+		attr.runtime = SHORTEST_SLICE_NS;
+		syscall(SYS_sched_setattr, 0, &attr, 0);
+	}
+	setpriority(PRIO_PROCESS, syscall(SYS_gettid), HIGHEST_PRIORITY);
 }

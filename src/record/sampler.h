@@ -14,7 +14,7 @@ struct usp_sampling {
 	uint64_t frequency, period; // At most one is set; with neither, the sampler chooses.
 	uint32_t stack_size;	    // 0 is the sampler's choice.
 	uint64_t ring_bytes;	    // Likewise.
-	bool unwinds, keeps_stacks, start_paused;
+	bool unwinds, keeps_stacks, start_paused, off_cpu;
 	bool covers_kernel; // Set by a sampler that counts time in the kernel for the user's frame which entered it.
 	struct usp_inbox inbox;
 	struct usp_notices notices; // For the thread that creates the sampler.
@@ -36,6 +36,9 @@ struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t ti
 
 /** Starts a thread that leaves all signals to the others. */
 enum usp_status usp_thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct usp_error *err);
+
+/** Asks that the calling thread run soon after it wakes, even among hundreds of busy ones, as far as we may. */
+void usp_thread_hasten(void);
 
 struct usp_sampler;
 

@@ -60,8 +60,8 @@ void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time)
 		usp_perf_encode_comm(&record, &origin, name, false);
 		usp_inbox_put(inbox, &record, time);
 	}
-	usp_process_visit_mappings(pid, visit_mapping, &(struct visit){ inbox, usp_sampling_origin(pid, pid, time) },
-				   NULL);
+	usp_process_visit_mappings(usp_living_thread(pid), visit_mapping,
+				   &(struct visit){ inbox, usp_sampling_origin(pid, pid, time) }, NULL);
 }
 
 enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_subject *subject, uint64_t time,

@@ -10,7 +10,10 @@
 
 enum {
 	MOST_SCANS = 16,
-	CPU_FIELD = 39
+	MINOR_FAULTS_FIELD = 10,
+	MAJOR_FAULTS_FIELD = 12,
+	SIZE_FIELD = 23,
+	CPU_FIELD = 39,
 };
 
 /* Reads `PID (NAME) STATE ...`. Returns the state, or 0 if the thread is gone. */
@@ -23,8 +26,12 @@ static char read_stat(struct usp_tracee *tracee, char name[sizeof(tracee->name)]
 		return 0;
 	snprintf(name, sizeof(tracee->name), "%.*s", (int)(close - open - 1), open + 1);
 	const char *field = close + 1;
-	for (int number = 3; field && number < CPU_FIELD; number++)
+	tracee->footprint = 0;
+	for (int number = 3; field && number < CPU_FIELD; number++) {
+		if (number == MINOR_FAULTS_FIELD || number == MAJOR_FAULTS_FIELD || number == SIZE_FIELD)
+			tracee->footprint = usp_hash_u64(tracee->footprint + strtoull(field, NULL, 10));
 		field = strchr(field + 1, ' ');
+	}
 	tracee->cpu = field ? strtoul(field, NULL, 10) : 0;
 	return close[2];
 }
@@ -35,6 +42,8 @@ static void put_name(struct usp_tracees *tracees, const struct usp_tracee *trace
 	struct usp_perf_origin origin = usp_sampling_origin(tracee->process->maps.pid, tracee->tid, usp_now());
 	usp_perf_encode_comm(&record, &origin, tracee->name, new_program);
 	usp_inbox_put(tracees->inbox, &record, origin.time);
+	if (new_program) // Mappings from before this record would be dropped by it.
+		tracee->process->maps.time = origin.time;
 }
 
 bool usp_tracee_is_running(struct usp_tracees *tracees, struct usp_tracee *tracee)
@@ -46,6 +55,15 @@ bool usp_tracee_is_running(struct usp_tracees *tracees, struct usp_tracee *trace
 		put_name(tracees, tracee, false);
 	}
 	return state == 'R';
+}
+
+void usp_tracee_follow_mappings(struct usp_tracees *tracees, struct usp_tracee *tracee, uint64_t time)
+{
+	struct usp_map_watch *maps = &tracee->process->maps;
+	if (!usp_map_watch_is_due(maps, tracee->footprint != tracee->mapped_footprint, usp_now()))
+		return;
+	tracee->mapped_footprint = tracee->footprint;
+	usp_map_watch_refresh(maps, tracees->inbox, time);
 }
 
 static struct usp_traced_process *find_process(struct usp_tracees *tracees, int32_t pid)

@@ -15,7 +15,10 @@ struct usp_tracee {
 	int stat, schedstat;
 	char name[32];
 	uint64_t cpu_time; // What its samples so far account for.
+	uint64_t footprint,
+		mapped_footprint; // Its page faults and size: now, and when it last caused a reading of the mappings.
 	uint32_t cpu, idle_ticks;
+	bool sampled;
 	bool interrupted; // It has been asked to stop, and has not yet.
 };
 
@@ -37,6 +40,9 @@ void usp_tracees_exec(struct usp_tracees *tracees, int32_t pid, int32_t former_t
 
 /** Whether it runs or is ready to. It also learns its CPU, and reports a new name. */
 bool usp_tracee_is_running(struct usp_tracees *tracees, struct usp_tracee *tracee);
+
+/** Reads the process's mappings again if the thread, as last seen, may have changed them. New ones date from `time`. */
+void usp_tracee_follow_mappings(struct usp_tracees *tracees, struct usp_tracee *tracee, uint64_t time);
 
 /** For a stopped thread: if the stop broke off a system call with EINTR, has the call run again, unless a signal's
  *  handler runs first. */

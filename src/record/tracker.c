@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <sys/mman.h>
 
+#include "record/system.h"
+#include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/mapping.h"
 #include "symbols/process.h"
@@ -62,7 +64,11 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 					       .path = strcmp(path, USP_ANONYMOUS_PATH) == 0 ? "" : path };
 	struct usp_module_build_id id = { .size = map->build_id_size };
 	memcpy(id.bytes, map->build_id, id.size);
-	return usp_process_resolve(tracker->symbolizer, map->pid, &mapping, id.size ? &id : NULL, out);
+	// What a JIT compiler writes is named after the process, so only that needs the process's own id.
+	bool is_file = (map->inode || id.size || strcmp(path, "[vdso]") == 0) && !usp_is_jitdump(path) &&
+		       usp_classify_path(path, false).kind == USP_MODULE_ELF;
+	return usp_process_resolve(tracker->symbolizer, is_file ? usp_living_thread(map->pid) : map->pid, &mapping,
+				   id.size ? &id : NULL, out);
 }
 
 bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)

@@ -33,6 +33,7 @@ struct waiter {
 	uint64_t runnable; // Likewise for its waits for a CPU, which are put out apart.
 	uint64_t running;  // At the last look.
 	uint64_t seen;	   // When it was last seen blocked.
+	bool ended;
 	struct audit audit;
 	struct usp_buffer record; // The wait that is under way, if there is one.
 	uint64_t pending;	  // How much of it has not been put out.
@@ -163,6 +164,16 @@ static bool capture(struct usp_waiting *waiting, struct waiter *waiter, const st
 	       after.running == times->running;
 }
 
+static void start_afresh(struct waiter *waiter)
+{
+	usp_thread_times_read(waiter->schedstat, &waiter->times);
+	waiter->time = usp_now();
+	waiter->runnable = waiter->times.runnable;
+	waiter->running = waiter->times.running;
+	waiter->audit = (struct audit){ .running = waiter->running, .covered = waiter->running };
+	waiter->record.count = 0;
+}
+
 /* All the time since a thread was last seen blocked that it neither ran nor could have goes to where it is blocked now.
  * Waits shorter than a tick are so sampled fairly, and the sum is exact. False once the thread has ended. */
 static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
@@ -171,6 +182,11 @@ static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
 	uint64_t now = usp_now();
 	if (!usp_thread_times_read(waiter->schedstat, &times))
 		return false;
+	if (waiter->ended) {
+		waiter->ended = !usp_thread_has_memory(waiter->tid);
+		start_afresh(waiter);
+		return true;
+	}
 	waiter->running = times.running;
 	if (waiter->audit.time <= waiting->settled)
 		audit_kernel_time(waiting, waiter, times.running);
@@ -203,16 +219,6 @@ static void free_waiter(struct waiter *waiter)
 	usp_close_slot(&waiter->schedstat);
 	usp_buffer_deinit(&waiter->record);
 	free(waiter);
-}
-
-static void start_afresh(struct waiter *waiter)
-{
-	usp_thread_times_read(waiter->schedstat, &waiter->times);
-	waiter->time = usp_now();
-	waiter->runnable = waiter->times.runnable;
-	waiter->running = waiter->times.running;
-	waiter->audit = (struct audit){ .running = waiter->running, .covered = waiter->running };
-	waiter->record.count = 0;
 }
 
 static void notice(struct usp_waiting *waiting, const struct usp_perf_record *record)
@@ -252,6 +258,17 @@ static void count_sample(struct usp_waiting *waiting, const struct usp_perf_reco
 		*(sample.time <= waiter->audit.time ? &waiter->audit.covered : &waiter->audit.later) += sample.period;
 }
 
+/* A thread that calls exec ends the first thread and takes over its id, but keeps its own sums. */
+static void note_exit(struct usp_waiting *waiting, const struct usp_perf_record *record)
+{
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	struct waiter *waiter = task.tid == task.pid ? usp_map_get_pointer(&waiting->threads, task.tid) : NULL;
+	if (!waiter || waiting->paused)
+		return;
+	put_all(waiting, waiter);
+	waiter->ended = true;
+}
+
 void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *delivery)
 {
 	USP_FOR_EACH(record, &delivery->records)
@@ -260,6 +277,9 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 	USP_FOR_EACH(record, &delivery->records)
 		if (record->type == PERF_RECORD_SAMPLE && waiting->audits)
 			count_sample(waiting, record);
+	USP_FOR_EACH(record, &delivery->records)
+		if (record->type == PERF_RECORD_EXIT)
+			note_exit(waiting, record);
 	waiting->settled = delivery->settled;
 	uint64_t now = usp_now(), cpu_time = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (now < waiting->due)

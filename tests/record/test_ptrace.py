@@ -36,6 +36,30 @@ class TestStacks(PtraceTest):
         for frames in [("main", "in_child", "burn"), ("main", "in_library", "burn"), ("in_thread", "burn")]:
             self.assertAlmostEqual(share(stacks, *frames), 33, delta=8, msg=frames)
 
+    def test_a_process_whose_first_thread_has_ended(self):
+        self.record(*PTRACE, busy(), "orphan", 100)
+        self.assertGreater(share(folded(self.path), "start_thread", "in_thread", "burn"), 90)
+        process = self.start(busy(), "orphan", 60000)
+        wait_until(lambda: status_of(process.pid)["State"][0] == "Z")
+        for sampler in ("ptrace", "perf"):
+            if sampler == "perf":
+                need_perf_events()
+            self.record("--sampler", sampler, "-p", process.pid, "--duration", 0.3)
+            self.assertGreater(share(folded(self.path), "start_thread", "in_thread", "burn"), 90)
+
+    def test_a_library_that_takes_the_place_of_another(self):
+        libraries = busy("-shared", "-fPIC"), busy("-shared", "-fPIC", "-O1")
+        self.record(*PTRACE, busy(), "reload", 5, *libraries)
+        stacks = folded(self.path, "--weight", "period")
+        for name in ("in_library", "in_other_library"):
+            self.assertAlmostEqual(share(stacks, "_start", "main", name, "burn"), 50, delta=20)
+        self.assertLess(share(stacks, "[truncated]"), 5)
+
+    def test_processes_shorter_than_a_period_keep_their_time(self):
+        self.record(*PTRACE, busy(), "brief", 2, 200)
+        stacks = folded(self.path, "--weight", "period")
+        self.assertAlmostEqual(share(stacks, "in_child") * sum(stacks.values()) / 1e8, 400, delta=150)
+
     def test_a_32_bit_program(self):
         self.record(*PTRACE, busy("-static", compiler="i686-linux-gnu-gcc"), "deep", 200, 3)
         self.assertGreater(share(folded(self.path), "_start", "main", *["descend"] * 4, "burn"), 90)
@@ -107,3 +131,13 @@ class TestWaiting(PtraceTest):
 
     def test_under_ptrace(self):
         self.check(*PTRACE)
+
+    def test_a_program_that_waits_before_its_first_sample(self):
+        self.record(*PTRACE, "--off-cpu", "sleep", 0.3)
+        waiting = folded(self.path, "--event", "offcpu-time", "--weight", "time")
+        self.assertAlmostEqual(share(waiting, "__libc_start_main", "clock_nanosleep") * sum(waiting.values()) / 1e8, 300, delta=60)
+
+    def test_exec_from_a_thread_counts_its_time_once(self):
+        need_perf_events()
+        run(self.as_nobody(), "record", "--off-cpu", "-o", self.path, busy(), "usurp", 200, **NOBODY)
+        self.assertAlmostEqual(sum(folded(self.path, "--event", "cpu-clock*", "--weight", "time").values()) / 1e6, 400, delta=80)

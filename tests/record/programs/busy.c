@@ -34,6 +34,13 @@ KEEP void in_library(double duration)
 	NO_TAIL_CALL();
 }
 
+KEEP void in_other_library(double duration)
+{
+	volatile char frame[200] = { 0 };
+	burn(duration + frame[0]);
+	NO_TAIL_CALL();
+}
+
 KEEP void *in_thread(void *unused)
 {
 	burn(milliseconds);
@@ -77,6 +84,44 @@ static void run_family(char **argv)
 	execl(argv[0], argv[0], "threads", argv[2], "1", NULL);
 }
 
+static void *replace_program(void *argv)
+{
+	burn(milliseconds);
+	char **words = argv;
+	execl(words[0], words[0], "deep", words[2], "0", NULL);
+	return NULL;
+}
+
+/* The first thread ends, or is ended by an exec, while another works. */
+static void run_without_leader(void *(*work)(void *), char **argv)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, work, argv);
+	if (work == replace_program)
+		pause();
+	pthread_exit(NULL);
+}
+
+static void run_brief_children(long count)
+{
+	for (long i = 0; i < count; i++) {
+		if (fork() == 0)
+			in_child();
+		wait(NULL);
+	}
+}
+
+/* Each of two libraries takes the place of the other. */
+static void run_reloads(char **paths)
+{
+	for (int i = 0; i < 40; i++) {
+		void *library = dlopen(paths[i % 2], RTLD_NOW);
+		void (*function)(double) = dlsym(library, i % 2 ? "in_other_library" : "in_library");
+		function(milliseconds);
+		dlclose(library);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	if (argc < 3)
@@ -90,6 +135,14 @@ int main(int argc, char **argv)
 	}
 	if (strcmp(argv[1], "family") == 0)
 		run_family(argv);
+	else if (strcmp(argv[1], "orphan") == 0)
+		run_without_leader(in_thread, argv);
+	else if (strcmp(argv[1], "usurp") == 0)
+		run_without_leader(replace_program, argv);
+	else if (strcmp(argv[1], "brief") == 0)
+		run_brief_children(number);
+	else if (strcmp(argv[1], "reload") == 0 && argc > 4)
+		run_reloads(argv + 3);
 	else if (strcmp(argv[1], "deep") == 0)
 		descend(number);
 	else
