@@ -179,11 +179,13 @@ class TestRunning(unittest.TestCase):
         self.assertIn("Not a directory", trace(self.program, "status", trace=self.program / "below")[1])
         self.assertIn("UNSPOOL_RING_MB", trace(self.program, "status", ring_mb="lots")[1])
 
+
+class TestSetUid(unittest.TestCase):
     def test_a_set_uid_program_ignores_the_variables(self):
         folder = scratch()
         if os.geteuid() != 0 or SANITIZE or os.statvfs(folder).f_flag & os.ST_NOSUID:
             self.skipTest("needs root, a file system that honours set-uid, and no sanitizer")
-        copy = shutil.copy(self.program, folder)
+        copy = shutil.copy(build(PROGRAMS / "scenarios.c"), folder)
         os.chown(copy, 65534, 65534)
         os.chmod(copy, 0o4755)
         self.assertEqual(trace(copy, "status")[1], "the tracer has not been started\n")
