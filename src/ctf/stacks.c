@@ -12,7 +12,7 @@ struct named_module {
 struct loader {
 	struct ctf_stacks *stacks;
 	struct usp_symbolizer *symbolizer;
-	struct usp_space *space;
+	struct usp_space *space, *kernel_space;
 	USP_VEC(struct named_module) modules; // By the module's index.
 	struct usp_arena texts;
 	const struct usp_field *payload;
@@ -23,6 +23,7 @@ struct loader {
 static void loader_deinit(struct loader *loader)
 {
 	usp_space_unref(loader->space);
+	usp_space_unref(loader->kernel_space);
 	USP_FOR_EACH(module, &loader->modules)
 		usp_vec_deinit(&module->symbols);
 	usp_vec_deinit(&loader->modules);
@@ -98,15 +99,17 @@ static bool add_module(struct loader *loader)
 				       .build_id = id.size ? &id : NULL,
 				       .kernel = flags & USP_DEFINED_KERNEL,
 				       .jit = flags & USP_DEFINED_JIT };
-	if (flags & USP_DEFINED_FIRST)
+	if (flags & USP_DEFINED_FIRST) {
 		usp_space_unref(USP_MOVE(loader->space));
+		usp_space_unref(USP_MOVE(loader->kernel_space));
+	}
 	struct usp_mapping mapping;
 	if ((loader->malformed |= raw.end <= raw.start))
 		return true;
 	if (!usp_mapping_resolve(loader->symbolizer, &raw, &mapping))
 		return false;
 	mapping.executable = true;
-	return usp_space_map(&loader->space, &mapping);
+	return usp_space_map(raw.kernel ? &loader->kernel_space : &loader->space, &mapping);
 }
 
 static bool add_stack(struct loader *loader)
@@ -130,14 +133,15 @@ static bool add_stack(struct loader *loader)
 				     .first_guessed = first_guessed < count ? first_guessed : 0,
 				     .end = end <= USP_END_INVALID ? end : USP_END_UNKNOWN,
 				     .space = usp_space_ref(loader->space),
-				     .kernel_space = loader->space };
+				     .kernel_space = usp_space_ref(loader->kernel_space) };
 	return true;
 }
 
 static bool add_symbol(struct loader *loader)
 {
 	uint64_t hit = number(loader, "hit");
-	const struct usp_mapping *mapping = usp_space_find(loader->space, hit);
+	const struct usp_mapping *mapping = usp_space_find(
+		number(loader, "flags") & USP_DEFINED_KERNEL ? loader->kernel_space : loader->space, hit);
 	if (!mapping)
 		return true;
 	if (!usp_vec_extend_to(&loader->modules, (size_t)mapping->module->index + 1))
@@ -193,8 +197,10 @@ void usp_ctf_stacks_deinit(struct ctf_stacks *stacks)
 {
 	for (size_t i = 0; i < stacks->by_id.capacity; i++) {
 		const struct usp_stack *stack = (const void *)(uintptr_t)stacks->by_id.entries[i].value;
-		if (stack)
+		if (stack) {
 			usp_space_unref(stack->space);
+			usp_space_unref(stack->kernel_space);
+		}
 	}
 	usp_map_deinit(&stacks->by_id);
 	usp_arena_deinit(&stacks->arena);

@@ -5,7 +5,7 @@
 
 /** All zero is empty. */
 struct ctf_stacks {
-	struct usp_map by_id; // To a struct usp_stack, which holds a reference to its space.
+	struct usp_map by_id; // To a struct usp_stack, which holds references to its spaces.
 	struct usp_arena arena;
 };
 

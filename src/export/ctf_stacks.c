@@ -4,6 +4,12 @@ enum {
 	KEY_HEAD = 3, // The words of a key that come before the addresses.
 };
 
+/* A recording may give the kernel every address, so the two spaces can overlap. */
+static uint64_t mapping_key(const struct usp_mapping *mapping, bool kernel)
+{
+	return 2 * mapping->start + kernel;
+}
+
 static bool define_mapping(struct usp_ctf_stack_writer *writer, const struct usp_mapping *mapping, bool kernel)
 {
 	const struct usp_module *module = mapping->module;
@@ -17,24 +23,28 @@ static bool define_mapping(struct usp_ctf_stack_writer *writer, const struct usp
 		.build_id = module->build_id.bytes,
 		.path = module->path,
 	};
-	return usp_define_module(&writer->packets, &definition) && usp_map_set(&writer->mappings, mapping->start, true);
+	return usp_define_module(&writer->packets, &definition) &&
+	       usp_map_set(&writer->mappings, mapping_key(mapping, kernel), true);
 }
 
 static bool define_frame(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack, uint32_t index)
 {
+	bool kernel = index < stack->kernel_count;
 	uint64_t hit = usp_stack_lookup_address(stack, index);
 	const struct usp_mapping *mapping = usp_space_find(usp_stack_space(stack, index), hit);
 	if (!mapping)
 		return true;
-	if (!usp_map_get(&writer->mappings, mapping->start) &&
-	    !define_mapping(writer, mapping, index < stack->kernel_count))
+	if (!usp_map_get(&writer->mappings, mapping_key(mapping, kernel)) && !define_mapping(writer, mapping, kernel))
 		return false;
 	uint64_t address = usp_mapping_address(mapping, hit);
 	const struct usp_symbol *symbol = usp_module_symbol(mapping->module, address);
 	if (!symbol || usp_map_get(&writer->symbols, (uintptr_t)symbol))
 		return true;
-	struct usp_symbol_definition definition = { hit, address, symbol->address,
+	struct usp_symbol_definition definition = { hit,
+						    address,
+						    symbol->address,
 						    USP_MAX(symbol->size, address - symbol->address + 1),
+						    kernel ? USP_DEFINED_KERNEL : 0,
 						    symbol->name };
 	return usp_define_symbol(&writer->packets, &definition) &&
 	       usp_map_set(&writer->symbols, (uintptr_t)symbol, true);

@@ -10,7 +10,7 @@ const char usp_definitions_tsdl[] =
 	"\tuint32_t _count; hex64_t _addresses[_count];\n"
 	"}; };\n"
 	"event { id = 2; stream_id = 1; name = \"unspool:symbol\"; fields := struct {\n"
-	"\thex64_t _hit; hex64_t _hit_in_module; hex64_t _address; uint64_t _size; string _name;\n"
+	"\thex64_t _hit; hex64_t _hit_in_module; hex64_t _address; uint64_t _size; hex8_t _flags; string _name;\n"
 	"}; };\n";
 
 struct part {
@@ -60,10 +60,8 @@ bool usp_define_stack(struct usp_packets *packets, const struct usp_stack_defini
 
 bool usp_define_symbol(struct usp_packets *packets, const struct usp_symbol_definition *symbol)
 {
-	const struct part parts[] = { PART(symbol->hit),
-				      PART(symbol->hit_in_module),
-				      PART(symbol->address),
-				      PART(symbol->size),
-				      { symbol->name, strlen(symbol->name) + 1 } };
+	const struct part parts[] = { PART(symbol->hit),     PART(symbol->hit_in_module),
+				      PART(symbol->address), PART(symbol->size),
+				      PART(symbol->flags),   { symbol->name, strlen(symbol->name) + 1 } };
 	return define(packets, USP_DEFINE_SYMBOL, parts, USP_COUNT(parts));
 }

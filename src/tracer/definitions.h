@@ -39,6 +39,7 @@ struct usp_stack_definition {
 struct usp_symbol_definition {
 	uint64_t hit, hit_in_module; // One address within it: at run time, and among the module's symbols.
 	uint64_t address, size;
+	uint8_t flags; // USP_DEFINED_KERNEL or 0.
 	const char *name;
 };
 

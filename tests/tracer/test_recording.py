@@ -87,3 +87,9 @@ class TestExport(unittest.TestCase):
                 self.assertEqual(unspool_json("info", "--strict", folder)["by_name"], case["by_name"])
                 self.assertEqual(run("babeltrace2", "-c", "sink.utils.counter", "-p", "step=+0", folder).stdout.split()[0],
                                  str(case["events"]))
+
+    def test_android_recordings_keep_their_names(self):
+        for name in ("aggregatable_perf1", "wrong_ip_callchain_perf"):
+            recording = corpus(f"perf/simpleperf/{name}.data")
+            self.assertEqual(unspool("export", "--format", "folded", self.export(recording)).stdout,
+                             unspool("export", "--format", "folded", recording).stdout)
