@@ -10,22 +10,31 @@
 /* In the order of FORMAT_NAMES. */
 static const struct format {
 	cli_exporter *write;
-	const char *endings[3]; // Of a file's name, where they leave no doubt.
+	const char *endings[4]; // Of a file's name, where they leave no doubt.
+	bool binary;
 } formats[] = {
-	{ usp_export_folded, { ".folded", ".collapsed" } },
-	{ usp_export_svg, { ".svg" } },
-	{ usp_export_perf_script, { ".perf-script" } },
-	{ NULL, { ".ctf" } }, // A folder.
+	{ usp_export_folded, .endings = { ".folded", ".collapsed" } },
+	{ usp_export_svg, .endings = { ".svg" } },
+	{ usp_export_html, .endings = { ".html", ".htm" } },
+	{ usp_export_pprof, .endings = { ".pprof", ".pb.gz", ".pprof.gz" }, .binary = true },
+	{ usp_export_firefox, .endings = { ".firefox.json", ".gecko.json" } },
+	{ usp_export_speedscope, .endings = { ".speedscope.json", ".speedscope" } },
+	{ usp_export_chrome, .endings = { ".chrome.json", ".trace.json", ".perfetto.json" } },
+	{ usp_export_simpleperf, .endings = { ".trace" }, .binary = true },
+	{ usp_export_perf_script, .endings = { ".perf-script" } },
+	{ NULL, .endings = { ".ctf" } }, // A folder.
 };
-#define FORMAT_NAMES "folded|svg|perf-script|ctf"
+#define FORMAT_NAMES "folded|svg|html|pprof|firefox|speedscope|chrome|simpleperf-proto|perf-script|ctf"
 
 static int chosen = -1;
 static const char *output_path, *output_title;
+bool cli_export_no_source;
 
 static const struct cli_option options[] = {
 	{ "format", 0, FORMAT_NAMES, "by default, what the ending of -o says", .choice = &chosen },
 	{ "output", 'o', "FILE", "where to write (standard output)", .text = &output_path },
 	{ "title", 0, "TEXT", "the heading of a picture or a page (the recorded command)", .text = &output_title },
+	CLI_NO_SOURCE_OPTION,
 	{ 0 },
 };
 
@@ -65,6 +74,7 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 					  .profile = cli_profile_options,
 					  .notices = cli_notices,
 					  .title = title ?: default_title(input.trace),
+					  .no_source = cli_export_no_source,
 					  .file = output.file };
 		status = cli_output_close(&output, write(&job, &err), &err);
 	}
@@ -89,14 +99,19 @@ static int run(int count, char **operands)
 				       ", or to -o a name that tells it, such as flame.svg");
 	if (!format->write)
 		return export_ctf(count, operands);
+	if (format->binary && (!output_path || strcmp(output_path, "-") == 0) && isatty(STDOUT_FILENO))
+		return cli_usage_error("this format is not text: give -o a file's name");
 	return cli_export_inputs(format->write, output_path, output_title, count, operands);
 }
 
 const struct cli_command cli_export = {
 	.name = "export",
-	.summary = "writes a flame graph, or another tool's format",
+	.summary = "writes a flame graph, the viewer's page, or another tool's format",
 	.operands = "[INPUT...]",
 	.examples = "unspool export -o flame.svg\n"
+		    "unspool export -o profile.html\n"
+		    "unspool export -o cpu.pb.gz && go tool pprof -top cpu.pb.gz\n"
+		    "unspool export --format chrome -o trace.json trace/\n"
 		    "unspool export --format folded --weight period",
 	.options = { options, cli_profile_option_table, cli_input_options },
 	.run = run,

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "profile/profile.h"
+#include "profile/activity.h"
 
 struct usp_export {
 	struct usp_trace *trace; // Not yet read.
@@ -11,12 +11,22 @@ struct usp_export {
 	struct usp_profile_options profile; // What the user asked for.
 	struct usp_notices notices;
 	const char *title;
+	bool no_source; // A page quotes no source files.
 	FILE *file;
 };
 
 /** Reads the trace into a profile with the user's options, as changed in `job`, and gives its caveats as notices. */
 enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err);
+/** The same for the formats that have a timeline. Also after a failure, the caller deinitialises *out. */
+enum usp_status usp_export_activity(const struct usp_export *job, const struct usp_activity_options *options,
+				    struct usp_activity *out, struct usp_error *err);
 
 enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_html(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_pprof(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_firefox(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_speedscope(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_chrome(struct usp_export *job, struct usp_error *err);
+enum usp_status usp_export_simpleperf(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error *err);

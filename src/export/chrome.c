@@ -1,0 +1,166 @@
+/* Chrome's Trace Event format, which Perfetto opens. Events are written as they are read; spans and samples follow.
+ * Times count from the first event, since readers hold them as doubles, which a date in microseconds would fill. */
+#include <inttypes.h>
+
+#include "export/formats.h"
+#include "export/json_stream.h"
+#include "trace/selector.h"
+
+enum {
+	MICROSECONDS = 3
+};
+
+struct writer {
+	const struct usp_export *job;
+	struct usp_activity activity;
+	struct usp_buffer out, text;
+	bool has_origin, has_entries;
+	int64_t origin;
+};
+
+static void writer_deinit(struct writer *writer)
+{
+	usp_activity_deinit(&writer->activity);
+	usp_buffer_deinit(&writer->out);
+	usp_buffer_deinit(&writer->text);
+}
+
+/* `phase` holds the members that tell the kind of entry. */
+static void begin_entry(struct writer *writer, const char *name, const char *phase, uint32_t thread, int64_t time)
+{
+	struct usp_buffer *out = &writer->out;
+	usp_json_put_text(out, writer->has_entries ? ",\n{\"name\":" : "\n{\"name\":", name);
+	usp_buffer_text(out, phase);
+	usp_json_put_number(out, ",\"pid\":", USP_MAX(writer->activity.threads.items[thread].pid, 0));
+	usp_json_put_number(out, ",\"tid\":", usp_thread_number(&writer->activity, thread));
+	usp_json_put_time(out, ",\"ts\":", (uint64_t)time - writer->origin, MICROSECONDS);
+	writer->has_entries = true;
+}
+
+static enum usp_status end_entry(struct writer *writer, const char *closing, struct usp_error *err)
+{
+	usp_buffer_text(&writer->out, closing);
+	writer->out.failed |= writer->text.failed;
+	return usp_buffer_flush_if_full(&writer->out, writer->job->file, err);
+}
+
+static void write_argument(struct writer *writer, const struct usp_datum *datum)
+{
+	enum usp_type_class class = datum->field->type->class;
+	if (class == USP_TYPE_UNSIGNED) {
+		usp_json_put_number(&writer->out, ":", usp_datum_value(datum)->integer);
+	} else if (class == USP_TYPE_SIGNED) {
+		usp_buffer_printf(&writer->out, ":%" PRId64, (int64_t)usp_datum_value(datum)->integer);
+	} else {
+		writer->text.count = 0;
+		usp_datum_text(datum, &writer->text);
+		usp_json_put_text(&writer->out, ":", usp_buffer_string(&writer->text));
+	}
+}
+
+static enum usp_status write_event(void *context, const struct usp_event *event, struct usp_error *err)
+{
+	struct writer *writer = context;
+	if (writer->job->profile.observe)
+		USP_TRY(writer->job->profile.observe(writer->job->profile.context, event, err));
+	writer->origin = writer->has_origin ? writer->origin : event->time;
+	writer->has_origin = true;
+	if (!usp_type_is_traced(event->type))
+		return USP_OK;
+	uint32_t thread = usp_activity_thread(&writer->activity, event);
+	if (thread == USP_NO_ID)
+		return usp_fail_nomem(err);
+	begin_entry(writer, event->type->name, ",\"cat\":\"event\",\"ph\":\"i\",\"s\":\"t\"", thread, event->time);
+	usp_buffer_text(&writer->out, ",\"args\":{");
+	const char *separator = "";
+	for (uint32_t i = 0; event->values[USP_SCOPE_PAYLOAD] && i < usp_payload_count(event->type); i++) {
+		struct usp_datum datum = usp_event_datum(event, usp_payload_field(event->type, i));
+		if (datum.field->hidden)
+			continue;
+		usp_json_put_text(&writer->out, separator, datum.field->name);
+		write_argument(writer, &datum);
+		separator = ",";
+	}
+	return end_entry(writer, "}}", err);
+}
+
+static enum usp_status write_threads_and_spans(struct writer *writer, struct usp_error *err)
+{
+	const struct usp_activity *activity = &writer->activity;
+	for (uint32_t id = 0; id < activity->threads.count; id++) {
+		const struct usp_thread *thread = &activity->threads.items[id];
+		writer->text.count = 0;
+		usp_thread_name(thread, &writer->text);
+		for (int process = 0; process <= (thread->pid > 0 && thread->pid == thread->tid); process++) {
+			begin_entry(writer, process ? "process_name" : "thread_name", ",\"ph\":\"M\"", id,
+				    writer->origin);
+			usp_json_put_text(&writer->out, ",\"args\":{\"name\":", usp_buffer_string(&writer->text));
+			USP_TRY(end_entry(writer, "}}", err));
+		}
+	}
+	USP_FOR_EACH(span, &activity->spans) {
+		begin_entry(writer, activity->span_names.keys.items[span->name].data, ",\"cat\":\"span\",\"ph\":\"X\"",
+			    span->thread, span->begin);
+		usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin, MICROSECONDS);
+		USP_TRY(end_entry(writer, "}", err));
+	}
+	return USP_OK;
+}
+
+/* Each is an instant that is named after its function, because Perfetto leaves out the format's own sample entries. */
+static enum usp_status write_samples(struct writer *writer, struct usp_error *err)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	USP_FOR_EACH(sample, &profile->samples) {
+		const struct usp_bucket *bucket = &profile->buckets.items[sample->bucket];
+		const struct usp_event_type *type = profile->contexts.items[bucket->context].type;
+		if (usp_type_is_traced(type))
+			continue;
+		const char *name = type->name;
+		if (bucket->stack != USP_ROOT)
+			name = usp_frame_function(&profile->table, profile->stacks.nodes.items[bucket->stack].label)
+				       ->name;
+		begin_entry(writer, name, ",\"cat\":\"sample\",\"ph\":\"i\",\"s\":\"t\"",
+			    writer->activity.context_threads[bucket->context], sample->time);
+		if (bucket->stack != USP_ROOT)
+			usp_json_put_number(&writer->out, ",\"sf\":", bucket->stack);
+		usp_json_put_text(&writer->out, ",\"args\":{\"event\":", type->name);
+		usp_json_put_number(&writer->out, ",\"weight\":", sample->weight);
+		USP_TRY(end_entry(writer, "}}", err));
+	}
+	return USP_OK;
+}
+
+static enum usp_status write_stack_frames(struct writer *writer, struct usp_error *err)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	for (size_t i = 1; i < profile->stacks.nodes.count; i++) {
+		const struct usp_node *node = &profile->stacks.nodes.items[i];
+		const struct usp_function *function = usp_frame_function(&profile->table, node->label);
+		usp_json_put_number(&writer->out, i > 1 ? ",\n\"" : "\n\"", i);
+		usp_json_put_text(&writer->out, "\":{\"name\":", function->name);
+		usp_json_put_text(&writer->out, ",\"category\":", function->module ? function->module->name : "");
+		if (node->parent != USP_ROOT)
+			usp_json_put_number(&writer->out, ",\"parent\":", node->parent);
+		USP_TRY(end_entry(writer, "}", err));
+	}
+	return USP_OK;
+}
+
+enum usp_status usp_export_chrome(struct usp_export *job, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(writer) struct writer writer = { .job = job };
+	struct usp_activity_options options = { job->profile, .spans = true };
+	options.profile.observe = write_event;
+	options.profile.context = &writer;
+	options.profile.all_events = true;
+	usp_buffer_text(&writer.out, "{\"traceEvents\":[");
+	USP_TRY(usp_export_activity(job, &options, &writer.activity, err));
+	USP_TRY(write_threads_and_spans(&writer, err));
+	USP_TRY(write_samples(&writer, err));
+	usp_buffer_text(&writer.out, "\n],\"stackFrames\":{");
+	USP_TRY(write_stack_frames(&writer, err));
+	usp_json_put_text(&writer.out, "\n},\"displayTimeUnit\":\"ns\",\"otherData\":{\"title\":", job->title);
+	usp_buffer_printf(&writer.out, ",\"origin_ns\":\"%" PRId64 "\"}}\n", writer.origin);
+	return usp_buffer_flush(&writer.out, job->file, err);
+}

@@ -1,0 +1,263 @@
+/* The Gecko format, version 24, which the Firefox Profiler upgrades on loading. Each thread has tables of its own. */
+#include "export/formats.h"
+#include "export/json_stream.h"
+#include "profile/graft.h"
+
+/* As in the list that write_meta gives. */
+enum category {
+	CATEGORY_OTHER,
+	CATEGORY_NATIVE,
+	CATEGORY_KERNEL,
+	CATEGORY_JIT,
+	CATEGORY_TRACE
+};
+
+enum {
+	MILLISECONDS = 6,
+	TRUNCATED_FRAME = USP_NO_ID - 1
+};
+
+struct writer {
+	struct usp_activity activity;
+	size_t next_event, next_span;
+	struct usp_buffer out, text;
+	FILE *file;
+
+	/* Of the thread in progress. */
+	struct usp_graft graft;
+	struct usp_tree stacks;
+	struct usp_interner frames, strings;
+};
+
+static void forget_thread(struct writer *writer)
+{
+	usp_graft_deinit(&writer->graft);
+	usp_tree_deinit(&writer->stacks);
+	usp_interner_deinit(&writer->frames);
+	usp_interner_deinit(&writer->strings);
+	writer->stacks = (struct usp_tree){ 0 };
+	writer->frames = writer->strings = (struct usp_interner){ 0 };
+}
+
+static void writer_deinit(struct writer *writer)
+{
+	forget_thread(writer);
+	usp_activity_deinit(&writer->activity);
+	usp_buffer_deinit(&writer->out);
+	usp_buffer_deinit(&writer->text);
+}
+
+static void put_id(struct writer *writer, const char *before, uint32_t id)
+{
+	writer->out.failed |= id == USP_NO_ID;
+	usp_json_put_number(&writer->out, before, id);
+}
+
+static void put_string(struct writer *writer, const char *before, const char *text)
+{
+	put_id(writer, before, usp_intern(&writer->strings, text, strlen(text)));
+}
+
+static void put_time(struct writer *writer, const char *before, int64_t time)
+{
+	usp_json_put_time(&writer->out, before, (uint64_t)time - writer->activity.profile->first_time, MILLISECONDS);
+}
+
+/* The table has no row for the root, so a node is one row earlier, and the root is null. */
+static void put_stack(struct writer *writer, const char *before, uint32_t node)
+{
+	writer->out.failed |= node == USP_NO_ID;
+	usp_buffer_text(&writer->out, before);
+	if (node == USP_ROOT)
+		usp_buffer_text(&writer->out, "null");
+	else
+		usp_json_put_number(&writer->out, "", node - 1);
+}
+
+static enum usp_status write_samples(struct writer *writer, const struct usp_thread *thread, struct usp_error *err)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	usp_buffer_text(&writer->out,
+			",\n\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[");
+	for (uint32_t i = thread->first_sample; i != USP_NO_ID; i = writer->activity.next_samples[i]) {
+		const struct usp_bucket *bucket = &profile->buckets.items[profile->samples.items[i].bucket];
+		uint32_t top = USP_ROOT;
+		if (usp_context_truncated(&profile->contexts.items[bucket->context]))
+			top = usp_tree_child(&writer->stacks, top, TRUNCATED_FRAME);
+		put_stack(writer, i == thread->first_sample ? "[" : ",[",
+			  usp_graft_stack(&writer->graft, &writer->stacks, top, bucket->stack));
+		put_time(writer, ",", profile->samples.items[i].time);
+		usp_buffer_text(&writer->out, ",0]");
+		USP_TRY(usp_buffer_flush_if_full(&writer->out, writer->file, err));
+	}
+	usp_buffer_text(&writer->out, "]}");
+	return USP_OK;
+}
+
+static void write_stacks(struct writer *writer)
+{
+	usp_buffer_text(&writer->out,
+			",\n\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1,\"category\":2},\"data\":[");
+	for (size_t i = 1; i < writer->stacks.nodes.count; i++) {
+		const struct usp_node *node = &writer->stacks.nodes.items[i];
+		put_stack(writer, i == 1 ? "[" : ",[", node->parent);
+		put_id(writer, ",", usp_intern(&writer->frames, &node->label, sizeof(node->label)));
+		usp_buffer_text(&writer->out, ",0]");
+	}
+	usp_buffer_text(&writer->out, "]}");
+}
+
+/* The profiler takes "NAME (in MODULE)" apart. */
+static enum category locate(const struct usp_frame_table *table, uint32_t frame, struct usp_buffer *out)
+{
+	const struct usp_function *function = frame == TRUNCATED_FRAME ? NULL : usp_frame_function(table, frame);
+	usp_buffer_text(out, function ? function->name : USP_TRUNCATED_NAME);
+	if (!function || !function->module)
+		return CATEGORY_OTHER;
+	usp_buffer_printf(out, " (in %s)", function->module->path);
+	if (function->jit || function->module->kind == USP_MODULE_DEX)
+		return CATEGORY_JIT;
+	return function->kernel ? CATEGORY_KERNEL : CATEGORY_NATIVE;
+}
+
+static void write_frames(struct writer *writer)
+{
+	usp_buffer_text(&writer->out, ",\n\"frameTable\":{\"schema\":{\"location\":0,\"relevantForJS\":1,"
+				      "\"innerWindowID\":2,\"implementation\":3,\"optimizations\":4,\"line\":5,"
+				      "\"column\":6,\"category\":7,\"subcategory\":8},\"data\":[");
+	USP_FOR_EACH(key, &writer->frames.keys) {
+		writer->text.count = 0;
+		enum category category =
+			locate(&writer->activity.profile->table, *(const uint32_t *)key->data, &writer->text);
+		put_string(writer, key == writer->frames.keys.items ? "[" : ",[", usp_buffer_string(&writer->text));
+		usp_json_put_number(&writer->out, ",false,0,null,null,null,null,", category);
+		usp_buffer_text(&writer->out, ",0]");
+	}
+	usp_buffer_text(&writer->out, "]}");
+}
+
+static const char *field_list(struct writer *writer, const struct usp_activity_event *event)
+{
+	writer->text.count = 0;
+	size_t at = event->fields;
+	for (uint32_t i = 0; at < event->fields + event->fields_size; i++) {
+		const struct usp_field *field = usp_payload_field(event->type, i);
+		if (field->hidden)
+			continue;
+		const char *value = writer->activity.field_text.items + at;
+		size_t size = (const char *)rawmemchr(value, '\t') - value;
+		usp_buffer_printf(&writer->text, "%s%s = %.*s", writer->text.count ? ", " : "", field->name, (int)size,
+				  value);
+		at += size + 1;
+	}
+	return usp_buffer_string(&writer->text);
+}
+
+static enum usp_status write_markers(struct writer *writer, uint32_t thread, struct usp_error *err)
+{
+	const struct usp_activity *activity = &writer->activity;
+	struct usp_buffer *out = &writer->out;
+	usp_buffer_text(out, ",\n\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
+			     "\"category\":4,\"data\":5},\"data\":[");
+	const char *opening = "[";
+	for (size_t *i = &writer->next_span; *i < activity->spans.count && activity->spans.items[*i].thread == thread;
+	     ++*i, opening = ",[") {
+		const struct usp_activity_span *span = &activity->spans.items[*i];
+		put_string(writer, opening, activity->span_names.keys.items[span->name].data);
+		put_time(writer, ",", span->begin);
+		put_time(writer, ",", span->end);
+		usp_buffer_printf(out, ",1,%d,{\"type\":\"Span\"}]", CATEGORY_TRACE);
+		USP_TRY(usp_buffer_flush_if_full(out, writer->file, err));
+	}
+	for (size_t *i = &writer->next_event;
+	     *i < activity->events.count && activity->events.items[*i].thread == thread; ++*i, opening = ",[") {
+		const struct usp_activity_event *event = &activity->events.items[*i];
+		put_string(writer, opening, event->type->name);
+		put_time(writer, ",", event->time);
+		usp_json_put_number(out, ",null,0,", CATEGORY_TRACE);
+		usp_json_put_text(out, ",{\"type\":\"Event\",\"fields\":", field_list(writer, event));
+		usp_buffer_text(out, "}]");
+		USP_TRY(usp_buffer_flush_if_full(out, writer->file, err));
+	}
+	usp_buffer_text(out, "]}");
+	return USP_OK;
+}
+
+static enum usp_status write_thread(struct writer *writer, uint32_t id, struct usp_error *err)
+{
+	const struct usp_thread *thread = &writer->activity.threads.items[id];
+	struct usp_buffer *out = &writer->out;
+	writer->text.count = 0;
+	usp_thread_name(thread, &writer->text);
+	usp_json_put_text(out, id ? ",\n{\"name\":" : "\n{\"name\":", usp_buffer_string(&writer->text));
+	usp_buffer_printf(
+		out, ",\"pid\":%d,\"tid\":%d,\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null",
+		USP_MAX(thread->pid, 0), usp_thread_number(&writer->activity, id));
+	USP_TRY(write_samples(writer, thread, err));
+	write_stacks(writer);
+	write_frames(writer);
+	USP_TRY(write_markers(writer, id, err));
+	usp_buffer_text(out, ",\n\"stringTable\":[");
+	USP_FOR_EACH(key, &writer->strings.keys)
+		usp_json_put_text(out, key == writer->strings.keys.items ? "" : ",", key->data);
+	usp_buffer_text(out, "]}");
+	forget_thread(writer);
+	return writer->text.failed ? usp_fail_nomem(err) : usp_buffer_flush_if_full(out, writer->file, err);
+}
+
+static void write_meta(struct writer *writer, const struct usp_export *job)
+{
+	static const char *const categories[][2] = { { "Other", "grey" },
+						     { "Native", "yellow" },
+						     { "Kernel", "orange" },
+						     { "JIT", "green" },
+						     { "Trace", "purple" } };
+	const struct usp_profile *profile = writer->activity.profile;
+	struct usp_buffer *out = &writer->out;
+	bool timed = profile->count && strcmp(profile->unit, "ns") == 0;
+	int64_t offset;
+	bool dated = usp_trace_wall_offset(job->trace, &offset);
+	usp_json_put_text(out, "{\"meta\":{\"version\":24,\"product\":", job->title);
+	usp_json_put_text(out, ",\"abi\":", usp_trace_source_facts(job->trace, 0)->arch ?: "");
+	usp_json_put_time(out, ",\"interval\":", timed ? USP_MAX(profile->weight / profile->count, 1) : 1000000,
+			  MILLISECONDS);
+	usp_json_put_time(out, ",\"startTime\":", dated ? (uint64_t)profile->first_time + offset : 0, MILLISECONDS);
+	usp_buffer_text(out, ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
+			     "\"asyncstack\":0,\"presymbolicated\":true,\"categories\":[");
+	for (size_t i = 0; i < USP_COUNT(categories); i++)
+		usp_buffer_printf(out, "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
+				  i ? "," : "", categories[i][0], categories[i][1]);
+	usp_buffer_text(out, "],\"markerSchema\":[{\"name\":\"Span\",\"data\":[],"
+			     "\"display\":[\"marker-chart\",\"marker-table\",\"timeline-overview\"]},"
+			     "{\"name\":\"Event\",\"tableLabel\":\"{marker.data.fields}\","
+			     "\"display\":[\"marker-chart\",\"marker-table\"],\"data\":[{\"key\":\"fields\","
+			     "\"label\":\"Fields\",\"format\":\"string\",\"searchable\":true}]}]}");
+}
+
+static int compare_events(const void *left, const void *right)
+{
+	const struct usp_activity_event *a = left, *b = right;
+	return USP_COMPARE(a->thread, b->thread) ?: USP_COMPARE(a->time, b->time) ?: USP_COMPARE(a->fields, b->fields);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct usp_activity_span *a = left, *b = right;
+	return USP_COMPARE(a->thread, b->thread) ?: USP_COMPARE(a->begin, b->begin);
+}
+
+enum usp_status usp_export_firefox(struct usp_export *job, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(writer) struct writer writer = { .file = job->file };
+	struct usp_activity_options options = { job->profile, .events = true, .spans = true };
+	USP_TRY(usp_export_activity(job, &options, &writer.activity, err));
+	writer.graft.profile = writer.activity.profile;
+	usp_vec_sort(&writer.activity.events, compare_events);
+	usp_vec_sort(&writer.activity.spans, compare_spans);
+	write_meta(&writer, job);
+	usp_buffer_text(&writer.out, ",\"libs\":[],\"pausedRanges\":[],\"processes\":[],\"threads\":[");
+	for (uint32_t id = 0; id < writer.activity.threads.count; id++)
+		USP_TRY(write_thread(&writer, id, err));
+	usp_buffer_text(&writer.out, "]}\n");
+	return usp_buffer_flush(&writer.out, job->file, err);
+}

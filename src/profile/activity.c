@@ -1,0 +1,156 @@
+#include "profile/activity.h"
+
+#include "event/format.h"
+#include "trace/spans.h"
+
+struct reader {
+	struct usp_activity *activity;
+	const struct usp_activity_options *options;
+	struct usp_spans *spans; // NULL if there are none to pair.
+};
+
+static void reader_deinit(struct reader *reader)
+{
+	usp_spans_destroy(reader->spans);
+}
+
+uint32_t usp_activity_thread(struct usp_activity *activity, const struct usp_event *event)
+{
+	uint64_t key = usp_event_thread(event);
+	uint32_t id = usp_intern(&activity->thread_keys, &key, sizeof(key));
+	struct usp_thread fresh = { .pid = -1,
+				    .tid = event->has & USP_HAS_TID ? event->tid : -1,
+				    .cpu = key >> 32 ? (int32_t)key : -1,
+				    .first_sample = USP_NO_ID };
+	if (id == USP_NO_ID || (id == activity->threads.count && !usp_vec_push(&activity->threads, fresh)))
+		return USP_NO_ID;
+	struct usp_thread *thread = &activity->threads.items[id];
+	thread->comm = event->comm ?: thread->comm;
+	thread->pid = event->has & USP_HAS_PID ? event->pid : thread->pid;
+	return id;
+}
+
+void usp_thread_name(const struct usp_thread *thread, struct usp_buffer *out)
+{
+	if (thread->cpu < 0)
+		usp_buffer_text(out, thread->comm ?: "[unknown]");
+	else
+		usp_buffer_printf(out, "%s%sCPU %d", thread->comm ?: "", thread->comm ? " on " : "", thread->cpu);
+}
+
+static bool keep_event(struct usp_activity *activity, const struct usp_event *event, uint32_t thread)
+{
+	struct usp_buffer *text = &activity->field_text;
+	size_t start = text->count;
+	for (uint32_t i = 0; event->values[USP_SCOPE_PAYLOAD] && i < usp_payload_count(event->type); i++) {
+		struct usp_datum datum = usp_event_datum(event, usp_payload_field(event->type, i));
+		if (datum.field->hidden || start >= USP_MAX_FIELD_TEXT)
+			continue;
+		usp_format_datum(text, &datum);
+		usp_buffer_char(text, '\t');
+	}
+	struct usp_activity_event kept = { event->time, event->type, thread, start, text->count - start };
+	return !text->failed && usp_vec_push(&activity->events, kept);
+}
+
+static bool keep_span(struct usp_activity *activity, const struct usp_span *span, int64_t end)
+{
+	uint32_t name = usp_intern(&activity->span_names, span->name, strlen(span->name));
+	return name != USP_NO_ID &&
+	       usp_vec_push(&activity->spans, (struct usp_activity_span){ span->begin, end, span->note, name });
+}
+
+static enum usp_status observe(void *context, const struct usp_event *event, struct usp_error *err)
+{
+	struct reader *reader = context;
+	const struct usp_activity_options *options = reader->options;
+	if (options->profile.observe)
+		USP_TRY(options->profile.observe(options->profile.context, event, err));
+	uint32_t thread = usp_activity_thread(reader->activity, event);
+	if (thread == USP_NO_ID ||
+	    (options->events && usp_type_is_traced(event->type) && !keep_event(reader->activity, event, thread)))
+		return usp_fail_nomem(err);
+	if (!reader->spans)
+		return USP_OK;
+	struct usp_span_change change;
+	USP_TRY(usp_spans_feed(reader->spans, event, &change, err));
+	if (change.begun)
+		change.begun->note = thread;
+	return !change.ended || keep_span(reader->activity, change.ended, change.ended->end) ? USP_OK
+											     : usp_fail_nomem(err);
+}
+
+static int compare_spans(const void *left, const void *right)
+{
+	const struct usp_activity_span *a = left, *b = right;
+	return USP_COMPARE(a->begin, b->begin) ?: USP_COMPARE(b->end, a->end) ?: USP_COMPARE(a->thread, b->thread);
+}
+
+static bool finish_spans(struct reader *reader)
+{
+	size_t position = 0;
+	for (const struct usp_span *span;
+	     reader->spans && (span = usp_spans_next_unfinished(reader->spans, &position));)
+		if (!keep_span(reader->activity, span, reader->activity->profile->last_time))
+			return false;
+	usp_vec_sort(&reader->activity->spans, compare_spans);
+	return true;
+}
+
+static bool link_samples(struct usp_activity *activity)
+{
+	const struct usp_profile *profile = activity->profile;
+	activity->context_threads = calloc(profile->contexts.count + 1, sizeof(uint32_t));
+	activity->next_samples = calloc(profile->samples.count + 1, sizeof(uint32_t));
+	if (!activity->context_threads || !activity->next_samples)
+		return false;
+	for (size_t i = 0; i < profile->contexts.count; i++) {
+		const struct usp_context *context = &profile->contexts.items[i];
+		struct usp_event event = { .has = (context->tid != -1 ? USP_HAS_TID : 0) |
+						  (context->cpu != -1 ? USP_HAS_CPU : 0),
+					   .tid = context->tid,
+					   .cpu = context->cpu };
+		if ((activity->context_threads[i] = usp_activity_thread(activity, &event)) == USP_NO_ID)
+			return false;
+	}
+	for (size_t i = profile->samples.count; i-- > 0;) {
+		uint32_t context = profile->buckets.items[profile->samples.items[i].bucket].context;
+		struct usp_thread *thread = &activity->threads.items[activity->context_threads[context]];
+		activity->next_samples[i] = thread->first_sample;
+		thread->first_sample = i;
+	}
+	return true;
+}
+
+enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
+				  const struct usp_activity_options *options, struct usp_activity *out,
+				  struct usp_error *err)
+{
+	*out = (struct usp_activity){ 0 };
+	USP_AUTO_DEINIT(reader) struct reader reader = { .activity = out, .options = options };
+	if (options->spans) {
+		enum usp_status status = usp_spans_create(
+			usp_trace_catalog(trace), &(struct usp_spans_options){ .span = "*" }, &reader.spans, err);
+		if (status != USP_OK && status != USP_E_INVALID) // That one says that no events pair up.
+			return status;
+	}
+	struct usp_profile_options wanted = options->profile;
+	wanted.timeline = wanted.by_cpu = true;
+	wanted.observe = observe;
+	wanted.context = &reader;
+	USP_TRY(usp_profile_create(trace, symbolizer, &wanted, &out->profile, err));
+	return finish_spans(&reader) && link_samples(out) ? USP_OK : usp_fail_nomem(err);
+}
+
+void usp_activity_deinit(struct usp_activity *activity)
+{
+	usp_profile_destroy(activity->profile);
+	usp_vec_deinit(&activity->threads);
+	free(activity->context_threads);
+	free(activity->next_samples);
+	usp_vec_deinit(&activity->events);
+	usp_buffer_deinit(&activity->field_text);
+	usp_vec_deinit(&activity->spans);
+	usp_interner_deinit(&activity->span_names);
+	usp_interner_deinit(&activity->thread_keys);
+}

@@ -1,0 +1,133 @@
+// Wires the page together: each change of the state makes a scene, which every part then shows.
+import { load } from "#data.js";
+import { showDetails } from "#details.js";
+import { byId, make } from "#dom.js";
+import { EventTable } from "#events.js";
+import { FlameGraph } from "#flame.js";
+import { FunctionTable } from "#functions.js";
+import { Model, Selection } from "#model.js";
+import { formatState, parseState } from "#state.js";
+import { showHealth, showSummary } from "#status.js";
+import { Timeline } from "#timeline.js";
+
+/** @import { State, Update } from "#state.js" */
+/** @typedef {{state: State, selection: Selection, matches: Uint8Array | undefined}} Scene */
+
+const data = await load(byId("data").textContent ?? "");
+const model = new Model(data);
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+const search = /** @type {HTMLInputElement} */ (byId("search"));
+const tabs = [...byId("tabs").querySelectorAll("button")];
+const menus = /** @type {const} */ (["metric", "span", "colour"]).map((key) => ({
+  key,
+  menu: /** @type {HTMLSelectElement} */ (byId(key)),
+}));
+
+/** @type {Update} */
+function update(change, options) {
+  render({ ...scene.state, ...change });
+  const fragment = formatState(scene.state);
+  if (fragment !== (location.hash || "#"))
+    history[options?.undoable ? "pushState" : "replaceState"](null, "", fragment);
+}
+
+/**
+ * @param {State} state
+ * @param {Scene} [earlier] Lends what has not changed.
+ * @returns {Scene}
+ */
+function makeScene(state, earlier) {
+  const filters = (/** @type {State} */ of) => JSON.stringify([of.metric, of.span, of.threads, of.range]);
+  return {
+    state: tabs.some((tab) => tab.value === state.view) ? state : { ...state, view: "flame" },
+    selection: earlier && filters(earlier.state) === filters(state) ? earlier.selection : new Selection(model, state),
+    matches:
+      earlier?.state.search === state.search ? earlier.matches : state.search ? model.match(state.search) : undefined,
+  };
+}
+
+/** @param {State} wanted */
+function render(wanted) {
+  scene = makeScene(wanted, scene);
+  const { state, selection } = scene;
+  const dark = state.theme ? state.theme === "dark" : prefersDark.matches;
+  document.documentElement.dataset.theme = dark ? "dark" : "light";
+  for (const tab of tabs) tab.ariaPressed = String(tab.value === state.view);
+  for (const { key, menu } of menus) menu.value = key === "metric" ? selection.metric.name : state[key];
+  if (search.value !== state.search) search.value = state.search;
+  showHealth(scene);
+  showSummary(scene, update);
+  showDetails(scene, update);
+
+  const panel = state.view === "inverted" ? "flame" : state.view;
+  const empty = !selection.weight && panel !== "events";
+  for (const id of views.keys()) byId(id).hidden = empty || id !== panel;
+  byId("nothing").hidden = !empty;
+  byId("legend").hidden = empty || panel !== "flame";
+  timeline.show(scene);
+  if (!empty) views.get(panel)?.show(scene);
+}
+
+/** @param {string} view */
+const switchView = (view) => view !== scene.state.view && update({ view, zoom: [] }, { undoable: true });
+
+/** Takes back one thing at a time. */
+function stepBack() {
+  const { state } = scene;
+  if (state.search) update({ search: "" });
+  else if (state.zoom.length) update({ zoom: [], func: -1 }, { undoable: true });
+  else update({ range: [], window: [], threads: [], span: "", func: -1, event: -1 }, { undoable: true });
+}
+
+/** @param {KeyboardEvent} event */
+function press(event) {
+  if (document.querySelector("dialog[open]")) return;
+  if (event.key === "Escape") {
+    event.preventDefault();
+    search.blur();
+    return stepBack();
+  }
+  const typing = event.target === search || event.target instanceof HTMLSelectElement;
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const shortcut = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]:not([hidden])`);
+  if (!(shortcut instanceof HTMLElement)) return;
+  event.preventDefault();
+  shortcut.focus();
+  if (shortcut instanceof HTMLButtonElement) shortcut.click();
+}
+
+function setUpControls() {
+  byId("title").textContent = byId("title").title = data.title;
+  byId("note-list").append(...data.notes.map((note) => make("li", {}, note)));
+  byId("metric").append(...model.metrics.map(({ name }) => new Option(name, name)));
+  for (const name of [...data.spanNames].sort()) byId("span").append(new Option(`During ${name}`, name));
+  byId("span").hidden = !data.spanNames.length;
+  byId("events-tab").hidden = !data.events.time.length;
+  if (!data.samples.time.length) {
+    document.body.classList.add("empty");
+    byId("nothing").textContent = "This profile has no samples.";
+  }
+
+  for (const tab of tabs) tab.onclick = () => switchView(tab.value);
+  for (const { key, menu } of menus) menu.onchange = () => update({ [key]: menu.value }, { undoable: true });
+  for (const id of ["help", "notes"])
+    byId(`${id}-button`).onclick = () => /** @type {HTMLDialogElement} */ (byId(id)).showModal();
+  byId("theme").onclick = () => update({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" });
+  search.oninput = () => update({ search: search.value });
+  prefersDark.onchange = window.onresize = () => render(scene.state);
+  window.onpopstate = () => render(parseState(location.hash, data));
+  window.onkeydown = press;
+}
+
+const timeline = new Timeline(data, update);
+const views = new Map(
+  Object.entries({
+    flame: new FlameGraph(data, update),
+    functions: new FunctionTable(data, update),
+    events: new EventTable(data, update),
+  }),
+);
+let scene = makeScene(parseState(location.hash, data));
+setUpControls();
+document.body.classList.remove("loading");
+render(scene.state);

@@ -1,0 +1,209 @@
+// The sums behind every view. Nothing here touches the page.
+import { firstAt } from "#data.js";
+import { Tree } from "#tree.js";
+
+/** @import { Data, EventType } from "#data.js" */
+/** @import { State } from "#state.js" */
+
+/**
+ * What is being measured: one type of event, or several that may be summed.
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} unit
+ * @property {string} noun What to call one of its samples.
+ * @property {EventType[]} types
+ * @property {Uint8Array} has By type.
+ * @property {boolean} counted Each sample weighs 1.
+ * @property {boolean} picksEvents It also leaves out the trace events of other types.
+ */
+
+/** @param {Data} data */
+function listMetrics(data) {
+  const all = data.types.filter((type) => type !== null);
+  /** @type {(name: string, types: EventType[], counted?: boolean) => Metric} */
+  const metric = (name, types, counted = false) => ({
+    name,
+    unit: counted ? "events" : (types[0]?.unit ?? "samples"),
+    noun: types[0]?.traced ? "event" : "sample",
+    types,
+    has: Uint8Array.from(data.types, (type) => Number(type !== null && types.includes(type))),
+    counted,
+    picksEvents: !counted && types.some((type) => type.traced),
+  });
+  const chosen = all.filter((type) => type.chosen);
+  const traced = all.filter((type) => type.traced);
+  const waiting = all.filter((type) => type.waiting);
+  const running = all.find((type) => !type.waiting && !type.traced && type.unit === waiting[0]?.unit);
+
+  const metrics = [...chosen, ...all.filter((type) => !type.chosen).sort((a, b) => b.count - a.count)].map((type) =>
+    metric(type.name, [type]),
+  );
+  if (running) metrics.splice(chosen.length > 1 ? 0 : 1, 0, metric("running and waiting", [running, ...waiting]));
+  if (traced.length > 1) {
+    const first = chosen.every((type) => type.traced && !type.stacks && type.unit === "events");
+    metrics.splice(first ? 0 : 1, 0, metric("all events", traced, true));
+  }
+  return metrics.length ? metrics : [metric("no events", [])];
+}
+
+export class Model {
+  /** @type {Tree | undefined} */
+  #lines;
+
+  /** @param {Data} data */
+  constructor(data) {
+    this.data = data;
+    this.metrics = listMetrics(data);
+    const functions = data.nodes.frame.map((frame) => data.frames.func[frame]);
+    /** Its labels are functions. */
+    this.calls = new Tree(data.nodes.parent, functions);
+  }
+
+  /** Its labels are frames, which tell source lines apart. */
+  get lines() {
+    return (this.#lines ??= new Tree(this.data.nodes.parent, this.data.nodes.frame));
+  }
+
+  /** @param {State} state */
+  metric(state) {
+    return this.metrics.find((metric) => metric.name === state.metric) ?? this.metrics[0];
+  }
+
+  /**
+   * Which functions a search finds.
+   * @param {string} text A regular expression or plain text. Letter case matters only if it has a capital.
+   */
+  match(text) {
+    const fold = text === text.toLowerCase();
+    /** @type {RegExp | undefined} */
+    let pattern;
+    try {
+      pattern = new RegExp(text, fold ? "i" : "");
+    } catch {
+      // Such as "operator()(", which is found as plain text.
+    }
+    return Uint8Array.from(this.data.names, (name) =>
+      Number((fold ? name.toLowerCase() : name).includes(text) || (pattern?.test(name) ?? false)),
+    );
+  }
+}
+
+/** The samples that pass the filters of a state. */
+export class Selection {
+  /** @type {ReturnType<Tree["group"]> | undefined} */
+  #functions;
+  /** @type {ReturnType<Tree["sum"]> | undefined} */
+  #counts;
+
+  /**
+   * @param {Model} model
+   * @param {State} state
+   */
+  constructor(model, state) {
+    this.model = model;
+    this.state = state;
+    this.metric = model.metric(state);
+    const { samples, nodes } = model.data;
+    const { has, counted } = this.metric;
+    const weights = (this.nodeWeights = new Float64Array(nodes.parent.length));
+    const counts = (this.nodeCounts = new Float64Array(nodes.parent.length));
+    const { first, end, passes } = this.filter(samples);
+    let count = 0;
+    for (let i = first; i < end; i++) {
+      if (!has[samples.type[i]] || !passes(i)) continue;
+      weights[samples.node[i]] += counted ? 1 : samples.weight[i];
+      counts[samples.node[i]]++;
+      count++;
+    }
+    this.count = count;
+    this.weights = model.calls.sum(weights);
+    this.weight = this.weights.total[0];
+  }
+
+  /**
+   * The indexes within the range, and a test of their thread and span that has to be asked in order.
+   * @param {{time: Float64Array, thread: Int32Array}} items
+   */
+  filter({ time, thread }) {
+    const { threads, spans, spanNames } = this.model.data;
+    const { range, threads: picked } = this.state;
+    const span = spanNames.indexOf(this.state.span);
+    const wanted = new Uint8Array(threads.length).fill(picked.length ? 0 : 1);
+    for (const id of picked) wanted[id] = 1;
+    const inSpanUntil = new Float64Array(threads.length).fill(span < 0 ? Infinity : -1);
+    let next = span < 0 ? spans.time.length : 0;
+    return {
+      first: range.length ? firstAt(time, range[0]) : 0,
+      end: range.length ? firstAt(time, range[1] + 1) : time.length,
+      passes(/** @type {number} */ i) {
+        for (; next < spans.time.length && spans.time[next] <= time[i]; next++) {
+          const owner = spans.thread[next];
+          if (spans.name[next] === span)
+            inSpanUntil[owner] = Math.max(inSpanUntil[owner], spans.time[next] + spans.duration[next]);
+        }
+        return wanted[thread[i]] === 1 && time[i] <= inSpanUntil[thread[i]];
+      },
+    };
+  }
+
+  /** Numbers of samples, by node of the calls. */
+  get counts() {
+    return (this.#counts ??= this.model.calls.sum(this.nodeCounts));
+  }
+
+  /** Weights by function. */
+  get functions() {
+    const { calls, data } = this.model;
+    return (this.#functions ??= calls.group(this.weights, data.names.length, (node) => calls.label[node]));
+  }
+
+  /**
+   * The weight of a function's calls from each other function, and to each.
+   * @param {number} func
+   */
+  neighbours(func) {
+    const { calls, data } = this.model;
+    const { label, parent } = calls;
+    const sum = (/** @type {(node: number) => number} */ key) =>
+      calls.group(this.weights, data.names.length, key).total;
+    return {
+      callers: sum((node) => (label[node] === func ? label[parent[node]] : -1)),
+      callees: sum((node) => (label[parent[node]] === func ? label[node] : -1)),
+    };
+  }
+
+  /**
+   * The frames of a function that have a source line, with their weights.
+   * @param {number} func
+   */
+  sourceLines(func) {
+    const { frames } = this.model.data;
+    const own = [...frames.file.keys()].filter((frame) => frames.func[frame] === func && frames.file[frame] >= 0);
+    if (!own.length) return [];
+    const { lines } = this.model;
+    const { self, total } = lines.group(lines.sum(this.nodeWeights), frames.func.length, (node) => lines.label[node]);
+    return own
+      .map((frame) => ({ file: frames.file[frame], line: frames.line[frame], self: self[frame], total: total[frame] }))
+      .filter((line) => line.total);
+  }
+
+  /**
+   * The weight of the samples that have any of some functions on their stack.
+   * @param {Uint8Array} matches By function.
+   */
+  matchedWeight(matches) {
+    const { calls } = this.model;
+    return calls.group(this.weights, 1, (node) => matches[calls.label[node]] - 1).total[0];
+  }
+
+  /** The indexes of the trace events that pass. */
+  events() {
+    const { events, layouts } = this.model.data;
+    const { first, end, passes } = this.filter(events);
+    const { picksEvents, has } = this.metric;
+    const kept = [];
+    for (let i = first; i < end; i++)
+      if ((!picksEvents || has[layouts[events.layout[i]].type]) && passes(i)) kept.push(i);
+    return kept;
+  }
+}

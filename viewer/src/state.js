@@ -1,0 +1,63 @@
+// All that the user has chosen. It lives in the URL's fragment, so that a link shows the same view, and Back undoes.
+
+const DEFAULTS = {
+  view: "flame",
+  metric: "",
+  span: "",
+  search: "",
+  colour: "kind",
+  sort: "self",
+  theme: "",
+  threads: /** @type {number[]} */ ([]),
+  /** From and to, both included. */
+  range: /** @type {number[]} */ ([]),
+  /** The part of the timeline that is shown. */
+  window: /** @type {number[]} */ ([]),
+  /** A path of functions. */
+  zoom: /** @type {number[]} */ ([]),
+  func: -1,
+  event: -1,
+};
+
+/** @typedef {typeof DEFAULTS} State */
+/** @typedef {(change: Partial<State>, options?: {undoable: boolean}) => void} Update */
+/** @import { Data } from "#data.js" */
+
+/**
+ * What does not fit the data, as in a link that was meant for another page, is left at its default.
+ * @param {string} fragment
+ * @param {Data} data
+ * @returns {State}
+ */
+export function parseState(fragment, data) {
+  const given = new URLSearchParams(fragment.slice(1));
+  /** @type {(key: string, limit: number) => number[]} */
+  const numbers = (key, limit) => {
+    const list = given.get(key)?.split(".") ?? [];
+    return list.every((item) => /^\d+$/.test(item) && Number(item) < limit) ? list.map(Number) : [];
+  };
+  const interval = (/** @type {string} */ key) => {
+    const list = numbers(key, data.duration + 2);
+    return list.length === 2 && list[0] < list[1] + Number(key === "range") ? list : [];
+  };
+  const state = {
+    ...DEFAULTS,
+    threads: numbers("threads", data.threads.length),
+    range: interval("range"),
+    window: interval("window"),
+    zoom: numbers("zoom", data.names.length),
+    func: numbers("func", data.names.length)[0] ?? -1,
+    event: numbers("event", data.events.time.length)[0] ?? -1,
+  };
+  for (const key of /** @type {const} */ (["view", "metric", "span", "search", "colour", "sort", "theme"]))
+    state[key] = given.get(key) ?? state[key];
+  return state;
+}
+
+/** @param {State} state */
+export function formatState(state) {
+  const changed = Object.entries(state)
+    .filter(([key, value]) => String(value) !== String(DEFAULTS[/** @type {keyof State} */ (key)]))
+    .map(([key, value]) => [key, Array.isArray(value) ? value.join(".") : String(value)]);
+  return `#${new URLSearchParams(changed)}`;
+}

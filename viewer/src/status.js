@@ -1,0 +1,60 @@
+// What the page says about the profile as a whole, and about the part that is selected.
+import { byId, make } from "#dom.js";
+import { instant, integer, percent, plural, quantity, threadName } from "#words.js";
+
+/** @import { Scene } from "#main.js" */
+/** @import { State, Update } from "#state.js" */
+
+const ENOUGH_COMPLETE = 0.9;
+
+/** @param {Scene} scene How far to trust it. */
+export function showHealth({ selection: { model, metric } }) {
+  const { lost, modules, notes } = model.data;
+  const complete = metric.types.reduce((sum, type) => sum + type.complete, 0);
+  const known = metric.types.reduce((sum, type) => sum + type.truncated, complete);
+  const unnamed = modules.filter((module) => module.unnamed).length;
+  /** @type {(text: string, verdict: boolean | undefined) => HTMLElement} */
+  const badge = (text, verdict) =>
+    make("span", { className: `badge ${verdict === undefined ? "" : verdict ? "good" : "bad"}` }, text);
+
+  const badges = [badge(`${integer(lost)} lost`, !lost)];
+  if (metric.types.some((type) => type.stacks)) {
+    const completeness = known
+      ? badge(`${percent(complete, known)} of stacks complete`, complete >= ENOUGH_COMPLETE * known)
+      : badge("stack completeness not recorded", undefined);
+    badges.unshift(completeness);
+    badges.push(badge(plural(unnamed, "unnamed module"), !unnamed));
+  }
+  byId("health").replaceChildren(...badges);
+  byId("notes-button").hidden = !notes.length;
+  byId("notes-button").textContent = plural(notes.length, "note");
+}
+
+/** @type {(scene: Scene, update: Update) => void} */
+export function showSummary({ selection, state, matches }, update) {
+  const { metric, count, weight } = selection;
+  const { threads, duration } = selection.model.data;
+  const all = metric.types.reduce((sum, type) => sum + type.count, 0);
+  const amount = weight === count ? "" : ` · ${quantity(weight, metric.unit)}`;
+  byId("summary").textContent = `${count === all ? "" : `${integer(count)} of `}${plural(all, metric.noun)}${amount}`;
+  byId("matched").textContent = matches ? `${percent(selection.matchedWeight(matches), weight)} matched` : "";
+
+  /** @type {[string, Partial<State>][]} */
+  const filters = [];
+  if (state.range.length) {
+    const [from, to] = state.range.map((time) => instant(time, (state.range[1] - state.range[0]) / 100, duration));
+    filters.push([`${from} to ${to}`, { range: [] }]);
+  }
+  if (state.threads.length) {
+    const several = state.threads.length > 1;
+    filters.push([
+      several ? `${state.threads.length} threads` : threadName(threads[state.threads[0]]),
+      { threads: [] },
+    ]);
+  }
+  if (state.zoom.length) filters.push(["zoomed in", { zoom: [] }]);
+  const chips = filters.map(([text, change]) =>
+    make("button", { className: "chip", title: "Remove", onclick: () => update(change, { undoable: true }) }, text),
+  );
+  byId("filters").replaceChildren(...chips);
+}

@@ -1,0 +1,74 @@
+// Numbers and names as people read them.
+
+/** @param {number} value */
+export const integer = (value) => Math.round(value).toLocaleString("en-US");
+
+/** @type {(count: number, noun: string) => string} */
+export const plural = (count, noun) => `${integer(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @type {(part: number, whole: number) => string} */
+export const percent = (part, whole) => `${(whole ? (100 * part) / whole : 0).toFixed(1)}%`;
+
+const TIME_UNITS = ["ns", "µs", "ms", "s"];
+
+/** @param {number} value How many times it can be divided by a thousand, up to 3. */
+const magnitude = (value) => Math.min(Math.floor(Math.log10(Math.max(value, 1)) / 3), 3);
+
+/**
+ * Such as "1.52 s" or "3.10 G cycles".
+ * @param {number} weight
+ * @param {string} unit
+ */
+export function quantity(weight, unit) {
+  if (unit !== "ns" && weight < 1e6) return `${integer(weight)} ${unit}`;
+  const step = magnitude(weight);
+  const scaled = weight / 1000 ** step;
+  const number = scaled.toFixed(step === 0 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2);
+  return unit === "ns" ? `${number} ${TIME_UNITS[step]}` : `${number} ${" kMG"[step]} ${unit}`;
+}
+
+/**
+ * A point in time, with enough digits to tell it from one that is `resolution` away.
+ * @param {number} time
+ * @param {number} resolution
+ * @param {number} latest Picks the unit.
+ */
+export function instant(time, resolution, latest) {
+  const step = magnitude(latest);
+  const digits = Math.max(3 * step - Math.floor(Math.log10(Math.max(resolution, 1))), 0);
+  return `${(time / 1000 ** step).toFixed(digits)} ${TIME_UNITS[step]}`;
+}
+
+/** @param {{name: string, tid: number}} thread */
+export const threadName = ({ name, tid }) => (tid > 0 ? `${name} (${tid})` : name);
+
+/**
+ * A C++ or Java name without its template arguments and parameters.
+ * @param {string} name
+ */
+export function briefName(name) {
+  let brief = "";
+  let depth = 0;
+  for (const [token] of name.matchAll(/operator(?:[<>=-]+|\(\))|\(anonymous namespace\)|->|^<|\w+|[^]/g)) {
+    if (brief && (token === "<" || token === "(")) brief += depth++ || token === "(" ? "" : "<…>";
+    else if (depth && (token === ">" || token === ")")) depth--;
+    else if (!depth) brief += token;
+  }
+  return depth ? name : brief;
+}
+
+/**
+ * A name in at most `room` characters. Its qualifiers go before its end does.
+ * @param {string} name
+ * @param {number} room
+ */
+export function fitName(name, room) {
+  if (name.length <= room) return name;
+  const brief = briefName(name);
+  if (brief.length <= room) return brief;
+  const parts = brief.split(/(?<=::|\w\.(?=[A-Za-z_$]{2}))/);
+  const qualified = brief.includes("::") || parts.length > 3;
+  while (qualified && parts.length > 1 && parts.join("").length > room) parts.shift();
+  const tail = parts.join("");
+  return tail.length <= room ? tail : `${tail.slice(0, room - 1)}…`;
+}

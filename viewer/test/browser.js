@@ -1,0 +1,16 @@
+// Debian's Chromium, for the tests, the benchmark and the pictures.
+import { execFileSync } from "node:child_process";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+export function launch() {
+  const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
+  return chromium.launch({ executablePath, args: ["--disable-gpu"] });
+}
+
+/** @param {string} path May end in a query or a fragment. */
+export const fileUrl = (path) => path.replace(/^[^?#]*/, (file) => pathToFileURL(file).href);
+
+/** @param {import("playwright-core").Page} page Resolves once what has been drawn is on the screen. */
+export const painted = (page) =>
+  page.evaluate(() => new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve))));
