@@ -3,7 +3,7 @@
 
 static void write_choices(const char *choices, FILE *file)
 {
-	for (; *choices; choices++)
+	for (; choices && *choices; choices++)
 		fputc(*choices == '|' ? ' ' : *choices, file);
 }
 
