@@ -38,6 +38,8 @@ export const eventColour = (index) => `hsl(${distinctHue(index)} 60% 52%)`;
  * @param {string} by "kind" or "module".
  */
 export function functionColour(data, func, by) {
+  const type = data.kind(func) === "label" ? data.types.findIndex((each) => each?.name === data.names[func]) : -1;
+  if (type >= 0) return tone(distinctHue(type), 60);
   const module = data.module(func);
   const [hue, saturation] =
     by === "module" && module ? [distinctHue(data.modules.indexOf(module)), 62] : KIND_TONES[data.kind(func)];

@@ -15,6 +15,7 @@ import { Timeline } from "#timeline.js";
 
 const data = await load(byId("data").textContent ?? "");
 const model = new Model(data);
+const firstView = data.events.time.length && !data.types.some((type) => type?.stacks) ? "events" : "flame";
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const search = /** @type {HTMLInputElement} */ (byId("search"));
 const tabs = [...byId("tabs").querySelectorAll("button")];
@@ -39,7 +40,7 @@ function update(change, options) {
 function makeScene(state, earlier) {
   const filters = (/** @type {State} */ of) => JSON.stringify([of.metric, of.span, of.threads, of.range]);
   return {
-    state: tabs.some((tab) => tab.value === state.view) ? state : { ...state, view: "flame" },
+    state: tabs.some((tab) => tab.value === state.view) ? state : { ...state, view: firstView },
     selection: earlier && filters(earlier.state) === filters(state) ? earlier.selection : new Selection(model, state),
     matches:
       earlier?.state.search === state.search ? earlier.matches : state.search ? model.match(state.search) : undefined,

@@ -1,7 +1,8 @@
 // All that the user has chosen. It lives in the URL's fragment, so that a link shows the same view, and Back undoes.
 
 const DEFAULTS = {
-  view: "flame",
+  /** By default the flame graph or, for a trace without stacks, the events. */
+  view: "",
   metric: "",
   span: "",
   search: "",
