@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "export/assets.h"
+#include "export/diff.h"
 #include "export/formats.h"
 #include "export/words.h"
 #include "profile/flame.h"
@@ -21,8 +22,8 @@ struct box {
 };
 
 struct graph {
-	const struct usp_profile *profile;
-	struct usp_flame flame;
+	const struct usp_flame *flame;
+	const struct usp_diff *diff; // If set, colours tell what changed.
 	struct box *boxes;
 	uint32_t depth;
 	double scale; // Pixels for a unit of weight.
@@ -31,19 +32,18 @@ struct graph {
 
 static void graph_deinit(struct graph *graph)
 {
-	usp_flame_deinit(&graph->flame);
 	free(graph->boxes);
 	usp_buffer_deinit(&graph->out);
 }
 
 static bool is_visible(const struct graph *graph, uint32_t node)
 {
-	return graph->flame.sums.items[node].total_weight * graph->scale >= narrowest;
+	return graph->flame->sums.items[node].total_weight * graph->scale >= narrowest;
 }
 
 static void lay_out(struct graph *graph)
 {
-	const struct usp_flame *flame = &graph->flame;
+	const struct usp_flame *flame = graph->flame;
 	graph->scale = (WIDTH - 2.0 * MARGIN) / USP_MAX(flame->sums.items[USP_ROOT].total_weight, 1);
 	for (size_t i = 0; i + 1 < flame->sums.count; i++) {
 		uint32_t node = flame->order[i];
@@ -72,10 +72,23 @@ static void write_colour(struct usp_buffer *out, const struct usp_flame_name *na
 			  base[1] + (int)(hash >> 8 & (named ? 63 : 15)), base[2] + (int)(hash >> 16 & 15));
 }
 
+/* Red grew and blue shrank, the deeper the greater the part of it that changed. Grey is noise. */
+static void write_change_colour(struct usp_buffer *out, const struct usp_diff *diff, const struct usp_change *change)
+{
+	double before = change->before.weight, after = diff->scale * change->after.weight;
+	int pale = 215 - (int)(115 * (1 - USP_MIN(before, after) / USP_MAX(before, after)));
+	if (change->noise)
+		usp_buffer_text(out, "#e2e0de");
+	else if (after > before)
+		usp_buffer_printf(out, "#ff%02x%02x", pale, pale);
+	else
+		usp_buffer_printf(out, "#%02x%02xff", pale, pale + 20);
+}
+
 static void write_box(struct graph *graph, uint32_t node, const struct usp_flame_name *name)
 {
 	struct usp_buffer *out = &graph->out;
-	const struct usp_flame_sum *sum = &graph->flame.sums.items[node];
+	const struct usp_flame_sum *sum = &graph->flame->sums.items[node];
 	const struct box *box = &graph->boxes[node];
 	double x = MARGIN + box->start * graph->scale, width = sum->total_weight * graph->scale;
 	unsigned y = TOP + (graph->depth - box->depth) * ROW_HEIGHT;
@@ -83,11 +96,18 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 	usp_buffer_printf(out, "<g data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>", box->start,
 			  sum->total_weight);
 	usp_words_xml(out, name->text);
-	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%)</title>", sum->total,
-			  100 * width / (WIDTH - 2 * MARGIN));
-	usp_buffer_printf(out, "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width,
+	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%", sum->total, 100 * width / (WIDTH - 2 * MARGIN));
+	struct usp_change change = { 0 };
+	if (graph->diff) {
+		change = usp_diff_node_change(graph->diff, node);
+		usp_buffer_printf(out, "; %+.2f%%%s", change.percent, change.noise ? ", within noise" : "");
+	}
+	usp_buffer_printf(out, ")</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width,
 			  ROW_HEIGHT - 1);
-	write_colour(out, name);
+	if (graph->diff)
+		write_change_colour(out, graph->diff, &change);
+	else
+		write_colour(out, name);
 	usp_buffer_printf(out, "\"/><text x=\"%.0f\" y=\"%u\">", x + 3, y + 12);
 	int room = (width - 4) / character_width;
 	if (room >= 3) {
@@ -98,14 +118,12 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 	usp_buffer_text(out, "</text></g>\n");
 }
 
-static void write_frame(struct graph *graph, const char *title)
+static void write_frame(struct graph *graph, const char *title, const char *summary)
 {
 	struct usp_buffer *out = &graph->out;
-	const struct usp_profile *profile = graph->profile;
 	unsigned height = TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
 	usp_buffer_printf(
 		out,
-		"<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
 		"<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"DejaVu Sans Mono, "
 		"Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
 		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fdfcfa\"/>\n"
@@ -113,10 +131,7 @@ static void write_frame(struct graph *graph, const char *title)
 		WIDTH, height, usp_asset("svg-flame.css"), WIDTH / 2);
 	usp_words_xml(out, title);
 	usp_buffer_printf(out, "</text>\n<text x=\"%d\" y=\"40\" text-anchor=\"middle\" fill=\"#666\">", WIDTH / 2);
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
-	usp_buffer_printf(&summary, "%" PRIu64 " samples of %s, ", profile->count, profile->event);
-	usp_words_quantity(&summary, profile->weight, profile->unit);
-	usp_words_xml(out, profile->count ? usp_buffer_string(&summary) : "No samples");
+	usp_words_xml(out, summary);
 	usp_buffer_printf(out,
 			  "</text>\n<text id=\"reset\" x=\"%d\" y=\"22\"/><text id=\"details\" x=\"%d\" y=\"%u\"/>\n"
 			  "<text id=\"search\" x=\"%d\" y=\"22\" text-anchor=\"end\"/>"
@@ -124,27 +139,48 @@ static void write_frame(struct graph *graph, const char *title)
 			  MARGIN, MARGIN, height - 10, WIDTH - MARGIN, WIDTH - MARGIN);
 }
 
+static enum usp_status draw(struct graph *graph, const char *title, const char *summary, FILE *file,
+			    struct usp_error *err)
+{
+	const struct usp_flame *flame = graph->flame;
+	graph->boxes = calloc(flame->sums.count, sizeof(*graph->boxes));
+	if (!graph->boxes)
+		return usp_fail_nomem(err);
+	lay_out(graph);
+
+	write_frame(graph, title, summary);
+	usp_buffer_text(&graph->out, "<g id=\"frames\">\n");
+	if (is_visible(graph, USP_ROOT))
+		write_box(graph, USP_ROOT, &(struct usp_flame_name){ .text = "all" });
+	for (size_t i = 0; i + 1 < flame->sums.count; i++) {
+		uint32_t node = flame->order[i];
+		if (is_visible(graph, node))
+			write_box(graph, node, &flame->names.items[flame->tree.nodes.items[node].label]);
+		USP_TRY(usp_buffer_flush_if_full(&graph->out, file, err));
+	}
+	usp_buffer_printf(&graph->out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
+	return usp_buffer_flush(&graph->out, file, err);
+}
+
 enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_export_profile(job, &profile, err));
-	USP_AUTO_DEINIT(graph) struct graph graph = { .profile = profile };
-	USP_TRY(usp_flame_build(profile, &graph.flame, err));
-	graph.boxes = calloc(graph.flame.sums.count, sizeof(*graph.boxes));
-	if (!graph.boxes)
-		return usp_fail_nomem(err);
-	lay_out(&graph);
+	USP_AUTO_DEINIT(usp_flame) struct usp_flame flame = { 0 };
+	USP_TRY(usp_flame_build(profile, &flame, err));
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_buffer_printf(&summary, "%" PRIu64 " samples of %s, ", profile->count, profile->event);
+	usp_words_quantity(&summary, profile->weight, profile->unit);
+	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &flame };
+	usp_buffer_text(&graph.out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+	return draw(&graph, job->title, profile->count ? usp_buffer_string(&summary) : "No samples", job->file, err);
+}
 
-	write_frame(&graph, job->title);
-	usp_buffer_text(&graph.out, "<g id=\"frames\">\n");
-	if (is_visible(&graph, USP_ROOT))
-		write_box(&graph, USP_ROOT, &(struct usp_flame_name){ .text = "all" });
-	for (size_t i = 0; i + 1 < graph.flame.sums.count; i++) {
-		uint32_t node = graph.flame.order[i];
-		if (is_visible(&graph, node))
-			write_box(&graph, node, &graph.flame.names.items[graph.flame.tree.nodes.items[node].label]);
-		USP_TRY(usp_buffer_flush_if_full(&graph.out, job->file, err));
-	}
-	usp_buffer_printf(&graph.out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
-	return usp_buffer_flush(&graph.out, job->file, err);
+enum usp_status usp_diff_write_svg(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_diff_summary(diff, &summary);
+	usp_buffer_text(&summary, ". Red grew, blue shrank, grey is noise.");
+	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &diff->flame, .diff = diff };
+	return draw(&graph, title, usp_buffer_string(&summary), file, err);
 }

@@ -1,0 +1,110 @@
+#include "cli/input.h"
+#include "cli/message.h"
+#include "cli/output.h"
+#include "cli/profile_options.h"
+#include "cli/terminal.h"
+#include "export/diff.h"
+#include "profile/caveats.h"
+
+enum {
+	TEXT,
+	JSON,
+	SVG,
+	HTML
+};
+
+static int format = -1;
+static const char *output_path;
+static double fail_above = -1;
+static bool relative;
+
+static const struct cli_option options[] = {
+	{ "format", 0, "text|json|svg|html", "by default, what the ending of -o says, or else text",
+	  .choice = &format },
+	{ "output", 'o', "FILE", "where to write (standard output)", .text = &output_path },
+	{ "fail-above", 0, "P", "exit with 1 if the whole, or a function, grew beyond noise by over P percent of A",
+	  .real = &fail_above },
+	{ "relative", 0, NULL, "compare shares, for recordings of different amounts of work", .on = &relative },
+	{ 0 },
+};
+
+static int chosen_format(void)
+{
+	static const char *const endings[] = { [JSON] = ".json", [SVG] = ".svg", [HTML] = ".html" };
+	const char *ending = strrchr(output_path ?: "", '.');
+	for (int i = JSON; format < 0 && ending && i <= HTML; i++)
+		if (strcasecmp(ending, endings[i]) == 0)
+			return i;
+	return format < 0 ? TEXT : format;
+}
+
+static enum usp_status write_diff(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err)
+{
+	switch (chosen_format()) {
+	case JSON:
+		return usp_diff_write_json(diff, file, err);
+	case SVG:
+		return usp_diff_write_svg(diff, title, file, err);
+	case HTML:
+		return usp_diff_write_html(diff, title, file, err);
+	default:
+		if (file != stdout)
+			return usp_diff_write_text(diff, (struct usp_text_style){ 0 }, file, err);
+		file = cli_pager_open();
+		return cli_pager_close(file, usp_diff_write_text(diff, cli_text_style(), file, err));
+	}
+}
+
+static enum usp_status compare(struct cli_input inputs[2], char **paths, bool *regressed, struct usp_error *err)
+{
+	USP_AUTO(usp_profile) struct usp_profile *before = NULL;
+	USP_AUTO(usp_profile) struct usp_profile *after = NULL;
+	USP_TRY(usp_profile_create(inputs[0].trace, inputs[0].symbolizer, &cli_profile_options, &before, err));
+	USP_TRY(usp_profile_create(inputs[1].trace, inputs[1].symbolizer, &cli_profile_options, &after, err));
+	usp_profile_explain(before, false, &cli_notices);
+	usp_profile_explain(after, false, &cli_notices);
+	USP_AUTO_DEINIT(usp_diff) struct usp_diff diff = { 0 };
+	USP_TRY(usp_diff_build(before, after, relative, &diff, err));
+
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
+	usp_buffer_printf(&title, "%s → %s", usp_base_name(paths[0]), usp_base_name(paths[1]));
+	struct cli_output output;
+	USP_TRY(cli_output_open(&output, output_path, err));
+	cli_progress_clear();
+	USP_TRY(cli_output_close(&output, write_diff(&diff, usp_buffer_string(&title), output.file, err), err));
+
+	const char *name;
+	double worst = usp_diff_worst(&diff, &name);
+	*regressed = fail_above >= 0 && worst > fail_above;
+	if (*regressed)
+		cli_notice("%s grew by %.2f%%, which is above %g%%", name ?: "the whole", worst, fail_above);
+	return USP_OK;
+}
+
+static int run(int count, char **operands)
+{
+	if (count != 2)
+		return cli_usage_error("give two inputs: the earlier, and the later");
+	struct cli_input inputs[2] = { 0 };
+	struct usp_error err;
+	int exit_status = cli_input_open_path(&inputs[0], operands[0]);
+	if (exit_status != CLI_SUCCESS)
+		return exit_status;
+	bool regressed = false;
+	exit_status = cli_input_open_path(&inputs[1], operands[1]);
+	if (exit_status == CLI_SUCCESS)
+		exit_status = cli_input_finish(&inputs[1], compare(inputs, operands, &regressed, &err), &err);
+	cli_input_finish(&inputs[0], USP_OK, NULL);
+	return regressed ? CLI_FAILURE : exit_status;
+}
+
+const struct cli_command cli_diff = {
+	.name = "diff",
+	.summary = "what got slower, and what faster",
+	.operands = "A B",
+	.examples = "unspool diff perf.data.old perf.data\n"
+		    "unspool diff before.data after.data -o change.svg\n"
+		    "unspool diff main.data branch.data --fail-above 5",
+	.options = { options, cli_profile_option_table, cli_input_options },
+	.run = run,
+};

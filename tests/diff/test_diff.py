@@ -1,0 +1,53 @@
+"""diff, on recordings whose contents are known."""
+import random
+import unittest
+import xml.etree.ElementTree as xml
+
+from harness import scratch, unspool, unspool_json
+from recordings import program
+
+BEFORE = {"main;parse.isra.0": 400, "main;walk;walk": 400, "main;steady": 180, "main;gone": 20}
+AFTER = {"main;parse.constprop.1": 800, "main;walk;walk": 200, "main;steady": 190}
+
+
+def record(counts, **options):
+    return program({stack: [1000] * count for stack, count in counts.items()}, **options).write(scratch() / "perf.data")
+
+
+class TestDiff(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.pair = record(BEFORE, comm="v1", path="/v1/old"), record(AFTER, comm="v2", path="/v2/new")
+
+    def test_rows(self):
+        result = unspool_json("diff", *self.pair)
+        rows = [(row["symbol"], row["self"]["change_percent"], row["total"]["change_percent"], row["total"]["noise"])
+                for row in result["rows"]]
+        self.assertEqual(rows, [("parse", 40, 40, False), ("walk", -20, -20, False), ("gone", -2, -2, False),
+                                ("main", 0, 19, False), ("steady", 1, 1, True)])
+        self.assertEqual((result["before"], result["change_percent"]), ({"samples": 1000, "weight": 10**6}, 19))
+        self.assertRegex(unspool("diff", *self.pair).stdout, r"\+1\.00%~ +180 µs +190 µs  steady\n")
+
+    def test_fail_above(self):
+        self.assertIn("parse grew by 40.00%", unspool("diff", *self.pair, "--fail-above", "39", status=1).stderr)
+        unspool("diff", *self.pair, "--fail-above", "40")
+        longer = record({stack: 2 * count for stack, count in BEFORE.items()})
+        unspool("diff", self.pair[0], longer, "--fail-above", "50", status=1)
+        unspool("diff", self.pair[0], longer, "--fail-above", "0", "--relative")
+
+    def test_runs_of_one_program_differ_by_noise_alone(self):
+        chance, names = random.Random(1), [f"main;f{n}" for n in range(100)]
+        runs = [chance.choices(names, k=5000) for _ in range(2)]
+        unspool("diff", *(record({name: run.count(name) for name in names}) for run in runs), "--fail-above", "0")
+
+    def test_colours(self):
+        boxes = xml.fromstring(unspool("diff", *self.pair, "--format", "svg").stdout).find("*[@id='frames']")
+        colours = {box[0].text.split()[0]: box[1].get("fill") for box in boxes}
+        self.assertRegex(colours["parse"], "^#ff")
+        self.assertRegex(colours["walk"], "ff$")
+        self.assertEqual(colours["steady"], "#e2e0de")
+
+    def test_refusals(self):
+        unspool("diff", self.pair[0], status=2)
+        self.assertIn("absent.data", unspool("diff", self.pair[0], "absent.data", status=1).stderr)
+        self.assertIn("no samples", unspool("diff", self.pair[0], record({}), status=1).stderr)

@@ -1,0 +1,100 @@
+"""Each format holds the stacks that folded stacks do. speedscope reads its own in the viewer's tests."""
+import json
+import re
+import struct
+import unittest
+from collections import Counter
+
+import ctf_writer as ctf
+from harness import corpus, need, run, scratch, unspool
+from recordings import program
+
+HOSTILE = b'</script>"\n\x1b\xff'
+STACKS = {"main;parse;lex": [10, 10, 10], "main;walk;walk": [60], ("main", HOSTILE): [7]}
+WEIGHTS = {("main", "parse", "lex"): 30, ("main", "walk", "walk"): 60, ("main", '</script>"\n\x1b\\xff'): 7}
+
+
+def export(source, ending):
+    path = scratch() / f"out{ending}"
+    unspool("export", source, "-o", path)
+    return path
+
+
+def gecko_stacks(profile):
+    stacks = Counter()
+    for thread in profile["threads"]:
+        for node, *_ in thread["samples"]["data"]:
+            names = []
+            while node is not None:
+                node, frame, *_ = thread["stackTable"]["data"][node]
+                names.insert(0, thread["stringTable"][thread["frameTable"]["data"][frame][0]].rpartition(" (in ")[0])
+            stacks[tuple(names)] += 1
+    return stacks
+
+
+class TestFormats(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.path = program(STACKS).write(scratch() / "perf.data")
+        cls.trace = ctf.write_trace([ctf.begin(1000, 12, 7, HOSTILE), ctf.work(2500, 12, -3), ctf.end(4000, 12, 7, 500)])
+
+    def test_pprof(self):
+        need("go")
+        path = export(self.path, ".pb.gz")
+        raw = run("go", "tool", "pprof", "-raw", "-symbolize=none", path).stdout
+        self.assertIn("samples/count cpu/nanoseconds", raw)
+        self.assertEqual(re.findall(r"^ +(\d+) +(\d+): ", raw, re.M), [("3", "30"), ("1", "60"), ("1", "7")])
+        for expected in ("thread:[demo]", "tid:[1]", "/opt/demo"):
+            self.assertIn(expected, raw)
+        self.assertRegex(run("go", "tool", "pprof", "-traces", "-symbolize=none", path).stdout, r"30ns +lex\n +parse\n +main\n")
+
+    def test_speedscope(self):
+        file = json.loads(export(self.path, ".speedscope.json").read_text())
+        stacks = Counter()
+        for stack, weight in zip(file["profiles"][0]["samples"], file["profiles"][0]["weights"], strict=True):
+            stacks[tuple(file["shared"]["frames"][frame]["name"] for frame in stack)] += weight
+        self.assertEqual(stacks, WEIGHTS)
+
+    def test_firefox(self):
+        self.assertEqual(gecko_stacks(json.loads(export(self.path, ".firefox.json").read_text())), dict(zip(WEIGHTS, (3, 1, 1))))
+        markers = json.loads(export(self.trace, ".firefox.json").read_text())["threads"][0]["markers"]["data"]
+        self.assertEqual(markers[0][1:4], [0, 0.003, 1])
+        self.assertEqual(markers[2][5], {"type": "Event", "fields": "n = -3"})
+
+    def test_chrome(self):
+        entries = json.loads(export(self.trace, ".chrome.json").read_text())["traceEvents"]
+        self.assertEqual([(e["name"], e["ts"], e["dur"], e["tid"]) for e in entries if e["ph"] == "X"], [("app:request", 0, 3, 12)])
+        self.assertEqual([e["args"] for e in entries if e["ph"] == "i"][1:], [{"n": -3}, {"id": 7, "status": "SERVER_ERROR"}])
+        entries = json.loads(export(self.path, ".chrome.json").read_text())["traceEvents"]
+        self.assertEqual(sum(e["args"]["weight"] for e in entries if e.get("cat") == "sample"), 97)
+
+    def test_simpleperf(self):
+        need("protoc")
+        data, at, records = export(self.path, ".trace").read_bytes(), 12, []
+        self.assertEqual(data[:12], b"SIMPLEPERF\1\0")
+        while size := struct.unpack_from("<I", data, at)[0]:
+            records.append(" ".join(run("protoc", "--decode_raw", input=data[at + 4:at + 4 + size], text=False).stdout.decode().split()))
+            at += 4 + size
+        self.assertEqual(at + 4, len(data))
+        self.assertEqual([re.search(r"4: (\d+) 5: 0 }$", r)[1] for r in records if r[0] == "1"], ["10", "10", "10", "60", "7"])
+        self.assertIn("2 { 1: 5 2: 0 }", records)
+        self.assertIn('4 { 1: 1 2: 1 3: "demo" }', records)
+
+    def test_empty_and_failed(self):
+        empty = program({}).write(scratch() / "perf.data")
+        for ending in (".html", ".pb.gz", ".firefox.json", ".speedscope.json", ".chrome.json", ".trace"):
+            path = export(empty, ending)
+            good = path.read_bytes()
+            if ending.endswith("json"):
+                json.loads(good)
+            unspool("export", self.path, "--focus", "(", "-o", path, status=2)
+            self.assertEqual((path.read_bytes(), list(path.parent.iterdir())), (good, [path]))
+
+
+class TestGoldens(unittest.TestCase):
+    def test_firefox_agrees_with_simpleperf(self):
+        golden = json.loads(corpus("perf/golden/perf_with_jit_symbol.gecko.json").read_text())
+        ours = json.loads(export(corpus("perf/simpleperf/perf_with_jit_symbol.data"), ".gecko.json").read_text())
+        self.assertEqual(*({t["tid"]: len(t["samples"]["data"]) for t in each["threads"]} for each in (ours, golden)))
+        for table in ("samples", "stackTable", "frameTable", "markers"):
+            self.assertEqual(ours["threads"][0][table]["schema"], golden["threads"][0][table]["schema"])

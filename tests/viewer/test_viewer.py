@@ -1,0 +1,40 @@
+"""Makes pages of known contents, and has viewer/test/pages.test.js work them in Chromium."""
+import os
+import unittest
+from pathlib import Path
+
+import ctf_writer as ctf
+from harness import ROOT, need, run, scratch, unspool
+from recordings import program
+
+HOSTILE = b'</script><img src=x onerror="document.title=1">]]>\xff'
+STACKS = {"main;parse;lex": [10**6] * 30, "main;walk;walk;lex": [10**6] * 50, "main;walk": [10**6] * 20}
+
+
+class TestBrowser(unittest.TestCase):
+    def test_pages(self):
+        need("node", "npm", "chromium")
+        run(ROOT / "tools/install-node-modules")
+        folder = scratch()
+        known = program(STACKS).write(folder / "known.data")
+        hostile = program({("main", HOSTILE): [1] * 50}, comm=b"<img src=x>").write(folder / "hostile.data")
+        trace = ctf.write_trace([ctf.begin(0, 11, 7, HOSTILE), ctf.work(300, 11, 1), ctf.end(600, 11, 7, 500),
+                                 ctf.work(700, 11, 2), ctf.work(1000, 12, 3)])
+        for source, name in ((known, "known.html"), (known, "known.svg"), (known, "known.speedscope.json"), (trace, "trace.html"),
+                             (hostile, "hostile.html"), (program({}).write(folder / "empty.data"), "empty.html")):
+            unspool("export", source, "-o", folder / name, *(["--title", "</title><img src=x>"] * (source == hostile)))
+        unspool("diff", known, hostile, "-o", folder / "diff.html")
+        run("node", ROOT / "viewer/test/pages.test.js", env={**os.environ, "PAGES": str(folder)}, stdout=None)
+
+
+class TestView(unittest.TestCase):
+    def test_writes_a_page(self):
+        folder = scratch()
+        path = program(STACKS).write(folder / "perf.data")
+        environment = {**os.environ, "TMPDIR": str(folder), "BROWSER": "false"}
+        self.assertIn("did not open", unspool("view", path, env={**environment, "BROWSER": str(folder / "absent")}).stderr)
+        result = unspool("view", path, "--no-open", env=environment)
+        self.assertEqual(result.stderr, "")
+        self.assertIn("<!doctype html>", Path(result.stdout.strip()).read_text())
+        unspool("view", folder / "absent.data", env=environment, status=1)
+        self.assertEqual(len(list(folder.glob("*.html"))), 2)

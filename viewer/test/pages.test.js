@@ -1,0 +1,114 @@
+// Works the pages that tests/viewer/test_viewer.py made in $PAGES.
+import assert from "node:assert/strict";
+import test from "node:test";
+import { fileUrl, launch, openInSpeedscope } from "./browser.js";
+
+const browser = await launch();
+const page = await browser.newPage({ viewport: { width: 1200, height: 800 } });
+/** @type {string[]} */
+const faults = [];
+page.on("pageerror", (error) => faults.push(error.message));
+
+/** @param {string} name */
+async function open(name) {
+  await page.goto(fileUrl(`${process.env.PAGES}/${name}`));
+  await page.waitForSelector(".loading", { state: "detached" });
+}
+
+/** @type {(selector: string, ...expected: string[]) => Promise<void>} Table cells are joined by spaces. */
+async function shows(selector, ...expected) {
+  const texts = await page.$$eval(selector, (all) =>
+    all.map((each) =>
+      (each instanceof HTMLTableRowElement ? [...each.cells] : [each]).map((part) => part.textContent).join(" "),
+    ),
+  );
+  assert.deepEqual(texts, expected);
+}
+
+/** @type {(selector: string, share: number, y: number) => Promise<[number, number]>} */
+async function point(selector, share, y) {
+  const box = await page.locator(selector).boundingBox();
+  assert(box);
+  return [box.x + share * box.width, box.y + y];
+}
+
+await test("zooms, searches, and keeps its state in the URL", async () => {
+  await open("known.html");
+  await shows("#summary", "100 samples · 100 ms");
+  await page.mouse.click(...(await point("#flame-canvas", 0.1, 3.5 * 18)));
+  await shows("#function-total", "70.0% total · 70.0 ms");
+  await shows("#callees tr", "50.0% walk", "50.0% lex");
+  await page.mouse.move(...(await point("#flame-canvas", 0.7, 4.5 * 18)));
+  await shows("#tooltip div:nth-child(-n+2)", "walk", "50.0% · 50.0 ms · 50 samples");
+  await page.fill("#search", "^(walk|nothing)");
+  await page.reload();
+  await page.waitForSelector(".chip");
+  await shows("#matched, .chip", "70.0% matched", "zoomed in");
+});
+
+await test("inverts and sorts by keyboard", async () => {
+  await open("known.html");
+  for (const key of ["2", "g", "ArrowDown"]) await page.keyboard.press(key);
+  await shows("#callers tr", "50.0% walk", "30.0% parse");
+  await page.keyboard.press("3");
+  await page.click("[data-sort=total]");
+  await shows("#function-rows .code", "main", "lex", "walk", "parse");
+  await page.keyboard.press("d");
+  assert.equal(await page.getAttribute("html", "data-theme"), "dark");
+});
+
+await test("filters by a dragged range", async () => {
+  await open("known.html");
+  await page.mouse.move(...(await point("#tracks-canvas", 0.298, 10)));
+  await page.mouse.down();
+  await page.mouse.move(...(await point("#tracks-canvas", -0.02, 10)));
+  await page.mouse.up();
+  await shows("#summary, #hottest tr", "100.0% lex", "30 of 100 samples · 30.0 ms");
+});
+
+await test("filters by thread, type and span, and shows typed fields", async () => {
+  await open("trace.html");
+  await page.click("#event-rows tr:nth-child(3)");
+  await shows("#fields th, #fields .faint", "id", "uint64", "status", "enum status");
+  await page.click("#thread-names button");
+  await shows("#summary", "4 of 5 events");
+  await page.selectOption("#metric", "app:work");
+  await page.selectOption("#span", "app:request");
+  await shows("#event-rows .faint", "n = 1");
+  await open("trace.html");
+  await page.mouse.click(...(await point("#tracks-canvas", 0.2, 38)));
+  await shows("#summary", "3 of 5 events");
+});
+
+await test("keeps an input's text as text", async () => {
+  for (const [name, cell] of [
+    ["hostile.html", "#hottest .code"],
+    ["diff.html", "td.code"],
+  ]) {
+    await open(name);
+    assert.match((await page.locator(cell).allTextContents()).join(), /<\/script><img src=x onerror=.*\\xff/);
+    await shows("img");
+  }
+  await open("empty.html");
+  assert.equal(await page.innerText("main"), "This profile has no samples.");
+});
+
+await test("zooms and searches an SVG", async () => {
+  await open("known.svg?s=lex");
+  await shows("#matched", "Matched: 80.0%");
+  const parse = page.locator("#frames g", { hasText: "parse" }).locator("rect");
+  await parse.click();
+  assert.equal(Math.round(Number(await parse.getAttribute("width"))), 1180);
+  await page.click("#reset");
+  assert.equal(Math.round(Number(await parse.getAttribute("width"))), 354);
+});
+
+await test("speedscope reads its format", async () => {
+  await openInSpeedscope(page, `${process.env.PAGES}/known.speedscope.json`);
+  await page.getByText("Sandwich").click();
+  await page.getByText("parse", { exact: true }).waitFor();
+  assert.match(await page.locator("tr", { hasText: "lex" }).innerText(), /80\.00ms \(80%\)/);
+});
+
+await test("no page threw", () => assert.deepEqual(faults, []));
+await browser.close();
