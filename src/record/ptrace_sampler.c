@@ -21,6 +21,7 @@ enum {
 	IDLE_TICKS = 50,   // After so many, a thread is looked at less often, if there are many.
 	THREADS_PER_TICK = 64,
 	LAST_STOPS_MS = 200,
+	MOST_INHERITED = 4, // Periods, for one sample; more than one only while much is unclaimed.
 	WAIT_FLAGS = WNOHANG | __WALL | __WNOTHREAD,
 };
 
@@ -59,8 +60,10 @@ static uint64_t claim_time(struct ptrace_sampler *sampler, struct usp_tracee *tr
 	    times.running < tracee->cpu_time + sampler->period / 16)
 		return 0;
 	uint64_t own = times.running - tracee->cpu_time;
-	uint64_t inherited =
-		tracee->sampled ? 0 : USP_MIN(sampler->unclaimed, USP_MAX(sampler->period, sampler->unclaimed / 4));
+	uint64_t most = tracee->sampled ? 0
+					: sampler->period *
+						  USP_MIN(sampler->unclaimed / sampler->period / 4 + 1, MOST_INHERITED);
+	uint64_t inherited = USP_MIN(sampler->unclaimed, most);
 	if (own + inherited < sampler->period * 2 / 3)
 		return 0;
 	sampler->unclaimed -= inherited;

@@ -3,7 +3,9 @@
 #include <limits.h>
 #include <sys/mman.h>
 
+#include "record/memory_image.h"
 #include "record/system.h"
+#include "symbols/files.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/mapping.h"
@@ -46,6 +48,23 @@ static bool resolve_kernel(struct usp_tracker *tracker, const struct usp_perf_ma
 	return usp_mapping_resolve(tracker->symbolizer, &raw, out);
 }
 
+/* Only a file with a build id, which keeps it apart from others of its path, and proves that it is still the one. */
+static bool resolve_from_memory(struct usp_tracker *tracker, int32_t tid, const char *path, struct usp_mapping *out)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer image = { 0 };
+	struct usp_build_id expected = usp_to_elf_build_id(&out->module->build_id), found = { 0 };
+	struct usp_elf *elf;
+	if (!usp_memory_image_read(tid, out->start, &image) ||
+	    usp_elf_open_memory(image.items, image.count, &expected, &elf, NULL) != USP_OK)
+		return true;
+	usp_elf_build_id(elf, &found, NULL);
+	usp_elf_close(elf);
+	struct usp_module_build_id id = usp_from_elf_build_id(&found);
+	struct usp_raw_mapping raw = { out->start, out->end, out->offset, path, &id, tid, .executable = true };
+	return !id.size || (usp_mapping_resolve(tracker->symbolizer, &raw, out) &&
+			    usp_module_use_memory(out->module, image.items, image.count, true, NULL) != USP_E_NOMEM);
+}
+
 static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)
 {
 	bool deleted = usp_ends_with(map->path, USP_DELETED_SUFFIX);
@@ -67,8 +86,13 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 	// What a JIT compiler writes is named after the process, so only that needs the process's own id.
 	bool is_file = (map->inode || id.size || strcmp(path, "[vdso]") == 0) && !usp_is_jitdump(path) &&
 		       usp_classify_path(path, false).kind == USP_MODULE_ELF;
-	return usp_process_resolve(tracker->symbolizer, is_file ? usp_living_thread(map->pid) : map->pid, &mapping,
-				   id.size ? &id : NULL, out);
+	int32_t task = is_file ? usp_living_thread(map->pid) : map->pid;
+	if (!usp_process_resolve(tracker->symbolizer, task, &mapping, id.size ? &id : NULL, out))
+		return false;
+	struct usp_module_file file;
+	bool lost =
+		is_file && out->module->kind == USP_MODULE_ELF && usp_module_open(out->module, &file, NULL) != USP_OK;
+	return !lost || resolve_from_memory(tracker, task, path, out);
 }
 
 bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)

@@ -1,5 +1,6 @@
 """The sampler on ptrace, and waiting time under both samplers."""
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -54,6 +55,20 @@ class TestStacks(PtraceTest):
         for name in ("in_library", "in_other_library"):
             self.assertAlmostEqual(share(stacks, "_start", "main", name, "burn"), 50, delta=20)
         self.assertLess(share(stacks, "[truncated]"), 5)
+
+    def test_a_replaced_library_without_the_right_to_open_it(self):
+        command = self.as_nobody()
+        for sampler, flags in [("ptrace", ["-Wl,--hash-style=sysv"]), ("perf", ["-Wl,--hash-style=gnu"])]:
+            if sampler == "perf":
+                need_perf_events()
+            library = Path(shutil.copy(busy("-shared", "-fPIC", *flags), self.folder / f"{sampler}.so"))
+            process = self.start(busy(), "library", 60000, library, **NOBODY)
+            wait_until(lambda: str(library) in Path(f"/proc/{process.pid}/maps").read_text())
+            library.unlink()
+            shutil.copy(busy("-shared", "-fPIC", "-O1"), library)
+            run(command, "record", "--sampler", sampler, "-o", self.path, "-p", process.pid, "--duration", 0.3, **NOBODY)
+            process.kill()
+            self.assertGreater(share(folded(self.path), "_start", "main", "in_library", "burn"), 90)
 
     def test_processes_shorter_than_a_period_keep_their_time(self):
         self.record(*PTRACE, busy(), "brief", 2, 200)

@@ -74,13 +74,18 @@ static void run_threads(long count)
 	free(threads);
 }
 
+static void run_library(const char *path)
+{
+	void (*function)(double) = dlsym(dlopen(path, RTLD_NOW), "in_library");
+	function(milliseconds);
+}
+
 static void run_family(char **argv)
 {
 	if (fork() == 0)
 		in_child();
 	wait(NULL);
-	void (*function)(double) = dlsym(dlopen(argv[3], RTLD_NOW), "in_library");
-	function(milliseconds);
+	run_library(argv[3]);
 	execl(argv[0], argv[0], "threads", argv[2], "1", NULL);
 }
 
@@ -143,6 +148,8 @@ int main(int argc, char **argv)
 		run_brief_children(number);
 	else if (strcmp(argv[1], "reload") == 0 && argc > 4)
 		run_reloads(argv + 3);
+	else if (strcmp(argv[1], "library") == 0)
+		run_library(argv[3]);
 	else if (strcmp(argv[1], "deep") == 0)
 		descend(number);
 	else
