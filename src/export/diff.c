@@ -139,10 +139,14 @@ enum usp_status usp_diff_write_html(const struct usp_diff *diff, const char *tit
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
 	usp_page_head(&out, title);
-	usp_buffer_text(&out, "<body class=\"difference\">\n");
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_diff_summary(diff, &summary);
+	usp_buffer_text(&out, "<body class=\"difference\">\n<h2>");
+	usp_words_xml(&out, usp_buffer_string(&summary));
+	usp_buffer_text(&out, "</h2>\n<div class=\"graph\">");
 	USP_TRY(usp_buffer_flush(&out, file, err));
 	USP_TRY(usp_diff_write_svg(diff, title, file, err));
-	usp_buffer_text(&out, "<p class=\"faint\">" NOISE_NOTE "</p>\n<table>\n"
+	usp_buffer_text(&out, "</div>\n<p class=\"faint\">" NOISE_NOTE "</p>\n<table>\n"
 			      "<tr><th class=\"number\">Self<th><th class=\"number\">Total<th><th>Function\n");
 	for (size_t i = 0, shown = shown_rows(diff); i < shown; i++)
 		write_html_row(&out, &diff->rows.items[i], diff->after->unit);

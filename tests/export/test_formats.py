@@ -6,7 +6,7 @@ import unittest
 from collections import Counter
 
 import ctf_writer as ctf
-from harness import corpus, need, run, scratch, unspool
+from harness import ROOT, compile_program, corpus, need, run, scratch, unspool
 from recordings import program
 
 HOSTILE = b'</script>"\n\x1b\xff'
@@ -47,6 +47,14 @@ class TestFormats(unittest.TestCase):
         for expected in ("thread:[demo]", "tid:[1]", "/opt/demo"):
             self.assertIn(expected, raw)
         self.assertRegex(run("go", "tool", "pprof", "-traces", "-symbolize=none", path).stdout, r"30ns +lex\n +parse\n +main\n")
+
+    def test_pprof_has_lines_inlines_and_build_ids(self):
+        need("go")
+        path = scratch() / "perf.data"
+        unspool("record", "-o", path, "--", compile_program(ROOT / "tests/viewer/hot_line.c", "-g", "-Wl,--build-id=0x" + "ab" * 20))
+        raw = run("go", "tool", "pprof", "-raw", "-symbolize=none", export(path, ".pprof")).stdout
+        self.assertRegex(raw, r"stir \S*hot_line.c:6\b.*\n +main \S*hot_line.c:12\b")
+        self.assertIn("hot_line " + "ab" * 20, raw)
 
     def test_speedscope(self):
         file = json.loads(export(self.path, ".speedscope.json").read_text())

@@ -4,7 +4,7 @@ import unittest
 from pathlib import Path
 
 import ctf_writer as ctf
-from harness import ROOT, need, run, scratch, unspool
+from harness import ROOT, compile_program, need, run, scratch, unspool
 from recordings import program
 
 HOSTILE = b'</script><img src=x onerror="document.title=1">]]>\xff'
@@ -24,6 +24,9 @@ class TestBrowser(unittest.TestCase):
                              (hostile, "hostile.html"), (program({}).write(folder / "empty.data"), "empty.html")):
             unspool("export", source, "-o", folder / name, *(["--title", "</title><img src=x>"] * (source == hostile)))
         unspool("diff", known, hostile, "-o", folder / "diff.html")
+        unspool("record", "-o", folder / "real.data", "--", compile_program(Path(__file__).with_name("hot_line.c"), "-g"))
+        unspool("export", folder / "real.data", "-o", folder / "source.html")
+        unspool("export", folder / "real.data", "-o", folder / "no-source.html", "--no-source")
         run("node", ROOT / "viewer/test/pages.test.js", env={**os.environ, "PAGES": str(folder)}, stdout=None)
 
 

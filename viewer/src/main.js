@@ -63,6 +63,7 @@ function render(wanted) {
   const panel = state.view === "inverted" ? "flame" : state.view;
   const empty = !selection.weight && panel !== "events";
   for (const id of views.keys()) byId(id).hidden = empty || id !== panel;
+  byId("colour").hidden = panel === "events";
   byId("nothing").hidden = !empty;
   byId("legend").hidden = empty || panel !== "flame";
   timeline.show(scene);

@@ -8,7 +8,8 @@ import { instant, integer, percent, plural, quantity, threadName } from "#words.
 const ENOUGH_COMPLETE = 0.9;
 
 /** @param {Scene} scene How far to trust it. */
-export function showHealth({ selection: { model, metric } }) {
+export function showHealth({ selection }) {
+  const { model, metric } = selection;
   const { lost, modules, notes } = model.data;
   const complete = metric.types.reduce((sum, type) => sum + type.complete, 0);
   const known = metric.types.reduce((sum, type) => sum + type.truncated, complete);
@@ -24,6 +25,9 @@ export function showHealth({ selection: { model, metric } }) {
       : badge("stack completeness not recorded", undefined);
     badges.unshift(completeness);
     badges.push(badge(plural(unnamed, "unnamed module"), !unnamed));
+    const { self } = selection.functions;
+    const nameless = self.reduce((sum, weight, func) => sum + (model.data.kind(func) === "unnamed" ? weight : 0), 0);
+    if (nameless) badges.push(badge(`${percent(nameless, selection.weight)} in unnamed code`, undefined));
   }
   byId("health").replaceChildren(...badges);
   byId("notes-button").hidden = !notes.length;

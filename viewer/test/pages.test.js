@@ -37,7 +37,7 @@ await test("zooms, searches, and keeps its state in the URL", async () => {
   await shows("#summary", "100 samples · 100 ms");
   await page.mouse.click(...(await point("#flame-canvas", 0.1, 3.5 * 18)));
   await shows("#function-total", "70.0% total · 70.0 ms");
-  await shows("#callees tr", "50.0% walk", "50.0% lex");
+  await shows("#callees tr", "50.0% lex", "50.0% walk");
   await page.mouse.move(...(await point("#flame-canvas", 0.7, 4.5 * 18)));
   await shows("#tooltip div:nth-child(-n+2)", "walk", "50.0% · 50.0 ms · 50 samples");
   await page.fill("#search", "^(walk|nothing)");
@@ -82,7 +82,7 @@ await test("filters by thread, type and span, and shows typed fields", async () 
 
 await test("keeps an input's text as text", async () => {
   for (const [name, cell] of [
-    ["hostile.html", "#hottest .code"],
+    ["hostile.html#view=functions", "#function-rows .code"],
     ["diff.html", "td.code"],
   ]) {
     await open(name);
@@ -91,6 +91,15 @@ await test("keeps an input's text as text", async () => {
   }
   await open("empty.html");
   assert.equal(await page.innerText("main"), "This profile has no samples.");
+});
+
+await test("shows source lines with their cost", async () => {
+  await open("source.html");
+  await page.locator("#hottest tr", { hasText: "stir inlined" }).click();
+  assert.match(await page.locator(".source tr", { hasText: "The hot line" }).innerText(), /^[\d.]+%\s+[\d.]+%\s+6\s/);
+  await open("no-source.html");
+  await page.locator("#hottest tr", { hasText: "stir inlined" }).click();
+  await shows(".source td:nth-child(n+3)", "6", "");
 });
 
 await test("zooms and searches an SVG", async () => {
