@@ -38,11 +38,18 @@ static uint64_t word_if(struct usp_cursor *cur, uint64_t present)
 	return present ? usp_cursor_u64(cur) : 0;
 }
 
-static void skip_counts(struct usp_cursor *cur, uint64_t format)
+static void parse_counts(struct usp_cursor *cur, uint64_t format, struct usp_perf_sample *out)
 {
-	uint64_t count = format & PERF_FORMAT_GROUP ? usp_cursor_u64(cur) : 1;
-	usp_cursor_array(cur, words(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)), 8);
-	usp_cursor_array(cur, count, 8 + 8 * words(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+	bool group = format & PERF_FORMAT_GROUP;
+	uint64_t count = group ? usp_cursor_u64(cur) : 1;
+	size_t times = __builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
+	// A group's times come before its members, and a single event's between its value and its id.
+	size_t before_id = group ? 1 : 1 + times;
+	size_t words = before_id + __builtin_popcountll(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
+	usp_cursor_array(cur, group ? times : 0, 8);
+	const uint8_t *data = usp_cursor_array(cur, count, words * 8);
+	if (data && (format & PERF_FORMAT_ID))
+		out->counts = (struct usp_perf_counts){ data, count, words * 8, before_id * 8 };
 }
 
 static void skip_branches(struct usp_cursor *cur, uint64_t kind)
@@ -67,7 +74,7 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct usp
 {
 	uint64_t fields = attr->sample_type;
 	if (fields & PERF_SAMPLE_READ)
-		skip_counts(cur, attr->read_format);
+		parse_counts(cur, attr->read_format, out);
 	if (fields & PERF_SAMPLE_CALLCHAIN) {
 		uint64_t count = usp_cursor_u64(cur);
 		out->chain = usp_cursor_array(cur, count, 8);

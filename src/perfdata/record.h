@@ -44,6 +44,13 @@ struct usp_perf_walk {
 	uint16_t first_guessed;
 };
 
+/** The counters that were read with a sample. Each entry starts with its running total. */
+struct usp_perf_counts {
+	const uint8_t *entries;
+	uint32_t count;
+	uint16_t entry_size, id_offset;
+};
+
 /** A field that the sample lacks is zero. The pointers lead into the record, at any alignment and in its byte order. */
 struct usp_perf_sample {
 	uint64_t id, ip, time, period;
@@ -53,7 +60,8 @@ struct usp_perf_sample {
 	const uint8_t *chain, *raw, *registers, *stack;
 	uint32_t chain_count, raw_size, stack_size;
 	uint64_t register_abi, register_mask;
-	uint64_t last_word; // A word after the last field: hiperf's stack id, or our walk.
+	struct usp_perf_counts counts; // Empty unless they have ids.
+	uint64_t last_word;	       // A word after the last field: hiperf's stack id, or our walk.
 	struct usp_perf_walk walk;
 	bool walk_again; // The stack copy is to be unwound although the chain has user frames.
 };

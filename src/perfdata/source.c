@@ -38,6 +38,9 @@ struct source {
 	USP_VEC(struct declared) declared; // By attribute.
 	struct usp_fact facts[MOST_FACTS];
 	struct usp_event event;
+	const struct item *item; // The sample that is being handed out.
+	uint32_t counts_left;	 // Of its counters.
+	struct usp_map totals;	 // By counter: its value at its last sample.
 
 	struct usp_workers *workers;
 	struct batch batches[2];
@@ -126,20 +129,63 @@ static enum usp_status end(struct source *source, struct usp_error *err)
 	return source->failure.status;
 }
 
+/* What one event is of, and what it weighs. */
+struct share {
+	const struct usp_perf_attr *attr; // NULL for a counter that has not moved.
+	uint64_t period;
+};
+
+/* Under `perf record -e '{a,b}:S'` a sample stands for each counter of the group, by how far that has moved. */
+static enum usp_status next_count(struct source *source, struct share *out, struct usp_error *err)
+{
+	const struct usp_perfdata *file = source->replay.file;
+	const struct usp_perf_sample *sample = &source->item->moment.sample;
+	const struct usp_perf_counts *counts = &sample->counts;
+	const uint8_t *entry = counts->entries + (size_t)(counts->count - source->counts_left--) * counts->entry_size;
+	uint64_t total = usp_load_u64(entry, file->big_endian),
+		 id = usp_load_u64(entry + counts->id_offset, file->big_endian);
+	const struct usp_perf_attr *attr = usp_map_get_pointer(&file->attrs.by_id, id);
+	// An inherited counter has a total for each thread.
+	uint64_t key = attr && attr->attr.inherit ? id ^ (uint64_t)sample->tid << 32 : id;
+	uint64_t before = usp_map_get(&source->totals, key);
+	*out = (struct share){ total != before ? attr : NULL, total >= before ? total - before : total };
+	return !attr || usp_map_set(&source->totals, key, total) ? USP_OK : usp_fail_nomem(err);
+}
+
+/* At the end, out->attr is NULL. */
+static enum usp_status next_share(struct source *source, struct share *out, struct usp_error *err)
+{
+	for (*out = (struct share){ 0 }; !out->attr;) {
+		if (source->counts_left) {
+			USP_TRY(next_count(source, out, err));
+			continue;
+		}
+		const struct item *item = source->item = next_item(source);
+		source->base.facts.lost = source->replay.lost;
+		if (!item)
+			return end(source, err);
+		if (!item->built)
+			return usp_fail_nomem(err);
+		if (item->moment.sample.counts.count && source->replay.file->dialect == USP_PERFDATA_PERF)
+			source->counts_left = item->moment.sample.counts.count;
+		else
+			*out = (struct share){ item->moment.attr, item->moment.sample.period };
+	}
+	return USP_OK;
+}
+
 static enum usp_status next(struct usp_source *base, struct usp_event **out, struct usp_error *err)
 {
 	struct source *source = (struct source *)base;
-	const struct item *item = next_item(source);
-	base->facts.lost = source->replay.lost;
+	struct share share;
 	*out = NULL;
-	if (!item)
-		return end(source, err);
-	const struct usp_perf_moment *moment = &item->moment;
-	if (!item->built)
-		return usp_fail_nomem(err);
-	if (moment->attr->index >= source->declared.count)
+	USP_TRY(next_share(source, &share, err));
+	if (!share.attr)
+		return USP_OK;
+	const struct usp_perf_moment *moment = &source->item->moment;
+	if (share.attr->index >= source->declared.count)
 		USP_TRY(declare_new_events(source, err));
-	const struct declared *declared = &source->declared.items[moment->attr->index];
+	const struct declared *declared = &source->declared.items[share.attr->index];
 	const struct usp_perf_sample *sample = &moment->sample;
 	uint64_t fields = moment->attr->attr.sample_type;
 	source->event = (struct usp_event){
@@ -151,12 +197,13 @@ static enum usp_status next(struct usp_source *base, struct usp_event **out, str
 		.tid = sample->tid,
 		.cpu = sample->cpu,
 		.time = USP_MIN(sample->time, INT64_MAX),
-		.period = sample->period,
+		.period = share.period,
 		.comm = moment->comm,
 		.stack = moment->stack,
 	};
 	if (declared->tracepoint)
-		usp_tracepoint_decode(declared->tracepoint, sample->raw, sample->raw_size, &source->event);
+		usp_tracepoint_decode(declared->tracepoint, share.attr == moment->attr ? sample->raw : NULL,
+				      sample->raw_size, &source->event);
 	*out = &source->event;
 	return USP_OK;
 }
@@ -171,6 +218,7 @@ static void destroy(struct usp_source *base)
 		usp_vec_deinit(&item->addresses);
 	}
 	usp_vec_deinit(&source->declared);
+	usp_map_deinit(&source->totals);
 	usp_tracepoints_destroy(source->tracepoints);
 	usp_perf_replay_deinit(&source->replay);
 	free(source);

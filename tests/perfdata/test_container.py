@@ -53,6 +53,19 @@ class TestForms(unittest.TestCase):
         recording.add(83, struct.pack("<Q", len(packed) - 40) + packed[40:] + bytes(3))
         self.assertEqual(folded(recording.write(self.path)), FOLDED)
 
+    def test_a_leaders_sample_counts_for_its_group(self):
+        need("perf")
+        if run("perf", "record", "-o", self.path, "-e", "{cpu-clock,page-faults}:Su", "--no-buildid", "/usr/bin/env", "python3", "-c",
+               "sum(range(10**6))", status=None).returncode != 0:
+            self.skipTest("perf cannot record here")
+        theirs = {}
+        for line in run("perf", "script", "-i", self.path, "-F", "period,event").stdout.splitlines():
+            period, event = line.split()
+            theirs[event.split(":")[0]] = theirs.get(event.split(":")[0], 0) + int(period)
+        rows = unspool_json("report", "--sort", "event", self.path)["rows"]
+        self.assertEqual({row["event"].split(":")[0]: row["self_weight"] for row in rows}, theirs)
+        self.assertEqual(len(theirs), 2)
+
     def test_a_directory_recording(self):
         recording, folder = program(STACKS), scratch()
         for index in range(2):
