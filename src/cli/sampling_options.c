@@ -113,6 +113,30 @@ static void pause_or_resume(int number)
 	request(number == SIGUSR1 ? USP_RECORDER_PAUSE : USP_RECORDER_RESUME);
 }
 
+/* Ctrl-Z. A traced thread gets its signals through us, so we stay awake until a command has had this one, and do not
+ * stop at all while we trace processes that are no part of the job. */
+static void suspend(int number)
+{
+	enum {
+		PASSING_NS = 100000000
+	};
+	enum usp_recorder_hold hold = steered ? usp_recorder_hold(steered) : USP_HOLDS_NOTHING;
+	if (hold == USP_HOLDS_OTHERS)
+		return;
+	int saved = errno;
+	struct sigaction ours;
+	sigaction(number, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours);
+	raise(number); // It is blocked here, so a SIGCONT in the meantime cancels it.
+	if (hold == USP_HOLDS_COMMAND)
+		nanosleep(&(struct timespec){ .tv_nsec = PASSING_NS }, NULL);
+	sigset_t blocked;
+	sigemptyset(&blocked);
+	sigaddset(&blocked, number);
+	pthread_sigmask(SIG_UNBLOCK, &blocked, NULL);
+	sigaction(number, &ours, NULL);
+	errno = saved;
+}
+
 void cli_steer_by_signals(struct usp_recorder *recorder)
 {
 	steered = recorder;
@@ -122,4 +146,6 @@ void cli_steer_by_signals(struct usp_recorder *recorder)
 	struct sigaction action = { .sa_handler = pause_or_resume, .sa_flags = SA_RESTART };
 	sigaction(SIGUSR1, &action, NULL);
 	sigaction(SIGUSR2, &action, NULL);
+	if (sigaction(SIGTSTP, NULL, &action) == 0 && action.sa_handler == SIG_DFL)
+		sigaction(SIGTSTP, &(struct sigaction){ .sa_handler = suspend, .sa_flags = SA_RESTART }, NULL);
 }

@@ -22,6 +22,7 @@ struct usp_recorder {
 	struct usp_recording recording;
 	struct usp_delivery delivery;
 	atomic_uint requests;
+	_Atomic enum usp_recorder_hold hold;
 	uint64_t resume_time, end_time, flush_time, switch_time; // UINT64_MAX is never.
 	USP_VEC(char *) files; // Under --switch-output: those that we keep, oldest first.
 };
@@ -155,6 +156,8 @@ static enum usp_status create_sampler(struct usp_recorder *recorder, struct usp_
 		usp_notice(&sampling->notices, "sampling by ptrace: %s", refusal.message);
 		choice = USP_SAMPLER_PTRACE;
 	}
+	if (choice == USP_SAMPLER_PTRACE)
+		recorder->hold = usp_subject_attaches(&sampling->subject) ? USP_HOLDS_OTHERS : USP_HOLDS_COMMAND;
 	USP_TRY((choice == USP_SAMPLER_PTRACE ? usp_ptrace_sampler_create
 					      : usp_perf_sampler_create)(sampling, &recorder->sampler, err));
 	return recorder->options.off_cpu ? usp_waiting_init(&recorder->waiting, sampling, err) : USP_OK;
@@ -230,6 +233,7 @@ void usp_recorder_abandon(struct usp_recorder *recorder)
 	if (recorder->sampler)
 		recorder->sampler->ops->destroy(recorder->sampler);
 	recorder->sampler = NULL;
+	recorder->hold = USP_HOLDS_NOTHING;
 }
 
 enum usp_status usp_recorder_finish(struct usp_recorder *recorder, struct usp_error *err)
@@ -266,6 +270,11 @@ void usp_recorder_request(struct usp_recorder *recorder, enum usp_recorder_reque
 	atomic_fetch_and(&recorder->requests, USP_RECORDER_STOP);
 	atomic_fetch_or(&recorder->requests, request);
 	usp_inbox_wake(&recorder->sampling.inbox);
+}
+
+enum usp_recorder_hold usp_recorder_hold(const struct usp_recorder *recorder)
+{
+	return recorder->hold;
 }
 
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder)

@@ -57,6 +57,13 @@ void usp_recorder_abandon(struct usp_recorder *recorder);
 /** Safe in a signal handler. */
 void usp_recorder_request(struct usp_recorder *recorder, enum usp_recorder_request request);
 
+/** Whose threads would stand still at their next signal if this process were stopped. Safe in a signal handler. */
+enum usp_recorder_hold {
+	USP_HOLDS_NOTHING,
+	USP_HOLDS_COMMAND,
+	USP_HOLDS_OTHERS,
+} usp_recorder_hold(const struct usp_recorder *recorder);
+
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder);
 /** NULL if there is no command. */
 struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder);

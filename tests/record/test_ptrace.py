@@ -112,6 +112,20 @@ class TestTransparency(PtraceTest):
         self.assertEqual(recorder.wait(), 0)
         self.assertTrue((self.folder / "went-on").exists())
 
+    def test_a_command_handles_ctrl_z_before_we_stop(self):
+        script = f"trap ': >{self.folder}/handled' TSTP; echo ready; read line; read line"
+        recorder = self.start_recording(*PTRACE, "sh", "-c", script, process_group=0)
+        recorder.stdout.readline()
+        os.killpg(recorder.pid, signal.SIGTSTP)
+        wait_until(lambda: status_of(recorder.pid)["State"][0] == "T")
+        self.assertTrue((self.folder / "handled").exists())
+
+    def test_ctrl_z_does_not_freeze_an_attached_process(self):
+        process = self.start(busy(), "threads", 60000, 1)
+        recorder = self.start_recording(*PTRACE, "-p", process.pid, "--duration", 0.3, process_group=0)
+        recorder.send_signal(signal.SIGTSTP)
+        self.assertEqual(recorder.wait(timeout=60), 0)
+
     def test_an_attached_process_goes_on_also_if_we_are_killed(self):
         process = self.start(busy(), "threads", 60000, 1)
         self.record(*PTRACE, "-p", process.pid, "--duration", 0.3)
