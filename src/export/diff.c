@@ -148,7 +148,7 @@ enum usp_status usp_diff_write_html(const struct usp_diff *diff, const char *tit
 	USP_TRY(usp_diff_write_svg(diff, title, file, err));
 	usp_buffer_text(&out, "</div>\n<p class=\"faint\">" NOISE_NOTE "</p>\n<table>\n"
 			      "<tr><th class=\"number\">Self<th><th class=\"number\">Total<th><th>Function\n");
-	for (size_t i = 0, shown = shown_rows(diff); i < shown; i++)
+	for (size_t i = 0, shown = shown_rows(diff); diff->rows.items && i < shown; i++)
 		write_html_row(&out, &diff->rows.items[i], diff->after->unit);
 	usp_buffer_text(&out, "</table>\n</html>\n");
 	return usp_buffer_flush(&out, file, err);

@@ -12,7 +12,8 @@ enum {
 	MARGIN = 10,
 	ROW_HEIGHT = 17,
 	TOP = 56,
-	BOTTOM = 30
+	BOTTOM = 30,
+	SHORTEST_LABEL = 9 // A name that is cut to less is mostly dots.
 };
 static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
 
@@ -110,7 +111,7 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 		write_colour(out, name);
 	usp_buffer_printf(out, "\"/><text x=\"%.0f\" y=\"%u\">", x + 3, y + 12);
 	int room = (width - 4) / character_width;
-	if (room >= 3) {
+	if (room >= (int)USP_MIN(strlen(name->text), SHORTEST_LABEL)) {
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer label = { 0 };
 		usp_words_fit(&label, name->text, room);
 		usp_words_xml(out, usp_buffer_string(&label));

@@ -25,5 +25,5 @@ export async function openInSpeedscope(page, path) {
   writeFileSync(`${path}.js`, `speedscope.loadFileFromBase64("profile.json", "${readFileSync(path, "base64")}")`);
   const app = new URL("../node_modules/speedscope/dist/release/index.html", import.meta.url);
   await page.goto(`${app}#localProfilePath=${encodeURIComponent(`${path}.js`)}`);
-  await page.getByText("Sandwich").waitFor();
+  await page.waitForFunction(() => document.body.textContent?.includes("Sandwich"));
 }

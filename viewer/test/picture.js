@@ -1,4 +1,4 @@
-// Usage: node picture.js PAGE PNG [WIDTH HEIGHT]. Takes a screenshot of the viewer, or of the foot of a flame graph.
+// Usage: node picture.js PAGE PNG [WIDTH HEIGHT]. Takes a screenshot of the viewer.
 import { fileUrl, launch, painted } from "./browser.js";
 
 const [path, output, width = 1280, height = 760] = process.argv.slice(2);
@@ -9,7 +9,6 @@ page.on("pageerror", (error) => {
 });
 await page.goto(fileUrl(path));
 await page.waitForSelector(".loading", { state: "detached" });
-await page.evaluate(() => scrollTo(0, document.documentElement.scrollHeight));
 await painted(page);
 await page.screenshot({ path: output });
 await browser.close();
