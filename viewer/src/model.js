@@ -88,6 +88,28 @@ export class Model {
   }
 }
 
+/**
+ * Adds samples to the sums of their nodes, and tells how many. This loop is most of the cost of a new range, and in a
+ * function of its own it stays optimised.
+ * @param {Data["samples"]} samples
+ * @param {number} first
+ * @param {number} end
+ * @param {((i: number) => boolean) | undefined} passes
+ * @param {Metric} metric
+ * @param {Float64Array} weights
+ * @param {Float64Array} counts
+ */
+function addSamples({ type, node, weight }, first, end, passes, { has, counted }, weights, counts) {
+  let count = 0;
+  for (let i = first; i < end; i++) {
+    if (has[type[i]] === 0 || (passes !== undefined && !passes(i))) continue;
+    weights[node[i]] += counted ? 1 : weight[i];
+    counts[node[i]] += 1;
+    count++;
+  }
+  return count;
+}
+
 /** The samples that pass the filters of a state. */
 export class Selection {
   /** @type {ReturnType<Tree["group"]> | undefined} */
@@ -104,19 +126,20 @@ export class Selection {
     this.state = state;
     this.metric = model.metric(state);
     const { samples, nodes } = model.data;
-    const { has, counted } = this.metric;
-    const weights = (this.nodeWeights = new Float64Array(nodes.parent.length));
-    const counts = (this.nodeCounts = new Float64Array(nodes.parent.length));
+    this.nodeWeights = new Float64Array(nodes.parent.length);
+    this.nodeCounts = new Float64Array(nodes.parent.length);
     const { first, end, passes } = this.filter(samples);
-    let count = 0;
-    for (let i = first; i < end; i++) {
-      if (!has[samples.type[i]] || !passes(i)) continue;
-      weights[samples.node[i]] += counted ? 1 : samples.weight[i];
-      counts[samples.node[i]]++;
-      count++;
-    }
-    this.count = count;
-    this.weights = model.calls.sum(weights);
+    const choosy = state.threads.length || state.span;
+    this.count = addSamples(
+      samples,
+      first,
+      end,
+      choosy ? passes : undefined,
+      this.metric,
+      this.nodeWeights,
+      this.nodeCounts,
+    );
+    this.weights = model.calls.sum(this.nodeWeights);
     this.weight = this.weights.total[0];
   }
 
