@@ -11,6 +11,7 @@
 
 enum {
 	USP_CACHE_SLOTS = 16384,
+	USP_CACHE_NEAR_PROBES = 4, // Of all the probes, those that start at a pc's home.
 	USP_CACHE_PROBES = 8,
 };
 
@@ -48,6 +49,16 @@ static inline size_t usp_cache_home(uint64_t pc, uint64_t tag)
 	return (pc >> 5 ^ pc >> 19 ^ tag) % USP_CACHE_SLOTS;
 }
 
+/** The places that a pc's entry may have. A run of small functions has more calls than there are slots near their
+ *  homes, so the later places are scattered. */
+static inline struct usp_cache_entry *usp_cache_probe(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag,
+						      size_t probe)
+{
+	if (probe < USP_CACHE_NEAR_PROBES)
+		return &cache->entries[usp_cache_home(pc, tag) + probe];
+	return &cache->entries[((pc ^ tag) * UINT64_C(0x9e3779b97f4a7c15) >> 40) % USP_CACHE_SLOTS + probe];
+}
+
 /** Sets `rule_bits` either way. */
 static inline bool usp_cache_entry_matches(struct usp_cache_entry *entry, uint64_t pc, uint64_t tag,
 					   uint64_t *rule_bits)
@@ -62,27 +73,29 @@ static inline struct usp_cache_entry *usp_cache_find(struct usp_rule_cache *cach
 	struct usp_cache_entry *entry = &cache->entries[usp_cache_home(pc, tag)];
 	if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
 		return entry;
-	for (size_t probe = 1; probe < USP_CACHE_PROBES; probe++)
-		if (usp_cache_entry_matches(++entry, pc, tag, rule_bits))
+	for (size_t probe = 1; probe < USP_CACHE_PROBES; probe++) {
+		entry = probe == USP_CACHE_NEAR_PROBES ? usp_cache_probe(cache, pc, tag, probe) : entry + 1;
+		if (usp_cache_entry_matches(entry, pc, tag, rule_bits))
 			return entry;
+	}
 	return NULL;
 }
 
 static inline void usp_cache_add(struct usp_rule_cache *cache, uint64_t pc, uint64_t tag, struct usp_rule rule)
 {
-	struct usp_cache_entry *home = &cache->entries[usp_cache_home(pc, tag)];
 	uint64_t key = usp_cache_key(pc, tag, usp_rule_bits(rule));
 	size_t probe = 0;
-	while (probe < USP_CACHE_PROBES && USP_RELAXED(&home[probe].key))
+	while (probe < USP_CACHE_PROBES && USP_RELAXED(&usp_cache_probe(cache, pc, tag, probe)->key))
 		probe++;
 	if (probe == USP_CACHE_PROBES) {
 		// The victim depends on the present entries, so that two pcs do not keep evicting each other.
 		uint64_t mixed = key;
 		while (probe--)
-			mixed = (mixed ^ USP_RELAXED(&home[probe].key)) * UINT64_C(0xd6e8feb86659fd93);
+			mixed = (mixed ^ USP_RELAXED(&usp_cache_probe(cache, pc, tag, probe)->key)) * UINT64_C(0xd6e8feb86659fd93);
 		probe = (mixed >> 32) % USP_CACHE_PROBES;
 	}
-	atomic_store_explicit(&home[probe].rule, usp_rule_bits(rule), memory_order_relaxed);
-	atomic_store_explicit(&home[probe].key, key, memory_order_relaxed);
-	atomic_store_explicit(&home[probe].caller_pc, 0, memory_order_relaxed);
+	struct usp_cache_entry *entry = usp_cache_probe(cache, pc, tag, probe);
+	atomic_store_explicit(&entry->rule, usp_rule_bits(rule), memory_order_relaxed);
+	atomic_store_explicit(&entry->key, key, memory_order_relaxed);
+	atomic_store_explicit(&entry->caller_pc, 0, memory_order_relaxed);
 }

@@ -239,13 +239,15 @@ ALWAYS_INLINE char *run_cached(struct usp_walk *walk, enum output output, size_t
 			break;
 		next = store(output, next,
 			     (struct usp_frame){ pc, sp, next == first ? frame->method : USP_FOUND_QUICK, true });
+		uint64_t callee_pc = pc;
 		pc = usp_peek(shift + ra_slot, word) & walk->code_mask;
 		if (USP_UNLIKELY(usp_rule_from_bits(hit.bits).fp_offset))
 			frame->fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).fp_offset, word);
 		if (word == 4 && usp_rule_from_bits(hit.bits).thumb_fp_offset)
 			frame->thumb_fp = usp_peek(shift + cfa + usp_rule_from_bits(hit.bits).thumb_fp_offset, word);
 		sp = cfa;
-		find_caller_rule(walk, cache, pc, tag, word, &hit);
+		if (USP_LIKELY(pc != callee_pc)) // A recursion keeps its rule, and its hint is for the way out.
+			find_caller_rule(walk, cache, pc, tag, word, &hit);
 	}
 	*current = hit;
 	frame->pc = pc;
