@@ -91,7 +91,8 @@ static inline void usp_cache_add(struct usp_rule_cache *cache, uint64_t pc, uint
 		// The victim depends on the present entries, so that two pcs do not keep evicting each other.
 		uint64_t mixed = key;
 		while (probe--)
-			mixed = (mixed ^ USP_RELAXED(&usp_cache_probe(cache, pc, tag, probe)->key)) * UINT64_C(0xd6e8feb86659fd93);
+			mixed = (mixed ^ USP_RELAXED(&usp_cache_probe(cache, pc, tag, probe)->key)) *
+				UINT64_C(0xd6e8feb86659fd93);
 		probe = (mixed >> 32) % USP_CACHE_PROBES;
 	}
 	struct usp_cache_entry *entry = usp_cache_probe(cache, pc, tag, probe);

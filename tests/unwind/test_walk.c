@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "support/support.h"
+#include "unwind/cache.h"
 #include "unwind/offline.h"
 #include "unwind/thread.h"
 
@@ -309,6 +310,21 @@ static void test_generated_code(USP_UNUSED void **state)
 }
 #endif
 
+static void test_cache_holds_packed_calls(void **state)
+{
+	(void)state;
+	static struct usp_rule_cache cache;
+	const uint64_t first = 0x401005, end = first + 2048, spacing = 16, tag = usp_cache_tag(1, 1);
+	struct usp_rule rule = { .kind = USP_RULE_SP, .ra_offset = -8 };
+	for (uint64_t pc = first; pc < end; pc += spacing)
+		usp_cache_add(&cache, pc, tag, rule);
+	for (uint64_t pc = first, bits; pc < end; pc += spacing) {
+		assert_non_null(usp_cache_find(&cache, pc, tag, &bits));
+		assert_int_equal(bits, usp_rule_bits(rule));
+		assert_null(usp_cache_find(&cache, pc + 1, tag, &bits));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -319,6 +335,7 @@ int main(void)
 		cmocka_unit_test(test_tables_from_target_memory),
 		cmocka_unit_test(test_junk_stacks),
 		cmocka_unit_test(test_corrupt_tables),
+		cmocka_unit_test(test_cache_holds_packed_calls),
 #ifdef __x86_64__
 		cmocka_unit_test(test_generated_code),
 #endif
