@@ -70,15 +70,13 @@
 /* Emitting. */
 
 /** Writes an event. If it is disabled, this is a load and a branch, and the arguments are not evaluated. */
-#define usp_emit(provider, name, ...) USP_EMIT_(provider##_##name##_usp, ##__VA_ARGS__)
+#define usp_emit(provider, /* name, arguments */...) USP_EMIT_NAMED_(provider##_##__VA_ARGS__, 0)
 
 /** Guards work that only an event needs. */
 #define usp_enabled(provider, name) USP_ENABLED_(provider##_##name##_usp)
 
 /** Emits name_begin now, and name_end, which has no fields, when the enclosing block is left. */
-#define usp_scope(provider, name, ...)                           \
-	USP_EMIT_(provider##_##name##_begin_usp, ##__VA_ARGS__); \
-	USP_AT_SCOPE_END_(provider##_##name##_end_usp, USP_JOIN_(usp_scope_, __COUNTER__))
+#define usp_scope(provider, /* name, arguments */...) USP_SCOPE_NAMED_(provider##_##__VA_ARGS__, 0)
 
 #ifdef __cplusplus
 extern "C" {

@@ -99,8 +99,9 @@
 #define USP_EVENT_(id, provider, name, ...) \
 	struct id##_record { USP_EACH_(USP_SLOT_, ~, __VA_ARGS__) char never_empty; }; \
 	static inline __attribute__((always_inline, artificial, unused)) \
-	const void *id##_arguments(struct id##_record *record USP_EACH_(USP_PARAMETER_, ~, __VA_ARGS__)) \
+	const void *id##_arguments(struct id##_record *record USP_EACH_(USP_PARAMETER_, ~, __VA_ARGS__), int end) \
 	{ \
+		(void)end; \
 		USP_EACH_(USP_STORE_, record, __VA_ARGS__) \
 		return record; \
 	} \
@@ -119,11 +120,17 @@
 		  }) \
 	struct id##_end
 
+/* The arguments end with a 0, since ISO C has no empty list of them. */
+#define USP_EMIT_NAMED_(stem, ...) USP_EMIT_(stem##_usp, __VA_ARGS__)
+#define USP_SCOPE_NAMED_(stem, ...) \
+	USP_EMIT_(stem##_begin_usp, __VA_ARGS__); \
+	USP_AT_SCOPE_END_(stem##_end_usp, USP_JOIN_(usp_scope_, __COUNTER__))
+
 #define USP_EMIT_(id, ...) \
 	do { \
 		if (USP_ENABLED_(id)) { \
 			struct id##_record usp_record_; \
-			USP_STRICT_(USP_WRITE_(id, id##_arguments(&usp_record_, ##__VA_ARGS__));) \
+			USP_STRICT_(USP_WRITE_(id, id##_arguments(&usp_record_, __VA_ARGS__));) \
 		} \
 	} while (0)
 
@@ -145,12 +152,12 @@
 #define USP_WRITE_(id, record) usp_tracepoint_write(&id##_tracepoint, record)
 #define USP_AT_SCOPE_END_(id, variable) \
 	const struct usp_tracepoint *const variable __attribute__((cleanup(usp_scope_end_), unused)) = \
-		((void)sizeof(id##_arguments(NULL)), &id##_tracepoint)
+		((void)sizeof(id##_arguments(NULL, 0)), &id##_tracepoint)
 #else
 #define USP_KEPT_(...)
 #define USP_ENABLED_(id) (sizeof(struct id##_record) == 0)
 #define USP_WRITE_(id, record) (void)(record)
-#define USP_AT_SCOPE_END_(id, variable) (void)sizeof(id##_arguments(NULL))
+#define USP_AT_SCOPE_END_(id, variable) (void)sizeof(id##_arguments(NULL, 0))
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
 // clang-format on

@@ -8,7 +8,7 @@ import unittest
 from harness import ROOT, SANITIZE, need, run, scratch, unspool, unspool_json
 from tracing import INCLUDE, PROGRAMS, SHARED, babeltrace, build, checked_events, events, functions, toolchains, trace
 
-STRICT = ("-Wall", "-Wextra", "-Wshadow", "-Werror")
+STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Werror")
 FIELDS = [
     ("test:numbers", dict(a=-2**7, b=-2**15, c=-2**31, d=-2**63, e=2**8 - 1, f=2**16 - 1, g=2**32 - 1, h=2**64 - 1, i=1,
                           j=2, k=3, l=4, m=0.25, n=-1e100, event={"value": 0, "labels": ['say "hi"\\\n']}, stream=1)),
