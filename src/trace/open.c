@@ -105,15 +105,29 @@ static enum usp_status add_companion(struct usp_timeline *timeline, const char *
 	return USP_OK;
 }
 
+/* Someone who names one file of a trace is told what to name instead. */
+static enum usp_status add_file(struct usp_timeline *timeline, const char *path, struct usp_error *err)
+{
+	enum usp_status status = add_recording(timeline, path, err);
+	if (status == USP_OK)
+		return add_companion(timeline, path, err);
+	const char *slash = strrchr(path, '/');
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer metadata = { 0 };
+	usp_buffer_printf(&metadata, "%.*smetadata", slash ? (int)(slash + 1 - path) : 0, path);
+	if (err && access(path, R_OK) == 0 && access(usp_buffer_string(&metadata), F_OK) == 0) {
+		struct usp_error cause = *err;
+		return usp_fail(err, status, "%s; to read the CTF trace there, name its folder", cause.message);
+	}
+	return status;
+}
+
 enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer other = { 0 };
 	if (strcmp(path, "-") == 0)
 		return add_recording(timeline, path, err);
-	if (!is_folder(path)) {
-		USP_TRY(add_recording(timeline, path, err));
-		return add_companion(timeline, path, err);
-	}
+	if (!is_folder(path))
+		return add_file(timeline, path, err);
 	size_t before = timeline->inputs.count;
 	USP_TRY(add_ctf(timeline, path, err));
 	if (timeline->inputs.count > before)

@@ -75,6 +75,12 @@ class TestAsSaved(unittest.TestCase):
         (trace.parent / "loop").symlink_to(trace.parent)
         self.assertEqual(unspool_json("info", trace.parent)["events"], 4000)
 
+    def test_one_file_of_a_trace(self):
+        trace = write_trace(EVENTS)
+        for name in ("metadata", "stream0"):
+            self.assertIn("name its folder", unspool("info", trace / name, status=1).stderr)
+        self.assertNotIn("name its folder", unspool("info", trace / "missing", status=1).stderr)
+
     def test_a_folder_without_a_trace(self):
         self.assertIn("no CTF trace", unspool("info", scratch(), status=1).stderr)
 
