@@ -5,6 +5,10 @@
 #include "base/text.h"
 #include "export/json.h"
 
+enum {
+	WIDEST_KEY = 64 // A longer one does not push the other values aside.
+};
+
 struct name_count {
 	const char *name;
 	uint64_t count;
@@ -133,28 +137,31 @@ static enum usp_status write_json(const struct summary *summary, const struct us
 	return usp_json_write(info, true, file, err);
 }
 
-static void append_fact(struct usp_buffer *out, const char *key, const char *value)
+static void append_fact(struct usp_buffer *out, size_t key_width, const char *key, const char *value)
 {
 	if (!value)
 		return;
 	usp_buffer_text(out, "  ");
 	usp_text_printable(out, key);
-	usp_buffer_fill(out, ' ', 2 + 22 - strnlen(key, 22));
+	usp_buffer_fill(out, ' ', 2 + key_width - strnlen(key, key_width));
 	usp_text_printable(out, value);
 	usp_buffer_char(out, '\n');
 }
 
 static void append_source(struct usp_buffer *out, const char *path, const struct usp_source_facts *facts)
 {
+	size_t width = strlen("hostname");
+	for (size_t i = 0; i < facts->extra_count; i++)
+		width = USP_MAX(width, strnlen(facts->extra[i].key, WIDEST_KEY));
 	usp_text_printable(out, path);
 	usp_buffer_char(out, '\n');
-	append_fact(out, "format", facts->format);
-	append_fact(out, "arch", facts->arch);
-	append_fact(out, "hostname", facts->hostname);
-	append_fact(out, "clock", clock_name(&facts->clock));
+	append_fact(out, width, "format", facts->format);
+	append_fact(out, width, "arch", facts->arch);
+	append_fact(out, width, "hostname", facts->hostname);
+	append_fact(out, width, "clock", clock_name(&facts->clock));
 	for (size_t i = 0; i < facts->extra_count; i++)
 		if (!facts->hostname || strcmp(facts->extra[i].key, "hostname") != 0)
-			append_fact(out, facts->extra[i].key, facts->extra[i].value);
+			append_fact(out, width, facts->extra[i].key, facts->extra[i].value);
 	usp_buffer_char(out, '\n');
 }
 

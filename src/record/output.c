@@ -87,7 +87,7 @@ static enum usp_status describe_machine(struct usp_perfdata_writer *writer, cons
 enum usp_status usp_output_open(struct usp_output *output, const struct usp_output_options *options,
 				const struct usp_sampling *sampling, struct usp_error *err)
 {
-	*output = (struct usp_output){ .fd = -1 };
+	*output = (struct usp_output){ .fd = -1, .trace_notices = options->trace_id ? &sampling->notices : NULL };
 	USP_TRY(create_file(output, options->path, err));
 	if (output->staged)
 		USP_TRY(usp_trace_folder_prepare(&output->trace_folder, output->path, options->trace_id, err));
@@ -134,6 +134,8 @@ enum usp_status usp_output_finish(struct usp_output *output, struct usp_symboliz
 		status = usp_fail_errno(err, "cannot write");
 	if (status != USP_OK)
 		usp_error_prefix(err, "%s", output->path);
+	else if (output->trace_notices)
+		usp_trace_folder_check(output->path, output->trace_notices);
 	return status;
 }
 

@@ -1,10 +1,12 @@
 #include "record/trace_folder.h"
 
+#include <dirent.h>
 #include <inttypes.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/table.h"
+#include "tracer/packets.h"
 #include "tracer/removal.h"
 #include "tracer/variables.h"
 
@@ -93,6 +95,41 @@ enum usp_status usp_trace_folder_publish(struct usp_trace_folder *folder, const 
 	if (*done.earlier && rename(done.earlier, path) != 0)
 		return usp_fail_errno(err, "cannot keep %s as %s", done.earlier, path);
 	return USP_OK;
+}
+
+/* A process's first file only counts losses, and a flight recorder deletes the next ones in time. */
+static bool holds_events(const char *folder, const char *process)
+{
+	char path[PATH_MAX];
+	DIR *files = snprintf(path, sizeof(path), "%s/%s", folder, process) < PATH_MAX ? opendir(path) : NULL;
+	if (!files)
+		return false;
+	bool found = false;
+	for (const struct dirent *file; !found && (file = readdir(files));)
+		found = usp_is_stream_name(file->d_name) && strcmp(file->d_name, USP_EVENTS_STEM "1") != 0;
+	closedir(files);
+	return found;
+}
+
+void usp_trace_folder_check(const char *recording, const struct usp_notices *notices)
+{
+	char path[PATH_MAX];
+	DIR *folder = add_ending(path, recording, ".ctf") ? opendir(path) : NULL;
+	if (!folder)
+		return;
+	bool traced = false, found = false;
+	for (const struct dirent *process; !found && (process = readdir(folder));) {
+		if (strcmp(process->d_name, ".") == 0 || strcmp(process->d_name, "..") == 0)
+			continue;
+		traced = true;
+		found = holds_events(path, process->d_name);
+	}
+	closedir(folder);
+	if (!traced)
+		usp_notice(notices, "nothing was traced: the command emitted no event through <unspool/tracer.h>");
+	else if (!found)
+		usp_notice(notices, "nothing was traced: no event matched --trace; 'unspool types %s' lists them",
+			   path);
 }
 
 void usp_trace_folder_deinit(struct usp_trace_folder *folder)

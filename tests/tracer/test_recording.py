@@ -1,6 +1,7 @@
 """record --trace, and export --format ctf."""
 import json
 import os
+import re
 import unittest
 
 from harness import ROOT, corpus, need, run, scratch, unspool, unspool_json
@@ -45,6 +46,19 @@ class TestRecord(unittest.TestCase):
         (self.folder / "perf.data.old.ctf/mine/metadata").write_text("precious")
         self.record("--trace", "*", "--", "true")
         self.assertEqual([path.read_text() for path in self.folder.glob("*/mine/*")], ["precious"])
+
+    def test_a_notice_tells_that_nothing_was_traced(self):
+        counter = (build(PROGRAMS / "scenarios.c"), "count", 1)
+        self.assertIn("emitted no event", self.record("--trace", "*", "--", "true").stderr)
+        self.assertIn("no event matched", self.record("--trace", "tset:*", "--", *counter).stderr)
+        self.assertNotIn("nothing was traced", self.record("--trace", "test:*", "--", *counter).stderr)
+        self.assertNotIn("nothing was traced", self.record("--", "true").stderr)
+
+    def test_info_aligns_the_values_of_long_keys(self):
+        self.record("--trace", "test:*", "--", build(PROGRAMS / "scenarios.c"), "count", 1)
+        for block in unspool("info", cwd=self.folder).stdout.split("\n\n")[:2]:
+            columns = {re.match(r"  \S+( \S+)*  +", line).end() for line in block.splitlines()[1:]}
+            self.assertEqual(len(columns), 1, block)
 
     def test_a_trace_needs_a_command_and_a_file(self):
         self.assertIn("needs a command", self.record("--trace", "*", "-p", os.getpid(), status=2).stderr)
