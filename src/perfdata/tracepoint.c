@@ -258,7 +258,8 @@ enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t confi
 		tep_set_local_bigendian(tep, USP_HOST_BIG_ENDIAN ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
 		// A print format that cannot be parsed is reported as a failure, yet leaves the fields.
 		struct tep_event *event = NULL;
-		tep_parse_format(tep, &event, tracepoint->text, tracepoint->text_size, tracepoint->system);
+		tep_parse_format(tep, &event, tracepoint->text,
+				 usp_print_format_screen(tracepoint->text, tracepoint->text_size), tracepoint->system);
 		if (event)
 			status = prepare(tracepoint, event, &catalog->arena, err);
 		if (event && status == USP_OK && usp_vec_reserve(&set->print_formats, set->print_formats.count + 1))

@@ -83,11 +83,12 @@ class TestEvents(RecorderTest):
         self.assertIn(" ==> next_comm=", ours)
         self.assertEqual(words(ours), words(run("perf", "script", "-i", self.path).stdout))
 
-        # A format that would make the library divide by zero is not run.
+        # A format that would make the library divide by zero, or read astray, is not run.
         data = self.path.read_bytes()
         self.assertIn(b"REC->id, REC->args[0]", data)
-        self.path.write_bytes(data.replace(b"REC->id, REC->args[0]", b"REC->id, REC->id / 0 "))
-        self.assertRegex(run(UNSPOOL, "script", self.path).stdout, r"sys_enter: id=\d+ args=")
+        for damaged in (b"REC->id / 0", b"7 % 0", b"__get_str(no)", b"REC->args[9999]", b"REC->no[0]"):
+            self.path.write_bytes(data.replace(b"REC->id, REC->args[0]", damaged.ljust(21)))
+            self.assertRegex(run(UNSPOOL, "script", self.path).stdout, r"sys_enter: id=\d+ args=", damaged)
 
     def test_every_loss_is_counted(self):
         recorder = self.start_recording("-e", "cpu-clock", "-m", "256K", busy(), "wait", 300, 1)
