@@ -103,7 +103,7 @@ enum usp_status usp_list_tasks(int32_t pid, usp_number_list *out, struct usp_err
 	return had_memory ? USP_OK : usp_fail_nomem(err);
 }
 
-bool usp_thread_has_memory(int32_t tid)
+static bool has_memory(int32_t tid)
 {
 	char path[32], target;
 	snprintf(path, sizeof(path), "/proc/%d/exe", tid);
@@ -113,10 +113,10 @@ bool usp_thread_has_memory(int32_t tid)
 int32_t usp_living_thread(int32_t pid)
 {
 	USP_AUTO_VEC usp_number_list threads = { 0 };
-	if (pid > 0 && !usp_thread_has_memory(pid))
+	if (pid > 0 && !has_memory(pid))
 		usp_list_tasks(pid, &threads, NULL);
 	USP_FOR_EACH(tid, &threads)
-		if (usp_thread_has_memory(*tid))
+		if (has_memory(*tid))
 			return *tid;
 	return pid;
 }

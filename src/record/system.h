@@ -34,8 +34,6 @@ static inline int32_t usp_process_of(int32_t tid)
 	return usp_task_status(tid, "Tgid");
 }
 
-/** False for a thread that has ended, even if it is still listed. */
-bool usp_thread_has_memory(int32_t tid);
 /** A thread through which /proc shows the process's memory and files. That is the first, unless it ended early. */
 int32_t usp_living_thread(int32_t pid);
 

@@ -10,8 +10,9 @@
 
 enum {
 	TICK_NS = 4000000,
-	COST_FACTOR = 10,      // With many threads, looks are spaced to take at most a tenth of a CPU.
-	SAMPLES_PER_TICK = 16, // With more threads than this, one sample stands for several ticks of one wait.
+	COST_FACTOR = 10,	// With many threads, looks are spaced to take at most a tenth of a CPU.
+	SAMPLES_PER_TICK = 16,	// With more threads than this, one sample stands for several ticks of one wait.
+	SUMS_LAG_NS = 20000000, // The sums of a thread that runs are brought up to date at the kernel's ticks.
 	STACK_SIZE = 256 << 10,
 	// Frames of our own, below anything that a process can map.
 	RUNNABLE_FRAME = 0x1000,
@@ -32,8 +33,8 @@ struct waiter {
 	struct usp_thread_times times;
 	uint64_t runnable; // Likewise for its waits for a CPU, which are put out apart.
 	uint64_t running;  // At the last look.
+	uint64_t looked;   // When that was.
 	uint64_t seen;	   // When it was last seen blocked.
-	bool ended;
 	struct audit audit;
 	struct usp_buffer record; // The wait that is under way, if there is one.
 	uint64_t pending;	  // How much of it has not been put out.
@@ -167,7 +168,7 @@ static bool capture(struct usp_waiting *waiting, struct waiter *waiter, const st
 static void start_afresh(struct waiter *waiter)
 {
 	usp_thread_times_read(waiter->schedstat, &waiter->times);
-	waiter->time = usp_now();
+	waiter->time = waiter->looked = usp_now();
 	waiter->runnable = waiter->times.runnable;
 	waiter->running = waiter->times.running;
 	waiter->audit = (struct audit){ .running = waiter->running, .covered = waiter->running };
@@ -182,11 +183,13 @@ static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
 	uint64_t now = usp_now();
 	if (!usp_thread_times_read(waiter->schedstat, &times))
 		return false;
-	if (waiter->ended) {
-		waiter->ended = !usp_thread_has_memory(waiter->tid);
+	// A thread that calls exec takes over the first thread's id, but keeps its own sums, which so seem to leap.
+	if (times.running - waiter->running > usp_now() - waiter->looked + SUMS_LAG_NS) {
+		put_all(waiting, waiter);
 		start_afresh(waiter);
 		return true;
 	}
+	waiter->looked = now;
 	waiter->running = times.running;
 	if (waiter->audit.time <= waiting->settled)
 		audit_kernel_time(waiting, waiter, times.running);
@@ -234,6 +237,7 @@ static void notice(struct usp_waiting *waiting, const struct usp_perf_record *re
 	*waiter = (struct waiter){ .pid = task.pid,
 				   .tid = task.tid,
 				   .time = record->time,
+				   .looked = record->time,
 				   .schedstat = usp_thread_file_open(task.pid, task.tid, "schedstat") };
 	if (record->type != PERF_RECORD_FORK) // A new thread's sums start at 0.
 		start_afresh(waiter);
@@ -258,17 +262,6 @@ static void count_sample(struct usp_waiting *waiting, const struct usp_perf_reco
 		*(sample.time <= waiter->audit.time ? &waiter->audit.covered : &waiter->audit.later) += sample.period;
 }
 
-/* A thread that calls exec ends the first thread and takes over its id, but keeps its own sums. */
-static void note_exit(struct usp_waiting *waiting, const struct usp_perf_record *record)
-{
-	struct usp_perf_task task = usp_perf_task_parse(record);
-	struct waiter *waiter = task.tid == task.pid ? usp_map_get_pointer(&waiting->threads, task.tid) : NULL;
-	if (!waiter || waiting->paused)
-		return;
-	put_all(waiting, waiter);
-	waiter->ended = true;
-}
-
 void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *delivery)
 {
 	USP_FOR_EACH(record, &delivery->records)
@@ -277,9 +270,6 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 	USP_FOR_EACH(record, &delivery->records)
 		if (record->type == PERF_RECORD_SAMPLE && waiting->audits)
 			count_sample(waiting, record);
-	USP_FOR_EACH(record, &delivery->records)
-		if (record->type == PERF_RECORD_EXIT)
-			note_exit(waiting, record);
 	waiting->settled = delivery->settled;
 	uint64_t now = usp_now(), cpu_time = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (now < waiting->due)
