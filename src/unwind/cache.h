@@ -73,11 +73,15 @@ static inline struct usp_cache_entry *usp_cache_find(struct usp_rule_cache *cach
 	struct usp_cache_entry *entry = &cache->entries[usp_cache_home(pc, tag)];
 	if (USP_LIKELY(usp_cache_entry_matches(entry, pc, tag, rule_bits)))
 		return entry;
-	for (size_t probe = 1; probe < USP_CACHE_PROBES; probe++) {
-		entry = probe == USP_CACHE_NEAR_PROBES ? usp_cache_probe(cache, pc, tag, probe) : entry + 1;
+	for (size_t probe = 1; probe < USP_CACHE_NEAR_PROBES; probe++)
+		if (usp_cache_entry_matches(++entry, pc, tag, rule_bits))
+			return entry;
+	if (!USP_RELAXED(&entry->key)) // Places fill in order, so a first walk touches no page for the scattered ones.
+		return NULL;
+	entry = usp_cache_probe(cache, pc, tag, USP_CACHE_NEAR_PROBES);
+	for (size_t probe = USP_CACHE_NEAR_PROBES; probe < USP_CACHE_PROBES; probe++, entry++)
 		if (usp_cache_entry_matches(entry, pc, tag, rule_bits))
 			return entry;
-	}
 	return NULL;
 }
 
