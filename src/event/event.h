@@ -12,13 +12,15 @@ struct usp_stack {
 	uint32_t first_guessed; // If not 0, the index of the first frame that was guessed from a frame pointer.
 	enum usp_unwind_end end;
 	bool return_addresses; // Callers' addresses lie after the call, not yet inside it.
+	bool unwound; // We found the user's frames, which lie inside their calls whatever `return_addresses` says.
 	struct usp_space *space, *kernel_space;
 };
 
 /** The address by which a frame is named. */
 static inline uint64_t usp_stack_lookup_address(const struct usp_stack *stack, uint32_t index)
 {
-	return stack->addresses[index] - (stack->return_addresses && index != 0 && index != stack->kernel_count);
+	bool caller = index < stack->kernel_count ? index != 0 : index != stack->kernel_count && !stack->unwound;
+	return stack->addresses[index] - (stack->return_addresses && caller);
 }
 
 static inline struct usp_space *usp_stack_space(const struct usp_stack *stack, uint32_t index)

@@ -32,8 +32,8 @@ static const char *remedy(enum usp_unwind_end end, const struct usp_module *modu
 		return "code made at run time needs frame pointers: start Java with -XX:+PreserveFramePointer";
 	switch (end) {
 	case USP_END_STACK_EXHAUSTED:
-		return "record with the largest --stack-size, or with --sampler ptrace, which reads stacks of any "
-		       "depth";
+		return "the kernel copies at most 64 KiB; --sampler ptrace, with no --stack-size, reads deep stacks "
+		       "whole";
 	case USP_END_NO_INFO:
 		return "install its debug file, or build it with -fasynchronous-unwind-tables or with frame pointers";
 	case USP_END_FILE_MISSING:
@@ -41,7 +41,7 @@ static const char *remedy(enum usp_unwind_end end, const struct usp_module *modu
 	case USP_END_DEPTH_LIMIT:
 		return "record with a larger --max-frames";
 	case USP_END_MISSING_REGISTER:
-		return "record with --unwind mix and the perf sampler, which have every register";
+		return "record with --unwind mix; a waiting thread shows only its sp and pc, whatever the mode";
 	default:
 		return "record with --unwind mix --keep-stacks=failed; 'unspool debug-unwind --failed' then shows each "
 		       "step";

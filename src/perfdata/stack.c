@@ -103,10 +103,8 @@ static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	if (kernel_count && result.count == 1 && !usp_space_find(stack->space, frames[0]))
 		result.count = 0;
 
-	for (uint32_t i = 1; stack->return_addresses && i < kernel_count; i++)
-		storage->items[i]--;
 	memmove(storage->items + kernel_count, frames, result.count * sizeof(*frames));
-	stack->return_addresses = false;
+	stack->unwound = true;
 	stack->count = kernel_count + result.count;
 	stack->first_guessed = result.first_guessed ? kernel_count + result.first_guessed : 0;
 	stack->end = result.end;
@@ -121,6 +119,7 @@ bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp
 		return false;
 	read_chain(unwinding, sample, storage->items, stack);
 	stack->return_addresses = unwinding->return_addresses && sample->chain && !sample->walk.present;
+	stack->unwound = false;
 	stack->end = sample->walk.end;
 	stack->first_guessed = sample->walk.first_guessed;
 	// A chain that has user frames beyond the sampled one was unwound already, whatever else the sample holds.

@@ -1,5 +1,7 @@
 #include "profile/flame.h"
 
+#include "profile/graft.h"
+
 static uint32_t intern_name(struct usp_flame *flame, const char *text, const struct usp_function *function)
 {
 	uint32_t id = usp_intern(&flame->name_keys, text, strlen(text));
@@ -14,49 +16,25 @@ static uint32_t named_child(struct usp_flame *flame, uint32_t parent, const char
 	return name == USP_NO_ID ? name : usp_tree_child(&flame->tree, parent, name);
 }
 
-/* Where a node of the profile's stacks went, the last time that it was placed below `top`. */
-struct placed {
-	uint32_t top, node;
-};
-
-static uint32_t place_stack(struct usp_flame *flame, const struct usp_profile *profile, uint32_t top, uint32_t stack,
-			    const uint32_t *names, struct placed *placed, usp_id_list *pending)
-{
-	const struct usp_node *nodes = profile->stacks.nodes.items;
-	for (pending->count = 0; stack != USP_ROOT && placed[stack].top != top; stack = nodes[stack].parent)
-		if (!usp_vec_push(pending, stack))
-			return USP_NO_ID;
-	uint32_t node = stack == USP_ROOT ? top : placed[stack].node;
-	while (pending->count) {
-		stack = pending->items[--pending->count];
-		node = usp_tree_child(&flame->tree, node,
-				      names[profile->table.frames.items[nodes[stack].label].function]);
-		placed[stack] = (struct placed){ top, node };
-	}
-	return node;
-}
-
 static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profile)
 {
-	USP_AUTO_FREE uint32_t *names = calloc(profile->table.functions.count + 1, sizeof(*names));
-	USP_AUTO_FREE struct placed *placed = calloc(profile->stacks.nodes.count + 1, sizeof(*placed));
-	USP_AUTO_VEC usp_id_list pending = { 0 };
-	if (!names || !placed)
+	const struct usp_frame_table *table = &profile->table;
+	USP_AUTO_FREE uint32_t *names = calloc(table->frames.count + 1, sizeof(*names));
+	if (!names)
 		return false;
-	for (size_t i = 0; i < profile->table.functions.count; i++) {
-		names[i] =
-			intern_name(flame, profile->table.functions.items[i].name, &profile->table.functions.items[i]);
-		if (names[i] == USP_NO_ID)
+	for (size_t frame = 0; frame < table->frames.count; frame++) {
+		const struct usp_function *function = usp_frame_function(table, frame);
+		names[frame] = intern_name(flame, function->name, function);
+		if (names[frame] == USP_NO_ID)
 			return false;
 	}
+	USP_AUTO_DEINIT(usp_graft) struct usp_graft graft = { .profile = profile, .labels = names };
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
 		uint32_t top = named_child(flame, USP_ROOT, usp_context_comm(context));
 		if (usp_context_truncated(context))
 			top = named_child(flame, top, USP_TRUNCATED_NAME);
-		uint32_t node = top == USP_NO_ID
-					? top
-					: place_stack(flame, profile, top, bucket->stack, names, placed, &pending);
+		uint32_t node = usp_graft_stack(&graft, &flame->tree, top, bucket->stack);
 		if (node == USP_NO_ID || !usp_vec_extend_to(&flame->sums, flame->tree.nodes.count))
 			return false;
 		flame->sums.items[node].self += bucket->count;

@@ -8,7 +8,7 @@ struct usp_graft {
 	const struct usp_profile *profile;
 	const uint32_t *labels; // By frame. NULL keeps the frames as labels.
 
-	struct usp_map placed; // A top and a node of the profile's stacks, to the node that it became.
+	struct usp_placed *placed; // By node of the profile's stacks.
 	usp_id_list pending;
 };
 

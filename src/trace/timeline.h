@@ -1,6 +1,8 @@
 /* The sources of a trace, merged by time. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "event/heap.h"
 #include "trace/trace.h"
 
@@ -38,7 +40,9 @@ enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_in
 				    struct usp_error *err);
 static inline bool usp_input_is_pipe(const struct usp_input *input)
 {
-	return strcmp(input->path, "-") == 0;
+	struct stat info;
+	return strcmp(input->path, "-") == 0 ||
+	       (stat(input->path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
 }
 
 /** Sets the inputs' shifts and groups. */

@@ -2,6 +2,7 @@
 import os
 import random
 import struct
+import threading
 import unittest
 
 from harness import need, run, scratch, unspool, unspool_json
@@ -74,6 +75,13 @@ class TestForms(unittest.TestCase):
         recording.features[24] = struct.pack("<Q", 1)
         recording.write(folder / "data")
         self.assertEqual(folded(folder), FOLDED)
+
+    def test_a_named_pipe_is_not_opened_twice(self):
+        os.mkfifo(self.path)
+        writer = threading.Thread(target=program(STACKS).write, args=[self.path])
+        writer.start()
+        self.assertIn("pipe", unspool("report", "--time", "10%,50%", self.path, status=None, timeout=20).stderr)
+        writer.join()
 
     def test_a_stored_path_is_read_only_if_regular(self):
         os.mkfifo(self.path.with_name("fifo"))

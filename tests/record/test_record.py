@@ -42,7 +42,7 @@ class TestStacks(RecorderTest):
                 self.record("--unwind", mode, busy("-O0", "-fno-omit-frame-pointer"), "deep", 100, 2)
                 self.assertGreater(share(folded(self.path), "main", *["descend"] * 3, "burn"), 80)
         self.record("--unwind", "none", busy(), "deep", 50, 2)
-        self.assertEqual({len(event["stack"]) for event in events(self.path)}, {1})
+        self.assertEqual({len(event["stack"]) for event in events(self.path, "--no-inline")}, {1})
 
     def test_a_stack_past_the_copy_is_marked_and_explained(self):
         result = self.record(busy(), "deep", 100, 100)
@@ -115,6 +115,9 @@ class TestFile(RecorderTest):
                 stacks = folded(path)
                 self.assertGreater(share(stacks, "_start", "main", *["descend"] * 3, "burn"), 85)
                 self.assertEqual(stacks, folded(path, "--jobs", 1))
+                ours, theirs = (sorted(re.findall(r"^\t(ffff\w{12}) ", text, re.M)) for text in (
+                    unspool("script", "--no-inline", path).stdout, run("perf", "script", "--no-inline", "-i", path).stdout))
+                self.assertEqual(ours, theirs)
 
     def test_several_events_are_never_summed(self):
         self.record("-e", "{cpu-clock,page-faults}:u", busy(), "deep", 50, 30)
