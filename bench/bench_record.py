@@ -13,8 +13,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
+from unittest import mock
 
 from measure import ROOT, Command, Context, Row, Unavailable, best_of, faster, measure, output
+
+PATIENCE = 30  # Seconds.
 
 
 @dataclass
@@ -116,7 +119,12 @@ def inline_rows(context: Context) -> Iterator[Row]:
     output(["perf", "record", "-q", "-F", 1000, "--call-graph", "dwarf", "-o", theirs, "--", context.unspool, "export",
             "--format", "perf-script", "-o", "/dev/null", context.scratch / "million.data"])
     ours, peer = best_of(2, [context.unspool, "script", theirs], ["perf", "script", "-i", theirs])
-    yield faster("`script` with inlines, against `perf script`", ours.seconds, peer.seconds, 50)
+    yield faster("`script` with inlines of unspool itself, against `perf script`", ours.seconds, peer.seconds, 50)
+    compile_data = context.scratch / "theirs.data"
+    peer = measure(["sh", "-c", f"timeout {PATIENCE} perf script -i {compile_data}; true"])
+    finished = "" if peer.seconds < PATIENCE else ", which was stopped unfinished"
+    yield faster(f"The same of the compile, against `perf script`{finished}", measure([context.unspool, "script", compile_data]).seconds,
+                 peer.seconds, 50)
 
 
 def sampler_rows(context: Context, split: Path) -> Iterator[Row]:
@@ -135,10 +143,11 @@ def sampler_rows(context: Context, split: Path) -> Iterator[Row]:
     yield at_least("Complete stacks of `make -j2` of unspool", make.complete_percent, 98)
 
 
-def run(context: Context) -> Iterator[Row]:
+def rows(context: Context) -> Iterator[Row]:
     if not shutil.which("perf"):
         raise Unavailable("perf is not installed")
-    os.environ["PERF_BUILDID_DIR"] = str(context.scratch / "cache")
+    
+
     ours, peer = best_of(3, [context.unspool, "record", "-o", context.scratch / "a.data", "true"],
                          ["perf", "record", "--call-graph", "dwarf", "-o", context.scratch / "b.data", "true"])
     yield faster("`record -- true`", ours.seconds, peer.seconds, 5)
@@ -147,3 +156,8 @@ def run(context: Context) -> Iterator[Row]:
     yield from million_rows(context, split)
     yield from inline_rows(context)
     yield from sampler_rows(context, split)
+
+
+def run(context: Context) -> Iterator[Row]:
+    with mock.patch.dict(os.environ, HOME=str(context.scratch)):  # For perf's build-id cache.
+        yield from rows(context)

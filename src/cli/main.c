@@ -30,7 +30,7 @@ static void print_overview(FILE *file)
 }
 
 /* A short report would spend a quarter of its time in page faults, so the start of the heap gets huge pages. */
-static void prepare_heap(void)
+static void prepare_heap(const struct cli_command *command USP_UNUSED)
 {
 #ifdef M_TOP_PAD
 	enum {
@@ -40,6 +40,8 @@ static void prepare_heap(void)
 	};
 	mallopt(M_MMAP_THRESHOLD, SIZE);
 	mallopt(M_TRIM_THRESHOLD, 2 * SIZE);
+	if (command->runs_program) // A recorder stays small, and only needs to keep the pages that it has.
+		return;
 	mallopt(M_TOP_PAD, SIZE);
 	char *before = sbrk(0);
 	void *volatile grown = malloc(2 * USUAL_PAD);
@@ -72,8 +74,7 @@ static int dispatch(int argc, char **argv)
 			cli_print_help(*command, stdout);
 			return CLI_SUCCESS;
 		} else {
-			if (!(*command)->runs_program)
-				prepare_heap();
+			prepare_heap(*command);
 			return cli_run(*command, argc, argv);
 		}
 	}

@@ -10,6 +10,8 @@
 
 enum {
 	LONGEST_SLEEP_MS = 100,
+	BATCH_NS = 80000000, // Samples are unwound in batches, which keeps the unwinder's caches warm.
+	BATCH_BYTES = 2 << 20,
 	LAG_NS = 20000000, // From when the kernel stamps a record to when it is in the ring, on a virtual CPU that
 			   // stalls.
 };
@@ -26,6 +28,7 @@ struct perf_sampler {
 
 	/* The thread's own. */
 	bool in_tasks_ring;
+	size_t unsettled_bytes; // A mapping or a task counts as a whole batch.
 	uint64_t lost;
 	struct usp_map sources; // Thread, CPU and event to the id whose samples we take.
 };
@@ -70,6 +73,7 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	struct usp_buffer copy = { 0 };
 	usp_buffer_reserve(&copy, usp_perf_sample_size(attr, &sample));
 	usp_perf_encode_sample(&copy, attr, &sample);
+	sampler->unsettled_bytes += copy.count;
 	usp_inbox_put(&sampler->sampling->inbox, &copy, sample.time);
 }
 
@@ -99,6 +103,7 @@ static void take_record(void *context, const struct usp_perf_record *record)
 			forget_sources(sampler, record);
 		struct usp_buffer copy = { 0 };
 		usp_buffer_append(&copy, record->data, record->size);
+		sampler->unsettled_bytes += BATCH_BYTES;
 		usp_inbox_put(&sampler->sampling->inbox, &copy, time);
 	}
 }
@@ -127,12 +132,17 @@ static void *run(void *argument)
 {
 	struct perf_sampler *sampler = argument;
 	usp_thread_hasten();
+	uint64_t due = 0;
 	for (bool ended = false; !ended && !sampler->waits.items[0].revents;) {
 		poll(sampler->waits.items, sampler->waits.count, LONGEST_SLEEP_MS);
 		uint64_t now = usp_now();
 		ended = has_ended(sampler);
 		drain(sampler);
+		if (now < due && sampler->unsettled_bytes < BATCH_BYTES)
+			continue;
 		usp_inbox_settle(&sampler->sampling->inbox, now - LAG_NS);
+		sampler->unsettled_bytes = 0;
+		due = now + BATCH_NS;
 	}
 	usp_inbox_close(&sampler->sampling->inbox);
 	return NULL;
