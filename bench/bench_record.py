@@ -146,8 +146,6 @@ def sampler_rows(context: Context, split: Path) -> Iterator[Row]:
 def rows(context: Context) -> Iterator[Row]:
     if not shutil.which("perf"):
         raise Unavailable("perf is not installed")
-    
-
     ours, peer = best_of(3, [context.unspool, "record", "-o", context.scratch / "a.data", "true"],
                          ["perf", "record", "--call-graph", "dwarf", "-o", context.scratch / "b.data", "true"])
     yield faster("`record -- true`", ours.seconds, peer.seconds, 5)
