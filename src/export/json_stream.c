@@ -1,15 +1,19 @@
 #include "export/json_stream.h"
 
 #include "event/format.h"
-#include "export/json.h"
+
+void usp_json_put(struct usp_buffer *out, const char *before, json_object *value)
+{
+	const char *text = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
+	out->failed |= !text;
+	usp_buffer_text(out, before);
+	usp_buffer_text(out, text ? text : "");
+	json_object_put(value);
+}
 
 void usp_json_put_text(struct usp_buffer *out, const char *before, const char *text)
 {
-	USP_AUTO_JSON json_object *string = usp_json_text(text);
-	const char *quoted = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-	out->failed |= !quoted;
-	usp_buffer_text(out, before);
-	usp_buffer_text(out, quoted ? quoted : "");
+	usp_json_put(out, before, usp_json_text(text));
 }
 
 void usp_json_put_number(struct usp_buffer *out, const char *before, uint64_t value)

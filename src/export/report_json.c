@@ -1,7 +1,7 @@
 /* A report as JSON. Rows are written one by one, so that memory does not follow their number twice. */
 #include <inttypes.h>
 
-#include "export/json.h"
+#include "export/json_stream.h"
 #include "export/report.h"
 
 static json_object *cell_value(struct usp_cell cell)
@@ -35,23 +35,14 @@ static json_object *row_value(const struct usp_report *report, const struct usp_
 	return value;
 }
 
-static void append_json(struct usp_buffer *out, const char *before, json_object *value)
-{
-	const char *text = value ? json_object_to_json_string_ext(value, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-	out->failed |= !text;
-	usp_buffer_text(out, before);
-	usp_buffer_text(out, text ?: "");
-	json_object_put(value);
-}
-
 enum usp_status usp_report_write_json(const struct usp_report *report, FILE *file, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
-	append_json(&out, "{\"event\":", usp_json_text(report->profile->event));
-	append_json(&out, ",\"unit\":", usp_json_text(report->profile->unit));
+	usp_json_put_text(&out, "{\"event\":", report->profile->event);
+	usp_json_put_text(&out, ",\"unit\":", report->profile->unit);
 	usp_buffer_printf(&out, ",\"samples\":%" PRIu64 ",\"rows\":[", report->samples);
 	USP_FOR_EACH(row, &report->rows) {
-		append_json(&out, row == report->rows.items ? "\n" : ",\n", row_value(report, row));
+		usp_json_put(&out, row == report->rows.items ? "\n" : ",\n", row_value(report, row));
 		USP_TRY(usp_buffer_flush_if_full(&out, file, err));
 	}
 	usp_buffer_text(&out, "\n]}\n");

@@ -109,14 +109,6 @@ const struct usp_symbol *usp_symbol_table_find(const struct usp_symbol_table *ta
 	return NULL;
 }
 
-const struct usp_symbol *usp_symbol_table_named(const struct usp_symbol_table *table, const char *name)
-{
-	USP_FOR_EACH(symbol, &table->symbols)
-		if (strcmp(symbol->name, name) == 0)
-			return symbol;
-	return NULL;
-}
-
 void usp_symbol_table_deinit(struct usp_symbol_table *table)
 {
 	usp_vec_deinit(&table->symbols);

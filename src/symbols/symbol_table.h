@@ -23,7 +23,4 @@ USP_MUST_CHECK bool usp_symbol_table_build(struct usp_symbol_table *table, usp_s
 /** The innermost symbol that covers the address, or NULL. */
 const struct usp_symbol *usp_symbol_table_find(const struct usp_symbol_table *table, uint64_t address);
 
-/** A search through all of them. */
-const struct usp_symbol *usp_symbol_table_named(const struct usp_symbol_table *table, const char *name);
-
 void usp_symbol_table_deinit(struct usp_symbol_table *table);

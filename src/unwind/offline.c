@@ -102,12 +102,6 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 	return result;
 }
 
-const char *usp_unwind_mode_text(enum usp_unwind_mode mode)
-{
-	static const char *const texts[] = { "mix", "qut", "dwarf", "fp" };
-	return (size_t)mode < USP_COUNT(texts) ? texts[mode] : "unknown";
-}
-
 const char *usp_unwind_end_text(enum usp_unwind_end end)
 {
 	static const char *const texts[] = {

@@ -78,6 +78,3 @@ USP_DEFINE_AUTO(usp_walker)
  *  and otherwise the return address minus 1. None has a Thumb bit or a signature. */
 struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct usp_stack_copy *copy,
 				       uint64_t *addresses, uint32_t capacity);
-
-/** "mix", "qut", "dwarf" or "fp". The words for end reasons are usp_unwind_end_text's. */
-const char *usp_unwind_mode_text(enum usp_unwind_mode mode);
