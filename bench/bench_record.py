@@ -127,6 +127,13 @@ def inline_rows(context: Context) -> Iterator[Row]:
                  peer.seconds, 50)
 
 
+def thread_row(context: Context) -> Row:
+    program = context.scratch / "busy"
+    output(["cc", "-O2", "-pthread", ROOT / "tests/record/programs/busy.c", "-o", program])
+    recorded = record(context, "threads.data", program, "threads", 5, 1000)
+    return at_most("Samples lost of 1,000 threads that run for 5 ms each", 100 * recorded.lost / (recorded.lost + recorded.samples), 0.1, "%")
+
+
 def sampler_rows(context: Context, split: Path) -> Iterator[Row]:
     for sampler, complete, points in [("perf", 99.5, 3), ("ptrace", 99, 5)]:
         recorded = record(context, "split.data", "--sampler", sampler, "--", split)
@@ -138,6 +145,7 @@ def sampler_rows(context: Context, split: Path) -> Iterator[Row]:
     yield at_most("split.c slowed by the ptrace sampler", 100 * (traced.seconds / alone.seconds - 1), 5, "%")
     busy = record(context, "busy.data", "-F", 4000, "sh", "-c", f"{split} 3000 & {split} 3000; wait")
     yield at_most("Samples lost at 4000 Hz with both cores busy", 100 * busy.lost / busy.samples, 0.1, "%")
+    yield thread_row(context)
     make = record(context, "make.data", "env", "-u", "CMAKE_C_COMPILER_LAUNCHER", "sh", "-c",
                   f"cmake -G 'Unix Makefiles' -S {ROOT} -B {context.scratch}/b && make -C {context.scratch}/b -j2")
     yield at_least("Complete stacks of `make -j2` of unspool", make.complete_percent, 98)
