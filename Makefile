@@ -2,9 +2,10 @@
 BUILD ?= build
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 600
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo test test-build sanitize bench recorder-arm64 lint format clean
+.PHONY: all demo test test-build sanitize fuzz fuzz-build bench recorder-arm64 lint format clean
 
 all:
 	@cmake -S . -B $(BUILD) --log-level=WARNING $(CMAKE_FLAGS) >/dev/null
@@ -26,6 +27,15 @@ test: test-build
 sanitize:
 	@$(MAKE) test BUILD=build-asan \
 		CMAKE_FLAGS="-DUNSPOOL_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1'"
+
+fuzz-build:
+	@tools/install-packages build test fuzz
+	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DUNSPOOL_FUZZ=ON \
+		-DUNSPOOL_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1' >/dev/null
+	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
+
+fuzz: all fuzz-build
+	@UNSPOOL_BUILD=$(abspath $(BUILD)) python3 tests/fuzz/run.py $(BUILD)-fuzz $(FUZZ_SECONDS) $(ONLY)
 
 bench:
 	@tools/install-packages build test bench

@@ -1,0 +1,12 @@
+# Each fuzz_NAME.c is a libFuzzer target. run.py runs them.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+add_library(fuzz-support STATIC support.c)
+target_link_libraries(fuzz-support PUBLIC unspool-static)
+add_custom_target(fuzzers)
+foreach(source ${targets})
+	get_filename_component(name ${source} NAME_WE)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} PRIVATE fuzz-support)
+	target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+	add_dependencies(fuzzers ${name})
+endforeach()
