@@ -1,6 +1,6 @@
 # Each fuzz_NAME.c is a libFuzzer target. run.py runs them.
 file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
-add_library(fuzz-support STATIC support.c)
+add_library(fuzz-support STATIC support.c readers.c)
 target_link_libraries(fuzz-support PUBLIC unspool-static)
 add_custom_target(fuzzers)
 foreach(source ${targets})

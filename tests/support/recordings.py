@@ -34,7 +34,7 @@ class Recording:
         self.order = ">" if big_endian else "<"
         self.records = []
         self.features = {3: self.text("elsewhere"), 6: self.text(arch)}
-        self.sample_type, self.register_mask = USUAL, 0
+        self.event, self.sample_type, self.read_format, self.register_mask = (1, 0), USUAL, 0, 0
 
     def pack(self, layout, *values):
         return struct.pack(self.order + layout, *values)
@@ -63,7 +63,8 @@ class Recording:
 
     def attr(self):
         flags = 1 << (18 if self.order == "<" else 63 - 18)  # sample_id_all
-        return self.pack("IIQQQQQ32xQ40x", 1, 128, 0, 1000, self.sample_type, 0, flags, self.register_mask)
+        return self.pack("IIQQQQQ32xQ40x", self.event[0], 128, self.event[1], 1000, self.sample_type, self.read_format, flags,
+                         self.register_mask)
 
     def file_bytes(self):
         data, start = b"".join(self.records), 104 + 144
@@ -74,6 +75,13 @@ class Recording:
             offset += len(payload)
         header = self.pack("13Q", 0x32454C4946524550, 104, 144, 104, 144, start, len(data), 0, 0, *bits)
         return header + self.attr() + self.pack("QQ", 0, 0) + data + table + b"".join(p for _, p in sorted(self.features.items()))
+
+    def pipe_bytes(self):
+        """As `perf record -o -` writes it."""
+        attr = self.pack("IHH", 64, 0, 144) + self.attr() + self.pack("Q", 1)
+        features = (self.pack("IHHII", 66, 0, 16, len(payload), 0) + payload if feature == 1 else
+                    self.pack("IHHQ", 80, 0, 16 + len(payload), feature) + payload for feature, payload in self.features.items())
+        return self.pack("QQ", 0x32454C4946524550, 16) + attr + b"".join(features) + b"".join(self.records)
 
     def write(self, path):
         path.write_bytes(self.file_bytes())

@@ -1,0 +1,54 @@
+#include "readers.h"
+
+#include <sys/stat.h>
+
+#include "export/formats.h"
+#include "export/print.h"
+#include "export/print_info.h"
+
+static FILE *nowhere(void)
+{
+	static FILE *file;
+	return file = file ?: fopen("/dev/null", "w");
+}
+
+void fuzz_read(const char *path, const struct usp_filter_options *filter)
+{
+	struct usp_trace_config config = { .paths = { &path, 1 }, .source.jobs = 1 };
+	if (filter)
+		config.filter = *filter;
+	USP_AUTO(usp_trace) struct usp_trace *trace = NULL;
+	struct usp_error err;
+	if (usp_trace_create(&config, &trace, &err) != USP_OK)
+		return;
+	usp_print_text(trace, &(struct usp_print_options){ .clock_gmt = true }, nowhere(), &err);
+	if (filter)
+		return;
+	usp_print_types_text(trace, nowhere(), &err);
+	usp_print_types_json(trace, nowhere(), &err);
+	if (usp_trace_seek(trace, INT64_MIN, &err) == USP_OK)
+		usp_print_jsonl(trace, nowhere(), &err);
+	struct usp_export job = { .trace = trace, .symbolizer = usp_trace_symbolizer(trace), .file = nowhere() };
+	if (usp_trace_seek(trace, INT64_MIN, &err) == USP_OK)
+		usp_export_perf_script(&job, &err);
+}
+
+size_t fuzz_first_file_size(const uint8_t *data, size_t size)
+{
+	const uint8_t *end = memmem(data, size, FUZZ_SEPARATOR, strlen(FUZZ_SEPARATOR));
+	return end ? (size_t)(end - data) : size;
+}
+
+void fuzz_read_ctf(const uint8_t *data, size_t size)
+{
+	static const char *const names[] = { "metadata", "index/a.idx", "a", "b", "c" };
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer index = { 0 };
+	usp_buffer_printf(&index, "%s/index", fuzz_folder());
+	mkdir(usp_buffer_string(&index), 0700);
+	for (size_t i = 0, at = 0; i < USP_COUNT(names); i++) {
+		size_t length = fuzz_first_file_size(data + at, size - at);
+		fuzz_file(names[i], data + at, length);
+		at = USP_MIN(at + length + strlen(FUZZ_SEPARATOR), size);
+	}
+	fuzz_read(fuzz_folder(), NULL);
+}
