@@ -39,29 +39,31 @@
 #define USP_STRUCT(name, ...) USP_STRUCT_(name, name##_usp, #name, __VA_ARGS__)
 
 /* Fields. X is unsigned, and shown in hex. */
-#define USP_I8(name) USP_SCALAR_(int8_t, name, USP_KIND_SIGNED)
-#define USP_I16(name) USP_SCALAR_(int16_t, name, USP_KIND_SIGNED)
-#define USP_I32(name) USP_SCALAR_(int32_t, name, USP_KIND_SIGNED)
-#define USP_I64(name) USP_SCALAR_(int64_t, name, USP_KIND_SIGNED)
-#define USP_U8(name) USP_SCALAR_(uint8_t, name, USP_KIND_UNSIGNED)
-#define USP_U16(name) USP_SCALAR_(uint16_t, name, USP_KIND_UNSIGNED)
-#define USP_U32(name) USP_SCALAR_(uint32_t, name, USP_KIND_UNSIGNED)
-#define USP_U64(name) USP_SCALAR_(uint64_t, name, USP_KIND_UNSIGNED)
-#define USP_X8(name) USP_SCALAR_(uint8_t, name, USP_KIND_HEX)
-#define USP_X16(name) USP_SCALAR_(uint16_t, name, USP_KIND_HEX)
-#define USP_X32(name) USP_SCALAR_(uint32_t, name, USP_KIND_HEX)
-#define USP_X64(name) USP_SCALAR_(uint64_t, name, USP_KIND_HEX)
-#define USP_F32(name) USP_SCALAR_(float, name, USP_KIND_FLOAT)
-#define USP_F64(name) USP_SCALAR_(double, name, USP_KIND_FLOAT)
+#define USP_I8(name) USP_SCALAR_(int8_t, name, usp_##name, #name, USP_KIND_SIGNED)
+#define USP_I16(name) USP_SCALAR_(int16_t, name, usp_##name, #name, USP_KIND_SIGNED)
+#define USP_I32(name) USP_SCALAR_(int32_t, name, usp_##name, #name, USP_KIND_SIGNED)
+#define USP_I64(name) USP_SCALAR_(int64_t, name, usp_##name, #name, USP_KIND_SIGNED)
+#define USP_U8(name) USP_SCALAR_(uint8_t, name, usp_##name, #name, USP_KIND_UNSIGNED)
+#define USP_U16(name) USP_SCALAR_(uint16_t, name, usp_##name, #name, USP_KIND_UNSIGNED)
+#define USP_U32(name) USP_SCALAR_(uint32_t, name, usp_##name, #name, USP_KIND_UNSIGNED)
+#define USP_U64(name) USP_SCALAR_(uint64_t, name, usp_##name, #name, USP_KIND_UNSIGNED)
+#define USP_X8(name) USP_SCALAR_(uint8_t, name, usp_##name, #name, USP_KIND_HEX)
+#define USP_X16(name) USP_SCALAR_(uint16_t, name, usp_##name, #name, USP_KIND_HEX)
+#define USP_X32(name) USP_SCALAR_(uint32_t, name, usp_##name, #name, USP_KIND_HEX)
+#define USP_X64(name) USP_SCALAR_(uint64_t, name, usp_##name, #name, USP_KIND_HEX)
+#define USP_F32(name) USP_SCALAR_(float, name, usp_##name, #name, USP_KIND_FLOAT)
+#define USP_F64(name) USP_SCALAR_(double, name, usp_##name, #name, USP_KIND_FLOAT)
 /** NULL is written as "(null)". A string longer than USP_MAX_STRING bytes is cut, between characters. */
-#define USP_STRING(name) USP_SCALAR_(const char *, name, USP_KIND_STRING)
-#define USP_ENUM_FIELD(type, name) (VALUE, type##_usp_container, name, USP_KIND_DECLARED, &type##_usp_type, 0)
+#define USP_STRING(name) USP_SCALAR_(const char *, name, usp_##name, #name, USP_KIND_STRING)
+#define USP_ENUM_FIELD(type, name) \
+	(VALUE, type##_usp_container, name, usp_##name, #name, USP_KIND_DECLARED, &type##_usp_type, 0)
 /** Takes a `const struct type *`. NULL is written as zeros. */
-#define USP_STRUCT_FIELD(type, name) (STRUCT, struct type, name, USP_KIND_DECLARED, &type##_usp_type, 0)
+#define USP_STRUCT_FIELD(type, name) \
+	(STRUCT, struct type, name, usp_##name, #name, USP_KIND_DECLARED, &type##_usp_type, 0)
 /** Takes a pointer to `length` numbers of a C type. NULL is written as zeros. */
-#define USP_ARRAY(element, name, length) (ARRAY, element, name, USP_KIND_OF_(element), NULL, length)
+#define USP_ARRAY(element, name, length) (ARRAY, element, name, usp_##name, #name, USP_KIND_OF_(element), NULL, length)
 /** Takes two arguments: a pointer to numbers of a C type, and how many there are. NULL is written as none. */
-#define USP_SEQUENCE(element, name) (SEQUENCE, element, name, USP_KIND_OF_(element), NULL, 0)
+#define USP_SEQUENCE(element, name) (SEQUENCE, element, name, usp_##name, #name, USP_KIND_OF_(element), NULL, 0)
 
 #define USP_MAX_STRING 65535
 /** An event that takes more bytes is dropped, and counted as lost. */

@@ -1,7 +1,8 @@
 /* How the macros of <unspool/tracer.h> work. Nothing here is for direct use.
  *
- * A field is a tuple: (form, C type, name, kind, declared type, length). An event becomes a record that has a slot for
- * each field, a function whose parameters are the fields and which fills the record, and a declaration that a
+ * A field is a tuple: (form, C type, name, slot, text, kind, declared type, length). The slot and the text are made of
+ * the name before it can expand, so that an event may have a field such as errno. An event becomes a record that has a
+ * slot for each field, a function whose parameters are the fields and which fills the record, and a declaration that a
  * constructor attaches. Each file has its own copy of these, and the library sees that they are equal. */
 #ifndef UNSPOOL_TRACER_MACROS_H
 #define UNSPOOL_TRACER_MACROS_H
@@ -37,37 +38,37 @@
 #define USP_EACH_15_(op, context, skipped, field, ...) USP_APPLY_(op, context, USP_OPEN_ field) USP_EACH_14_(op, context, ~, __VA_ARGS__)
 #define USP_EACH_16_(op, context, skipped, field, ...) USP_APPLY_(op, context, USP_OPEN_ field) USP_EACH_15_(op, context, ~, __VA_ARGS__)
 
-#define USP_SCALAR_(type, name, kind) (VALUE, type, name, kind, NULL, 0)
+#define USP_SCALAR_(type, name, slot, text, kind) (VALUE, type, name, slot, text, kind, NULL, 0)
 #define USP_KIND_OF_(type) ((type)1.5 > (type)1 ? USP_KIND_FLOAT : (type)-1 < (type)1 ? USP_KIND_SIGNED : USP_KIND_UNSIGNED)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
-#define USP_PARAMETER_(context, form, type, name, ...) USP_PARAMETER_##form##_(type, name)
-#define USP_PARAMETER_VALUE_(type, name) , type usp_##name
-#define USP_PARAMETER_STRUCT_(type, name) , const type *usp_##name
-#define USP_PARAMETER_ARRAY_(type, name) , const type *usp_##name
-#define USP_PARAMETER_SEQUENCE_(type, name) , const type *usp_##name, size_t usp_##name##_count
+#define USP_PARAMETER_(context, form, type, name, slot, ...) USP_PARAMETER_##form##_(type, slot)
+#define USP_PARAMETER_VALUE_(type, slot) , type slot
+#define USP_PARAMETER_STRUCT_(type, slot) , const type *slot
+#define USP_PARAMETER_ARRAY_(type, slot) , const type *slot
+#define USP_PARAMETER_SEQUENCE_(type, slot) , const type *slot, size_t slot##_count
 
 /* In an event's record. */
-#define USP_SLOT_(context, form, type, name, ...) USP_SLOT_##form##_(type, name)
-#define USP_SLOT_VALUE_(type, name) type usp_##name;
-#define USP_SLOT_STRUCT_(type, name) const type *usp_##name;
-#define USP_SLOT_ARRAY_(type, name) const type *usp_##name;
-#define USP_SLOT_SEQUENCE_(type, name) const type *usp_##name; size_t usp_##name##_count;
+#define USP_SLOT_(context, form, type, name, slot, ...) USP_SLOT_##form##_(type, slot)
+#define USP_SLOT_VALUE_(type, slot) type slot;
+#define USP_SLOT_STRUCT_(type, slot) const type *slot;
+#define USP_SLOT_ARRAY_(type, slot) const type *slot;
+#define USP_SLOT_SEQUENCE_(type, slot) const type *slot; size_t slot##_count;
 #define USP_SLOT_SHAPE_VALUE_ USP_SHAPE_VALUE
 #define USP_SLOT_SHAPE_STRUCT_ USP_SHAPE_POINTER
 #define USP_SLOT_SHAPE_ARRAY_ USP_SHAPE_ARRAY_POINTER
 #define USP_SLOT_SHAPE_SEQUENCE_ USP_SHAPE_SEQUENCE
-#define USP_DESCRIBE_SLOT_(record, form, type, name, kind, declared, length) \
-	{ sizeof(struct usp_field_decl), kind, USP_SLOT_SHAPE_##form##_, sizeof(type), offsetof(struct record, usp_##name), length, #name, declared },
+#define USP_DESCRIBE_SLOT_(record, form, type, name, slot, text, kind, declared, length) \
+	{ sizeof(struct usp_field_decl), kind, USP_SLOT_SHAPE_##form##_, sizeof(type), offsetof(struct record, slot), length, text, declared },
 
-#define USP_STORE_(record, form, type, name, ...) record->usp_##name = usp_##name; USP_STORE_##form##_(record, name)
-#define USP_STORE_VALUE_(record, name)
-#define USP_STORE_STRUCT_(record, name)
-#define USP_STORE_ARRAY_(record, name)
-#define USP_STORE_SEQUENCE_(record, name) record->usp_##name##_count = usp_##name##_count;
+#define USP_STORE_(record, form, type, name, slot, ...) record->slot = slot; USP_STORE_##form##_(record, slot)
+#define USP_STORE_VALUE_(record, slot)
+#define USP_STORE_STRUCT_(record, slot)
+#define USP_STORE_ARRAY_(record, slot)
+#define USP_STORE_SEQUENCE_(record, slot) record->slot##_count = slot##_count;
 
 /* In a structure. */
-#define USP_MEMBER_(context, form, type, name, kind, declared, length) USP_MEMBER_##form##_(type, name, length)
+#define USP_MEMBER_(context, form, type, name, slot, text, kind, declared, length) USP_MEMBER_##form##_(type, name, length)
 #define USP_MEMBER_VALUE_(type, name, length) type name;
 #define USP_MEMBER_STRUCT_(type, name, length) type name;
 #define USP_MEMBER_ARRAY_(type, name, length) type name[length];
@@ -76,8 +77,8 @@
 #define USP_MEMBER_SHAPE_STRUCT_ USP_SHAPE_VALUE
 #define USP_MEMBER_SHAPE_ARRAY_ USP_SHAPE_ARRAY
 #define USP_MEMBER_SHAPE_SEQUENCE_ USP_SHAPE_SEQUENCE
-#define USP_DESCRIBE_MEMBER_(tag, form, type, name, kind, declared, length) \
-	{ sizeof(struct usp_field_decl), kind, USP_MEMBER_SHAPE_##form##_, sizeof(type), offsetof(struct tag, name), length, #name, declared },
+#define USP_DESCRIBE_MEMBER_(tag, form, type, name, slot, text, kind, declared, length) \
+	{ sizeof(struct usp_field_decl), kind, USP_MEMBER_SHAPE_##form##_, sizeof(type), offsetof(struct tag, name), length, text, declared },
 
 #define USP_ENUM_(id, name, container, ...) \
 	typedef container id##_container; \

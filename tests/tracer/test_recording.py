@@ -76,7 +76,7 @@ class TestExport(unittest.TestCase):
         source, _ = trace(build(PROGRAMS / "fields.c"), stacks="test:nested")
         folder = self.export(source)
         self.assertEqual(events(folder), events(source))
-        self.assertEqual(sum(" test:" in line for line in babeltrace(folder)), 9)
+        self.assertEqual(sum(" test:" in line for line in babeltrace(folder)), 10)
         self.assertIn("never replaces", unspool("export", "--format", "ctf", "-o", folder, source, status=1).stderr)
         self.assertEqual(os.listdir(folder.parent), ["out"])
         unspool("export", "--format", "ctf", source, status=2)

@@ -18,7 +18,8 @@ FIELDS = [
     ("test:nested", dict(shape=dict(origin=dict(x=0, y=0, label="(null)"), colour=[0, 0, 0], length_of_sides=0, sides=[],
                                     level={"value": 0, "labels": ['say "hi"\\\n']}),
                          pair=[0, 0], _list_length=0, list=[])),
-    ("test:text", dict(text="(null)")), ("test:text", dict(text="é" * 32767)), ("test:count", dict(n=1)),
+    ("test:text", dict(text="(null)")), ("test:text", dict(text="é" * 32767)),
+    ("test:failure", dict(errno=2, _stdin_length=0, stdin=[])), ("test:count", dict(n=1)),
     ("test:work_begin", dict(job=7)), ("test:bare", {}), ("test:work_end", {}),
 ]
 
@@ -75,7 +76,7 @@ class TestDeclarations(unittest.TestCase):
                 folder, _ = trace(chain.build(PROGRAMS / "fields.c"), runner=chain.run, stacks="test:count")
                 found = checked_events(folder)
                 self.assertEqual(contents(found), FIELDS)
-                self.assertEqual(functions(found[5])[0], "main")
+                self.assertEqual(functions(found[6])[0], "main")
 
 
 class TestRunning(unittest.TestCase):

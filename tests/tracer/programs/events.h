@@ -1,6 +1,9 @@
 /* Included by several files, in C and in C++. */
 #pragma once
 
+#include <errno.h>
+#include <stdio.h>
+
 #include <unspool/tracer.h>
 
 USP_ENUM(level, int8_t, USP_RANGE("BELOW", -1000, -1), USP_VALUE("say \"hi\"\\\n", 0), USP_RANGE("REVERSED", 9, 5),
@@ -16,5 +19,6 @@ USP_EVENT(test, numbers, "Each \"width\"\\\n*/", USP_I8(a), USP_I16(b), USP_I32(
 USP_EVENT(test, nested, "", USP_STRUCT_FIELD(shape, shape), USP_ARRAY(int32_t, pair, 2), USP_SEQUENCE(uint16_t, list));
 USP_EVENT(test, text, "", USP_STRING(text));
 USP_EVENT(test, count, "", USP_U64(n));
+USP_EVENT(test, failure, "", USP_I32(errno), USP_SEQUENCE(uint8_t, stdin));
 USP_EVENT(test, bare, "");
 USP_SPAN(test, work, "", USP_I32(job));

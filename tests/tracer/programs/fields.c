@@ -26,6 +26,7 @@ int main(void)
 	for (size_t i = 0; i + 2 < sizeof(text); i += 2)
 		memcpy(text + i, "\xc3\xa9", 3);
 	usp_emit(test, text, text);
+	usp_emit(test, failure, ENOENT, NULL, 0);
 	int evaluated = 0;
 	usp_emit(test, count, ++evaluated);
 	return evaluated == usp_enabled(test, count) ? work(7) : 1;
