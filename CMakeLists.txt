@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.19)
-project(unspool VERSION 0.1.0 DESCRIPTION "A profiler and tracer for Linux and Android" LANGUAGES C ASM)
+file(STRINGS include/unspool/base.h version REGEX "^#define USP_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(unspool VERSION ${version} DESCRIPTION "A profiler and tracer for Linux and Android" LANGUAGES C ASM)
 
 string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" top_level)
 option(UNSPOOL_RT_ONLY "Build libunspool-rt alone, which needs nothing but libc" OFF)
@@ -35,11 +37,11 @@ endif()
 include_directories(src ${PROJECT_BINARY_DIR}/generated)
 
 include(GNUInstallDirs)
-find_package(Threads REQUIRED)
 include(cmake/Library.cmake)
 include(cmake/Command.cmake)
 
-usp_add_library(unspool-rt LAYERS base unwind tracer LINK Threads::Threads)
+usp_add_library(unspool-rt LAYERS base unwind tracer LINK -pthread)
+add_library(unspool::unspool-rt-static ALIAS unspool-rt-static)
 
 if(UNSPOOL_STATIC_RECORDER)
 	include(cmake/StaticRecorder.cmake)

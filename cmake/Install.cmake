@@ -1,27 +1,36 @@
-# usp_install_library(NAME DESCRIPTION PUBLIC-PACKAGES PRIVATE-PACKAGES PRIVATE-LIBS)
-function(usp_install_library name description requires requires_private libs_private)
+# usp_install_library(NAME DESCRIPTION text HEADERS name... [REQUIRES package] PRIVATE_LIBS flag...)
+#
+# What a static link needs is given as flags, not as packages, so that a shared link needs no other -dev package.
+function(usp_install_library name)
+	cmake_parse_arguments(PARSE_ARGV 1 arg "" "DESCRIPTION;REQUIRES" "HEADERS;PRIVATE_LIBS")
 	install(TARGETS ${name}-static)
 	install(TARGETS ${name}-shared EXPORT unspool)
+	foreach(header ${arg_HEADERS})
+		install(FILES include/unspool/${header}.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/unspool)
+	endforeach()
 	file(RELATIVE_PATH to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
-	string(REPLACE ";" " " requires_private "${requires_private}")
+	list(JOIN arg_PRIVATE_LIBS " " private_libs)
 	configure_file(${PROJECT_SOURCE_DIR}/cmake/library.pc.in ${name}.pc @ONLY)
 	install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-install(DIRECTORY include/unspool TYPE INCLUDE)
-usp_install_library(unspool-rt "Stack unwinding and tracing inside a program" "" "" "-pthread")
+usp_install_library(unspool-rt DESCRIPTION "Stack unwinding and tracing inside a program"
+	HEADERS base tracer tracer_macros unwind PRIVATE_LIBS -pthread)
+install(TARGETS unspool-rt-static EXPORT unspool)
 if(NOT UNSPOOL_RT_ONLY)
-	usp_install_library(unspool "Reads recordings, traces and ELF files" unspool-rt "${usp_packages}" "-liberty -ldl -lm")
+	usp_install_library(unspool DESCRIPTION "Reads recordings, traces and ELF files"
+		HEADERS elf event perfdata trace REQUIRES unspool-rt PRIVATE_LIBS ${usp_pkg_LDFLAGS} -liberty -ldl -lm)
 	install(TARGETS unspool)
 	if(NOT CMAKE_CROSSCOMPILING)
 		install(CODE "execute_process(COMMAND \"$<TARGET_FILE:unspool>\" manual
 			\"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_DATADIR}\" COMMAND_ERROR_IS_FATAL ANY)")
 	endif()
 endif()
-install(FILES README.md LICENSE TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(FILES README.md TYPE DOC)
+install(FILES LICENSE TYPE DOC RENAME copyright)
+install(DIRECTORY docs examples TYPE DOC)
 
-# find_package(unspool) gives the shared libraries, as unspool::unspool and unspool::unspool-rt.
+# find_package(unspool) gives unspool::unspool, unspool::unspool-rt and unspool::unspool-rt-static.
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(unspool-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT unspool NAMESPACE unspool:: FILE unspool-config.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/unspool)
@@ -30,9 +39,15 @@ install(FILES ${PROJECT_BINARY_DIR}/unspool-config-version.cmake DESTINATION ${C
 if(top_level)
 	set(CPACK_GENERATOR DEB)
 	set(CPACK_PACKAGE_CONTACT "The unspool authors")
+	set(CPACK_PACKAGE_DESCRIPTION "Records complete call stacks of programs that have no frame pointers, opens the
+recordings of perf, simpleperf, hiperf and LTTng, and shows them as reports and
+flame graphs. Includes the unwinder and the tracer as C libraries.")
 	set(CPACK_STRIP_FILES ON)
 	set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 	set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-	set(CPACK_DEBIAN_PACKAGE_DEPENDS libdebuginfod1)
+	set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+	set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+	set(CPACK_DEBIAN_PACKAGE_DEPENDS libdebuginfod1) # Loaded on first use, where dpkg-shlibdeps cannot see it.
+	set(CPACK_DEBIAN_PACKAGE_SUGGESTS xdg-utils)
 	include(CPack)
 endif()

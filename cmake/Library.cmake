@@ -39,11 +39,13 @@ function(usp_add_library name)
 
 	# libunspool.so holds a private copy of the internals that it shares with libunspool-rt: --exclude-libs hides them.
 	# -z now keeps the lazy binder, which needs a large stack frame, out of signal handlers.
+	set(exports ${PROJECT_SOURCE_DIR}/cmake/${name}.map)
 	add_library(${name}-shared SHARED $<TARGET_OBJECTS:${name}-objects>)
 	target_link_libraries(${name}-shared PRIVATE ${arg_LINK})
 	target_link_options(${name}-shared PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,now
-		-Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
-	set_target_properties(${name}-shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME ${name})
+		-Wl,--version-script=${exports} -Wl,--no-undefined-version)
+	set_target_properties(${name}-shared PROPERTIES
+		VERSION ${PROJECT_VERSION} SOVERSION 1 EXPORT_NAME ${name} LINK_DEPENDS ${exports})
 	add_library(unspool::${name} ALIAS ${name}-shared)
 
 	foreach(target ${name}-static ${name}-shared)

@@ -2,7 +2,8 @@
 #ifndef UNSPOOL_BASE_H
 #define UNSPOOL_BASE_H
 
-#define USP_VERSION "0.1.0"
+#define USP_VERSION "1.0.0"
+#define USP_VERSION_NUMBER 10000 // Major * 10000 + minor * 100 + patch, for #if.
 #define USP_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -28,7 +29,8 @@ enum usp_status {
 	USP_E_NO_SECTION = 14,
 };
 
-/** The caller's. A function that takes one accepts NULL, and writes it only on failure. */
+/** The caller's. A function that takes one accepts NULL, and writes it only on failure.
+ *  This layout never changes. */
 struct usp_error {
 	enum usp_status status;
 	char message[508]; // For a person: what failed, where and why. May hold any bytes of a path or an input.

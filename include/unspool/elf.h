@@ -23,7 +23,7 @@
 extern "C" {
 #endif
 
-/** A longer id is cut to 32 bytes. */
+/** A longer id is cut to 32 bytes. This layout never changes. */
 struct usp_build_id {
 	uint8_t size;
 	uint8_t bytes[32];

@@ -27,7 +27,7 @@ enum usp_perfdata_module_kind {
 	USP_PERFDATA_UNKNOWN = 5,
 };
 
-/** This struct never grows. */
+/** This layout never changes. */
 struct usp_perfdata_symbol {
 	uint64_t vaddr, length;
 	const char *name; // As stored: mangled, except by hiperf.
@@ -76,7 +76,7 @@ USP_API enum usp_status usp_perfdata_get_embedded(const struct usp_perfdata *fil
 
 struct usp_perfdata_writer;
 
-enum {
+enum usp_perfdata_writer_flags {
 	USP_PERFDATA_COMPRESS = 1, // Writes perf's zstd records.
 	USP_PERFDATA_PIPE = 2, // Writes pipe mode, which needs no seeking but holds no modules and no embedded files.
 };

@@ -1,45 +1,91 @@
-"""An installation, used from outside the checkout."""
+"""Each way to get unspool, used from outside the checkout."""
+import os
+import re
 import unittest
 
-from harness import BUILD, SANITIZE, need, run, scratch, unspool
+from harness import BUILD, ROOT, SANITIZE, compile_program, need, run, scratch, unspool
 from recordings import program
 
-COUNTER = """#include <stdio.h>
-#include <unspool/trace.h>
-int main(int argc, char **argv) {
-    struct usp_trace *trace; const struct usp_event *event; int count = 0;
-    if (usp_trace_open((const char *const *)argv + 1, argc - 1, NULL, &trace, NULL)) return 1;
-    while (usp_trace_next(trace, &event, NULL) == USP_OK && event) count++;
-    printf("%d %s", count, usp_status_text(USP_OK));
-}"""
+COUNTER = ROOT / "examples/count_events.c"
+WALKER = ROOT / "examples/copied_stack.c"
 
 
-class TestInstall(unittest.TestCase):
+class Installation(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
         if SANITIZE:
-            raise unittest.SkipTest("a program without sanitizers cannot link libraries that have them")
+            raise unittest.SkipTest("installations are tested in the plain build")
+        cls.folder = scratch() / "a folder"
+        cls.folder.mkdir()
+        cls.recording = program({"main": [1, 1, 1]}).write(cls.folder / "perf.data")
+
+    def assert_counts(self, counter):
+        self.assertEqual(run(counter, self.recording).stdout, "3 cpu-clock\n")
+
+    def assert_walks(self, walker):
+        self.assertGreaterEqual(run(walker).stdout.count("0x"), 2)
+
+    def assert_profiles(self, command):
+        folder = scratch()
+        run(command, "record", "--", "sh", "-c", "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done", cwd=folder)
+        self.assertRegex(run(command, "report", "--children", cwd=folder).stdout, r"%.*__libc_start_main")
+
+    def build_project(self, lines, *options):
+        """Builds a CMake project of a user's, and returns its build folder."""
+        source = scratch()
+        (source / "CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.19)\nproject(user C)\n{lines}")
+        run("cmake", "-S", source, "-B", source / "build", *options)
+        run("cmake", "--build", source / "build", "--parallel", os.cpu_count())
+        return source / "build"
+
+    def build_examples(self, lines, *options):
+        """As build_project, with programs for each library. `lines` must define those."""
+        build = self.build_project(f"""{lines}
+            add_executable(counter "{COUNTER}")
+            target_link_libraries(counter unspool::unspool)
+            add_executable(walker "{WALKER}")
+            target_link_libraries(walker unspool::unspool-rt-static)""", *options)
+        self.assert_counts(build / "counter")
+        self.assert_walks(build / "walker")
+        return build
+
+
+class TestInstall(Installation):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
         cls.prefix = scratch()
         run("cmake", "--install", BUILD, "--prefix", cls.prefix)
-        cls.recording = program({"main": [1, 1, 1]}).write(cls.prefix / "perf.data")
-        (cls.prefix / "count.c").write_text(COUNTER)
+        cls.libraries = next(cls.prefix.rglob("libunspool.so")).parent
+
+    def pkg_config(self, *words):
+        """With no other package's file in sight."""
+        environment = {**os.environ, "PKG_CONFIG_LIBDIR": str(self.libraries / "pkgconfig")}
+        return run("pkg-config", *words, env=environment).stdout.split()
+
+    def test_the_command(self):
+        self.assert_profiles(self.prefix / "bin/unspool")
+        self.assertEqual(run(self.prefix / "bin/unspool", "--version").stdout.split(),
+                         ["unspool", *self.pkg_config("--modversion", "unspool")])
 
     def test_pkg_config(self):
-        (libraries,) = {path.parent for path in self.prefix.rglob("libunspool.so")}
-        run("sh", "-c", f"cc count.c $(PKG_CONFIG_PATH={libraries}/pkgconfig pkg-config --cflags --libs unspool) "
-            f"-Wl,-rpath,{libraries} -o count", cwd=self.prefix)
-        self.assertEqual(run(self.prefix / "count", self.recording).stdout, "3 success")
+        self.assert_counts(compile_program(COUNTER, *self.pkg_config("--cflags", "--libs", "unspool"),
+                                           f"-Wl,-rpath,{self.libraries}"))
+
+    def test_static_libraries(self):
+        flags = self.pkg_config("--static", "--cflags", "--libs", "unspool")
+        self.assert_counts(compile_program(COUNTER, *(re.sub("-l(unspool.*)", r"-l:lib\1.a", flag) for flag in flags)))
 
     def test_cmake_package(self):
-        (self.prefix / "CMakeLists.txt").write_text(
-            "cmake_minimum_required(VERSION 3.19)\nproject(count C)\nfind_package(unspool 0.1 REQUIRED)\n"
-            "add_executable(count count.c)\ntarget_link_libraries(count unspool::unspool)\n")
-        run("cmake", "-S", self.prefix, "-B", self.prefix / "b", f"-DCMAKE_PREFIX_PATH={self.prefix}")
-        run("cmake", "--build", self.prefix / "b")
-        self.assertEqual(run(self.prefix / "b/count", self.recording).stdout, "3 success")
+        self.build_examples("find_package(unspool 1.0 REQUIRED)", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+
+    def test_every_example_builds(self):
+        for source in sorted((ROOT / "examples").glob("*.c")):
+            compile_program(source, "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,--no-undefined",
+                            *self.pkg_config("--cflags", "--libs", "unspool"))
 
     def test_every_public_header_compiles_alone_as_c_and_cpp(self):
-        for header in sorted((self.prefix / "include/unspool").iterdir()):
+        for header in sorted((ROOT / "include/unspool").iterdir()):
             for language in ("c", "c++"):
                 run("cc", "-x", language, "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{self.prefix}/include", "-",
                     input=f"#include <unspool/{header.name}>\n")
@@ -61,3 +107,47 @@ class TestInstall(unittest.TestCase):
         self.assertEqual(complete("report", "--tree", ""), ["callers", "callees"])
         need("zsh")
         run("zsh", "-n", self.prefix / "share/zsh/vendor-completions/_unspool")
+
+
+class TestDebianPackage(Installation):
+    def test_it_works_and_names_the_package_of_each_library(self):
+        need("dpkg-shlibdeps", "file")
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", cwd=self.folder)
+        (package,) = self.folder.glob("unspool_*.deb")
+        run("dpkg-deb", "--extract", package, self.folder)
+        command = self.folder / "usr/bin/unspool"
+        self.assert_profiles(command)
+        self.assertTrue((self.folder / "usr/share/man/man1/unspool-record.1").exists())
+
+        depends = {entry.split()[0] for entry in run("dpkg-deb", "--field", package, "Depends").stdout.split(",")}
+        needed = re.findall(r"Shared library: \[(.*)\]", run("readelf", "--dynamic", command).stdout)
+        for library in [*needed, "libdebuginfod.so.1"]:
+            owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{library}").stdout, re.M)
+            self.assertTrue(depends.intersection(owners), library)
+
+
+class TestFetchContent(Installation):
+    def test_from_a_git_url(self):
+        need("git")
+        if not (ROOT / ".git").exists():
+            self.skipTest("the sources are not a git repository")
+        commit = run("git", "rev-parse", "HEAD", cwd=ROOT).stdout.strip()
+        build = self.build_examples(f"""include(FetchContent)
+            FetchContent_Declare(unspool GIT_REPOSITORY "{ROOT.as_uri()}" GIT_TAG {commit})
+            FetchContent_MakeAvailable(unspool)""")
+        self.assert_profiles(build / "_deps/unspool-build/unspool")
+
+
+class TestRuntimeAlone(Installation):
+    def test_with_musl_and_no_other_package(self):
+        need("musl-gcc")
+        build, prefix = self.folder / "build", self.folder / "prefix"
+        run("cmake", "-S", ROOT, "-B", build, "-DUNSPOOL_RT_ONLY=ON", "-DUNSPOOL_WERROR=ON", "-DCMAKE_C_COMPILER=musl-gcc",
+            "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_DISABLE_FIND_PACKAGE_PkgConfig=ON")
+        run("cmake", "--build", build, "--parallel", os.cpu_count())
+        run("cmake", "--install", build, "--prefix", prefix)
+        walker = self.build_project(f"""find_package(unspool REQUIRED)
+            add_executable(walker "{WALKER}")
+            target_link_libraries(walker unspool::unspool-rt)""",
+                                    "-DCMAKE_C_COMPILER=musl-gcc", f"-DCMAKE_PREFIX_PATH={prefix}") / "walker"
+        self.assert_walks(walker)
