@@ -1,5 +1,6 @@
-"""Builds small ELF files and APKs, and reads them with binutils and LLVM."""
+"""Builds small ELF files, APKs, dex files and jitdumps, and reads them with binutils and LLVM."""
 import re
+import struct
 import zipfile
 
 from harness import need, run, scratch
@@ -18,6 +19,20 @@ static __attribute__((noinline)) int hidden(volatile int *p) {
 int exported(volatile int *p) {
     return imported(hidden(p)) + 2;
 }
+"""
+SMALI = """.class public La/b;
+.super Ljava/lang/Object;
+.field static count:I
+.method public static c()I
+    .registers 1
+    const v0, 0x11223344
+    return v0
+.end method
+.method public d()I
+    .registers 2
+    const v0, 0x55667788
+    return v0
+.end method
 """
 
 
@@ -77,3 +92,21 @@ def apk(stored, deflated=()):
                 archive.writestr(name, data, method)
     run("zipalign", "-p", 4, folder / "raw.apk", folder / "base.apk")
     return folder / "base.apk"
+
+
+def dex():
+    """The bytes of SMALI, assembled."""
+    need("smali")
+    folder = scratch()
+    (folder / "b.smali").write_text(SMALI)
+    run("smali", "assemble", "b.smali", "-o", "classes.dex", cwd=folder)
+    return (folder / "classes.dex").read_bytes()
+
+
+def jitdump(*loads):
+    """Each load is (time, address, name), of 16 bytes of code."""
+    data = struct.pack("<6IQQ", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
+    for number, (time, address, name) in enumerate(loads):
+        body = struct.pack("<II4Q", 1, 1, address, address, 16, number) + name.encode() + bytes(17)
+        data += struct.pack("<IIQ", 0, 16 + len(body), time) + body
+    return data

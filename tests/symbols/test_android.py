@@ -1,24 +1,10 @@
 """Dex methods and ProGuard mappings."""
 import random
 
-from binaries import apk
-from harness import need, run, scratch, unspool
+from binaries import apk, dex
+from harness import unspool
 from mapped import BASE, Mapped, SearchTest, leaves, put
 
-SMALI = """.class public La/b;
-.super Ljava/lang/Object;
-.field static count:I
-.method public static c()I
-    .registers 1
-    const v0, 0x11223344
-    return v0
-.end method
-.method public d()I
-    .registers 2
-    const v0, 0x55667788
-    return v0
-.end method
-"""
 MARKS = [bytes.fromhex("44332211"), bytes.fromhex("88776655")]
 MAPPING = """\ufeff# compiler: R8\r
 com.example.Shop -> a.b:\r
@@ -31,10 +17,7 @@ com.example.Shop -> a.b:\r
 class TestDex(SearchTest):
     @classmethod
     def setUpClass(cls):
-        need("smali")
-        folder = scratch()
-        run("smali", "assemble", put(folder / "b.smali", SMALI), "-o", folder / "classes.dex")
-        cls.dex = (folder / "classes.dex").read_bytes()
+        cls.dex = dex()
 
     def record(self, path, data):
         """A sample in each method, and one in the header."""

@@ -1,8 +1,8 @@
 """Names of generated code: symbol maps and jitdumps, made by hand and by Node.js."""
-import struct
 import unittest
 from pathlib import Path
 
+from binaries import jitdump
 from harness import need, run, scratch, unspool, unspool_json
 from mapped import BASE, Mapped, SearchTest, leaves, put
 from recordings import folded, share
@@ -10,15 +10,6 @@ from recordings import folded, share
 SCRIPT = """function spin(n) { return n < 2 ? n : spin(n - 1) + spin(n - 2); }
 function outer() { for (let i = 0; i < 25; i++) spin(30); }
 outer();"""
-
-
-def jitdump(*loads):
-    """Each load is (time, address, name), of 16 bytes of code."""
-    data = struct.pack("<6IQQ", 0x4A695444, 1, 40, 62, 0, 1, 0, 0)
-    for number, (time, address, name) in enumerate(loads):
-        body = struct.pack("<II4Q", 1, 1, address, address, 16, number) + name.encode() + bytes(17)
-        data += struct.pack("<IIQ", 0, 16 + len(body), time) + body
-    return data
 
 
 class TestFiles(SearchTest):

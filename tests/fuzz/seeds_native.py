@@ -1,0 +1,57 @@
+"""Seeds for the targets of the unwinder, the ELF reader and the symbolizer."""
+import struct
+from pathlib import Path
+
+from binaries import apk, dex, jitdump, library, pack_symbols
+
+FRAMES = (Path(__file__).parent / "programs/frames.c").read_text()
+COMPILERS = ["gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc", "riscv64-linux-gnu-gcc"]
+SMALL = ["-g0", "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,-z,common-page-size=16,--hash-style=sysv"]
+
+
+def write(folder, seeds):
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed.read_bytes() if isinstance(seed, Path) else seed)
+
+
+def frames(compiler, *flags):
+    return library(*SMALL, "-Wl,-e,plain,-x", *flags, compiler=compiler, source=FRAMES)
+
+
+def seed_cfi(folder):
+    eh_frame = [frames(compiler, "-s", "-fasynchronous-unwind-tables") for compiler in COMPILERS if "arm-" not in compiler]
+    debug_frame = [frames(compiler, "-g1", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables") for compiler in COMPILERS]
+    write(folder, [*eh_frame, *debug_frame, frames("gcc", "-Wl,--no-eh-frame-hdr", "-fno-omit-frame-pointer")])
+
+
+def seed_exidx(folder):
+    write(folder, [frames("arm-linux-gnueabihf-gcc", "-s", "-funwind-tables", *flags)
+                   for flags in (["-mthumb"], ["-marm"], ["-marm", "-mapcs-frame", "-fno-omit-frame-pointer"])])
+
+
+def seed_dex(folder):
+    plain = dex()
+    contained = plain[:4] + b"041" + plain[7:0x74] + bytes(4) + plain[0x78:]
+    compact = b"cdex001" + plain[7:0x6C] + bytes(4) + plain[0x70:]
+    write(folder, [plain, contained, compact, b"vdex027\0" + plain + plain, apk({"classes.dex": plain})])
+
+
+def seed_jitdump(folder):
+    loads = jitdump((1, 0x1000, "first"), (2, 0x1008, "_Z6secondv"), (3, 0x2000, "third"))
+    write(folder, [loads, loads + struct.pack("<IIQII5Q", 1, 64, 4, 1, 1, 0x3000, 0x1000, 0x3000, 16, 0)])
+
+
+def seed_symbol_maps(folder):
+    write(folder, [
+        b"1000 20 old\n0x1010 0x20 LazyCompile:~new a.js:1\r\n2000 8 _ZN1a1bEv\n",
+        b"ffffffff81000000 T _text\nffffffff81000100 t schedule\nffffffff81000200 T _etext\nffffffffc0000000 t probe\t[driver]\n",
+        b"\xef\xbb\xbf# R8\ncom.Shop -> a.b:\n    int stock -> c\n    1:1:int com.Util.inlined():7:7 -> c\n"
+        b"    1:1:int checkout():20 -> c\n    void pay(int) -> c\n",
+    ])
+
+
+def seed_elf(folder):
+    packed = library(*SMALL)
+    pack_symbols(packed)
+    write(folder, [*(library(*SMALL, compiler=compiler) for compiler in COMPILERS), packed, library("-c", "-g0"),
+                   library(*SMALL, "-g", "-gz"), library(*SMALL, "-g", "-fcf-protection", "-Wl,-z,ibtplt")])
