@@ -13,7 +13,6 @@ enum {
 	LARGEST_PAYLOAD = 1 << 16,
 	ROOM = 3 * LARGEST_PAYLOAD, // A field's place, then an offset and a length of 16 bits each.
 	WIDEST_DIGITS = 3,
-	MOST_NAMES = 1024,
 };
 
 struct usp_print_format {
@@ -24,49 +23,6 @@ struct usp_print_format {
 	char *padded; // ROOM bytes, all zero between two events. Made on first use.
 	const struct usp_space *kernel;
 };
-
-static size_t name_length(const char *text)
-{
-	size_t length = 0;
-	while (isalnum((uint8_t)text[length]) || text[length] == '_')
-		length++;
-	return length;
-}
-
-/* A declaration ends ` NAME;` or ` NAME[`. */
-static bool declares(const char *fields, size_t size, const char *name)
-{
-	size_t length = name_length(name);
-	const char *end = fields + size;
-	for (const char *at = fields + 1; length && at < end && (at = memmem(at, end - at, name, length)); at++)
-		if ((at[-1] == ' ' || at[-1] == '*') && (at[length] == ';' || at[length] == '['))
-			return true;
-	return false;
-}
-
-/* The parser works out divisions of constants, and follows the names of fields unchecked. `text` ends with a NUL. */
-size_t usp_print_format_screen(const char *text, size_t size)
-{
-	const char *start = strstr(text, "\nprint fmt:");
-	size_t fields = start ? (size_t)(start - text) + 1 : size, names = 0;
-	bool quoted = false;
-	for (const char *at = text + fields; start && *at; at++) {
-		const char *name = NULL;
-		if (*at == '"')
-			quoted = !quoted;
-		else if (quoted)
-			at += *at == '\\' && at[1];
-		else if ((*at == '/' || *at == '%') && !strtoull(at + 1 + strspn(at + 1, " ("), NULL, 0))
-			return fields;
-		else if (usp_starts_with(at, "REC->"))
-			name = at + strlen("REC->");
-		else if (usp_starts_with(at, "__get_") && at[name_length(at)] == '(')
-			name = at + name_length(at) + 1;
-		if (name && (++names > MOST_NAMES || !declares(text, fields, name)))
-			return fields;
-	}
-	return size;
-}
 
 static bool is_constant(const struct tep_print_arg *arg, long long least, long long most)
 {

@@ -6,10 +6,6 @@
 struct tep_event;
 struct usp_print_format;
 
-/** How much of a tracepoint's description to give the parser: all of it, or if its print format is damaged in a way
- * that the parser does not survive, only the fields. */
-size_t usp_print_format_screen(const char *text, size_t size);
-
 /** NULL if the format cannot be run, or memory is short. Otherwise it takes over the event's tep_handle. */
 struct usp_print_format *usp_print_format_create(struct tep_event *event);
 void usp_print_format_destroy(struct usp_print_format *format);

@@ -1,8 +1,10 @@
 #include "perfdata/tracepoint.h"
 
 #include <event-parse.h>
+#include <pthread.h>
 
 #include "base/cursor.h"
+#include "perfdata/format_syntax.h"
 #include "perfdata/print_format.h"
 
 enum {
@@ -22,7 +24,7 @@ struct member {
 struct usp_tracepoint {
 	const char *system, *text, *name;
 	size_t text_size;
-	bool big_endian;
+	bool big_endian, tried;
 	uint8_t long_size;
 
 	const struct usp_field *root; // NULL until it is prepared.
@@ -243,34 +245,54 @@ static enum usp_status prepare(struct usp_tracepoint *tracepoint, const struct t
 	return USP_OK;
 }
 
+/* A print format that is left out is reported as a failure, yet leaves the fields. */
+static struct tep_event *parse(struct tep_handle *tep, const struct usp_tracepoint *tracepoint, size_t size)
+{
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // The parser keeps its place in globals.
+	struct tep_event *event = NULL;
+	pthread_mutex_lock(&lock);
+	tep_set_loglevel(TEP_LOG_NONE);
+	tep_set_long_size(tep, tracepoint->long_size);
+	tep_set_file_bigendian(tep, tracepoint->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+	tep_set_local_bigendian(tep, USP_HOST_BIG_ENDIAN ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
+	tep_parse_format(tep, &event, tracepoint->text, size, tracepoint->system);
+	pthread_mutex_unlock(&lock);
+	return event;
+}
+
+static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *tracepoint, struct usp_arena *arena,
+			    struct usp_error *err)
+{
+	size_t size = usp_format_well_formed_size(tracepoint->text);
+	if (!size)
+		return USP_OK;
+	errno = 0; // Nothing else tells that the parser ran out of memory.
+	struct tep_handle *tep = usp_vec_reserve(&set->print_formats, set->print_formats.count + 1) ? tep_alloc() : NULL;
+	if (!tep)
+		return usp_fail_nomem(err);
+	struct tep_event *event = parse(tep, tracepoint, size);
+	enum usp_status status = event && errno != ENOMEM ? prepare(tracepoint, event, arena, err) : USP_OK;
+	if (tracepoint->root)
+		tracepoint->print_format = usp_print_format_create(event);
+	if (tracepoint->print_format) {
+		set->print_formats.items[set->print_formats.count++] = tracepoint->print_format;
+		return USP_OK;
+	}
+	status = errno == ENOMEM ? usp_fail_nomem(err) : status;
+	tep_free(tep);
+	return status;
+}
+
 enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t config, struct usp_catalog *catalog,
 				     struct usp_tracepoint **out, struct usp_error *err)
 {
 	struct usp_tracepoint *tracepoint = usp_map_get_pointer(&set->by_id, config);
-	enum usp_status status = USP_OK;
-	if (tracepoint && !tracepoint->root) {
-		struct tep_handle *tep = tep_alloc();
-		if (!tep)
-			return usp_fail_nomem(err);
-		tep_set_loglevel(TEP_LOG_NONE);
-		tep_set_long_size(tep, tracepoint->long_size);
-		tep_set_file_bigendian(tep, tracepoint->big_endian ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
-		tep_set_local_bigendian(tep, USP_HOST_BIG_ENDIAN ? TEP_BIG_ENDIAN : TEP_LITTLE_ENDIAN);
-		// A print format that cannot be parsed is reported as a failure, yet leaves the fields.
-		struct tep_event *event = NULL;
-		tep_parse_format(tep, &event, tracepoint->text,
-				 usp_print_format_screen(tracepoint->text, tracepoint->text_size), tracepoint->system);
-		if (event)
-			status = prepare(tracepoint, event, &catalog->arena, err);
-		if (event && status == USP_OK && usp_vec_reserve(&set->print_formats, set->print_formats.count + 1))
-			tracepoint->print_format = usp_print_format_create(event);
-		if (tracepoint->print_format)
-			set->print_formats.items[set->print_formats.count++] = tracepoint->print_format;
-		else
-			tep_free(tep);
+	if (tracepoint && !tracepoint->tried) {
+		tracepoint->tried = true;
+		USP_TRY(load(set, tracepoint, &catalog->arena, err));
 	}
 	*out = tracepoint && tracepoint->root ? tracepoint : NULL;
-	return status;
+	return USP_OK;
 }
 
 const char *usp_tracepoint_name(const struct usp_tracepoint *tracepoint)
