@@ -1,6 +1,10 @@
 /* CTF 2 metadata: a sequence of JSON fragments. */
 #include "ctf/fragments.h"
 
+enum {
+	MOST_VALUES = 1 << 20
+};
+
 bool usp_ctf_json_check(struct ctf_json_parser *parser, bool ok)
 {
 	if (!ok && parser->status == USP_OK)
@@ -112,8 +116,9 @@ static void read_trace_class(struct ctf_json_parser *parser, json_object *fragme
 			ctf_json_fail(parser, "'%s' must be a string or an integer", key);
 			return;
 		}
+		const char *text = json_object_get_string(value);
 		struct usp_fact fact = { usp_arena_strdup(&schema->arena, key),
-					 usp_arena_strdup(&schema->arena, json_object_get_string(value)) };
+					 text ? usp_arena_strdup(&schema->arena, text) : NULL };
 		usp_ctf_json_check(parser, fact.key && fact.value && usp_vec_push(&schema->environment, fact));
 	}
 }
@@ -199,23 +204,29 @@ static void read_fragment(struct ctf_json_parser *parser, json_object *fragment)
 	ctf_json_fail(parser, "there is no fragment of type '%s'", type);
 }
 
-static unsigned count_lines(const char *text, size_t size)
+static unsigned count_of(char c, const char *text, size_t size)
 {
 	unsigned count = 0;
 	for (size_t i = 0; i < size; i++)
-		count += text[i] == '\n';
+		count += text[i] == c;
 	return count;
 }
 
 static void parse_fragment(struct ctf_json_parser *parser, json_tokener *tokener, const char *text, size_t size)
 {
+	// json-c takes up to 800 bytes for each, however short its text.
+	if (count_of('{', text, size) + count_of('[', text, size) + count_of(',', text, size) > MOST_VALUES) {
+		parser->status = usp_fail(parser->err, USP_E_LIMIT, "a fragment has more than the limit of %d values",
+					  MOST_VALUES);
+		return;
+	}
 	json_tokener_reset(tokener);
 	json_object *fragment = json_tokener_parse_ex(tokener, text, size);
 	enum json_tokener_error error = json_tokener_get_error(tokener);
 	if (error == json_tokener_success) {
 		read_fragment(parser, fragment);
 	} else {
-		parser->line += count_lines(text, json_tokener_get_parse_end(tokener));
+		parser->line += count_of('\n', text, json_tokener_get_parse_end(tokener));
 		if (error == json_tokener_error_depth)
 			parser->status = usp_fail(parser->err, USP_E_LIMIT,
 						  "types are nested deeper than the limit of %d", USP_MAX_NESTING);
@@ -239,7 +250,7 @@ enum usp_status usp_ctf_parse_json(struct ctf_schema *schema, const char *text, 
 		size_t length = (separator ? separator : end) - at;
 		if (strspn(at, " \t\r\n") < length)
 			parse_fragment(&parser, tokener, at, length);
-		parser.line += parser.status == USP_OK ? count_lines(at, length) : 0;
+		parser.line += parser.status == USP_OK ? count_of('\n', at, length) : 0;
 		at += length;
 	}
 	if (!schema->streams.count)

@@ -133,6 +133,9 @@ static enum usp_status resolve(struct linker *linker, const struct usp_field *us
 	struct ctf_type *type = ctf_type_of(user->type);
 	const struct ctf_location *location = &type->location;
 	const char *name = location->length ? location->path[location->length - 1] : "";
+	linker->targets.count = 0;
+	if (!usp_vec_reserve(&linker->targets, linker->builder.count)) // So that finding them cannot fail.
+		return usp_fail_nomem(linker->err);
 	if (!locate(linker, location, user) || !linker->targets.count)
 		return usp_fail(linker->err, USP_E_CORRUPT, "line %u: '%s' needs a field '%s' that comes before it",
 				type->line, user->name, name);

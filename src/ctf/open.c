@@ -46,18 +46,24 @@ static void listing_deinit(struct listing *listing)
 	usp_vec_deinit(&listing->folders);
 }
 
-static bool add_entry(struct search *search, const char *folder, const char *name, struct listing *listing)
+static enum usp_status add_entry(struct search *search, const char *folder, const char *name, struct listing *listing,
+				 struct usp_error *err)
 {
 	const char *path =
 		usp_arena_printf(&search->arena, "%s%s%s", folder, usp_ends_with(folder, "/") ? "" : "/", name);
+	if (!path)
+		return usp_fail_nomem(err);
 	struct stat status;
-	if (!path || *name == '.' || stat(path, &status) != 0)
-		return path;
+	if (stat(path, &status) != 0) // A link may lead nowhere.
+		return errno == ENOENT || errno == ELOOP ? USP_OK : usp_fail_errno(err, "%s", path);
+	bool ok = true;
 	if (S_ISDIR(status.st_mode))
-		return usp_vec_push(&listing->folders, path);
-	if (S_ISREG(status.st_mode) && strcmp(name, "metadata") == 0)
-		return (listing->metadata = path);
-	return !S_ISREG(status.st_mode) || !status.st_size || usp_vec_push(&listing->files, path);
+		ok = usp_vec_push(&listing->folders, path);
+	else if (S_ISREG(status.st_mode) && strcmp(name, "metadata") == 0)
+		listing->metadata = path;
+	else if (S_ISREG(status.st_mode) && status.st_size)
+		ok = usp_vec_push(&listing->files, path);
+	return ok ? USP_OK : usp_fail_nomem(err);
 }
 
 static enum usp_status list_folder(struct search *search, const char *folder, struct listing *listing,
@@ -67,12 +73,13 @@ static enum usp_status list_folder(struct search *search, const char *folder, st
 	int count = scandir(folder, &entries, NULL, versionsort);
 	if (count < 0)
 		return usp_fail_errno(err, "%s", folder);
-	bool ok = true;
+	enum usp_status status = USP_OK;
 	for (int i = 0; i < count; i++) {
-		ok = ok && add_entry(search, folder, entries[i]->d_name, listing);
+		if (status == USP_OK && *entries[i]->d_name != '.')
+			status = add_entry(search, folder, entries[i]->d_name, listing, err);
 		free(entries[i]);
 	}
-	return ok ? USP_OK : usp_fail_nomem(err);
+	return status;
 }
 
 static size_t count_classes(const struct ctf_schema *schema)

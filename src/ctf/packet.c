@@ -208,12 +208,13 @@ enum usp_status usp_ctf_file_probe(struct ctf_shared *shared, struct ctf_file *f
 	USP_AUTO_DEINIT(usp_ctf_stream) struct ctf_stream stream = { .shared = shared, .files = file, .file_count = 1 };
 	*file = (struct ctf_file){ .path = file->path, .stream_id = CTF_ABSENT };
 	USP_TRY(usp_ctf_enter_file(&stream, 0, err));
-	if (stream.map.size && usp_ctf_read_packet(&stream, 0, NULL) == USP_OK)
+	enum usp_status status = stream.map.size ? usp_ctf_read_packet(&stream, 0, NULL) : USP_E_TRUNCATED;
+	if (status == USP_OK)
 		*file = (struct ctf_file){
 			file->path,	     stream.class->id,	stream.decoder.registers[CTF_ROLE_STREAM_ID],
 			stream.packet.begin, stream.packet.end, stream.packet.sequence
 		};
-	return USP_OK;
+	return usp_only_nomem(status, err);
 }
 
 void usp_ctf_stream_deinit(struct ctf_stream *stream)

@@ -94,6 +94,10 @@ static enum usp_status next(struct usp_source *source, struct usp_event **event,
 	while (reader->heap_count) {
 		struct ctf_stream *stream = &reader->streams.items[reader->heap->order];
 		USP_TRY(usp_ctf_stream_read_body(stream, err));
+		if (USP_UNLIKELY(stream->event && !stream->event->type)) {
+			usp_error_set(err, USP_E_CORRUPT, "a stream of events has a packet that defines stacks");
+			return usp_ctf_fail_at(stream, 0, USP_E_CORRUPT, err);
+		}
 		if (USP_LIKELY(stream->event)) {
 			*event = &reader->event;
 			return fill_event(reader, stream) ? USP_OK : usp_fail_nomem(err);
@@ -216,7 +220,7 @@ static bool declare_types(struct ctf_schema *schema, struct usp_registry *regist
 	USP_FOR_EACH(type, &schema->global_types)
 		if (!usp_vec_push(&registry->catalog->global_types, *type))
 			return false;
-	return true;
+	return !origin.failed;
 }
 
 static struct usp_clock describe_clock(const struct ctf_schema *schema)

@@ -17,7 +17,8 @@ const struct ctf_role_name usp_ctf_role_names[] = {
 };
 
 enum {
-	FEW_MEMBERS = 16 // Are searched one by one.
+	FEW_MEMBERS = 16, // Are searched one by one.
+	MOST_NAMES = 1 << 22,
 };
 
 /* No file holds a value of this many bits, and sums of a million of them do not overflow. */
@@ -109,6 +110,11 @@ static void finish_list(struct ctf_type *type)
 
 enum usp_status usp_ctf_type_finish(struct ctf_schema *schema, struct ctf_type *type, struct usp_error *err)
 {
+	// A few bytes of TSDL can copy a large type, with another tag or width.
+	bool has_names = usp_type_has_members(&type->base) || type->base.class == USP_TYPE_ENUM;
+	if (has_names && (schema->name_count += type->base.length) > MOST_NAMES)
+		return usp_fail(err, USP_E_LIMIT, "the types have more than the limit of %d members and labels",
+				MOST_NAMES);
 	type->align = USP_MAX(type->align, 1);
 	type->fixed = type->extent == CTF_STATIC;
 	type->parts = 0;

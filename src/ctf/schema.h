@@ -161,6 +161,7 @@ struct ctf_schema {
 	struct usp_interner clock_ids; // Numbers the clocks.
 	struct usp_interner words;
 	uint32_t register_count, widest_row;
+	uint64_t name_count;   // Of members and labels in all types, which has a limit.
 	uint64_t choice_count; // Of all plans, which has a limit.
 	struct usp_arena arena;
 };

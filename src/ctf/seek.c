@@ -91,16 +91,17 @@ enum usp_status usp_ctf_stream_last_time(struct ctf_stream *stream, int64_t *tim
 	bool first = false;
 	for (int64_t target = INT64_MAX, step = 0; *time == INT64_MIN && !first; step = step * 4 + 1000) {
 		USP_TRY(move(stream, target, &first, err));
-		if (usp_ctf_next_packet(stream, NULL) != USP_OK)
-			break;
+		enum usp_status status = usp_ctf_next_packet(stream, NULL);
+		if (status != USP_OK)
+			return usp_only_nomem(status, err);
 		if (!first &&
 		    (step > INT64_MAX / 8 || !usp_ctf_clock_time(stream->class->clock, stream->packet.begin, &target) ||
 		     __builtin_sub_overflow(target, step, &target)))
 			target = INT64_MIN;
-		// Bad data ends the search here, and is reported when it is read for its events.
-		while (usp_ctf_stream_advance(stream, NULL) == USP_OK && stream->event &&
-		       usp_ctf_stream_read_body(stream, NULL) == USP_OK)
+		while ((status = usp_ctf_stream_advance(stream, NULL)) == USP_OK && stream->event &&
+		       (status = usp_ctf_stream_read_body(stream, NULL)) == USP_OK)
 			*time = stream->event ? USP_MAX(*time, stream->time) : *time;
+		USP_TRY(usp_only_nomem(status, err));
 	}
 	return USP_OK;
 }

@@ -39,21 +39,28 @@ void usp_perf_attr_parse(struct usp_cursor *cur, size_t size, struct perf_event_
 	out->precise_ip = (out->precise_ip & 1) << 1 | out->precise_ip >> 1;
 }
 
-struct usp_perf_attr *usp_perf_attrs_add(struct usp_perf_attrs *attrs, const struct perf_event_attr *attr)
-{
-	struct usp_perf_attr *added = usp_arena_alloc(&attrs->arena, 1, sizeof(*added));
-	if (!added)
-		return NULL;
-	*added = (struct usp_perf_attr){ .attr = *attr, .index = attrs->list.count };
-	return usp_vec_push(&attrs->list, added) ? added : NULL;
-}
-
 bool usp_perf_attrs_add_ids(struct usp_perf_attrs *attrs, struct usp_perf_attr *attr, struct usp_cursor *ids)
 {
 	while (usp_cursor_left(ids) >= 8)
 		if (!usp_map_set_pointer(&attrs->by_id, usp_cursor_u64(ids), attr))
 			return false;
 	return true;
+}
+
+enum usp_status usp_perf_attrs_add(struct usp_perf_attrs *attrs, const struct perf_event_attr *attr,
+				   struct usp_cursor *ids, struct usp_error *err)
+{
+	enum {
+		MOST_EVENTS = 1 << 14
+	};
+	if (attrs->list.count == MOST_EVENTS)
+		return usp_fail(err, USP_E_LIMIT, "it describes more than the limit of %d events", MOST_EVENTS);
+	struct usp_perf_attr *added = usp_arena_alloc(&attrs->arena, 1, sizeof(*added));
+	if (!added)
+		return usp_fail_nomem(err);
+	*added = (struct usp_perf_attr){ .attr = *attr, .index = attrs->list.count };
+	return usp_vec_push(&attrs->list, added) && usp_perf_attrs_add_ids(attrs, added, ids) ? USP_OK
+											      : usp_fail_nomem(err);
 }
 
 void usp_perf_attrs_deinit(struct usp_perf_attrs *attrs)

@@ -19,8 +19,9 @@ struct usp_perf_attrs {
 /** Reads an attribute of `size` bytes, whatever the size and byte order. */
 void usp_perf_attr_parse(struct usp_cursor *cur, size_t size, struct perf_event_attr *out);
 
-/** NULL when out of memory. */
-struct usp_perf_attr *usp_perf_attrs_add(struct usp_perf_attrs *attrs, const struct perf_event_attr *attr);
+/** Adds an event, and its ids up to the cursor's end. */
+enum usp_status usp_perf_attrs_add(struct usp_perf_attrs *attrs, const struct perf_event_attr *attr,
+				   struct usp_cursor *ids, struct usp_error *err);
 /** Reads ids up to the cursor's end. False when out of memory. */
 USP_MUST_CHECK bool usp_perf_attrs_add_ids(struct usp_perf_attrs *attrs, struct usp_perf_attr *attr,
 					   struct usp_cursor *ids);

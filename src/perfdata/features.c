@@ -171,6 +171,8 @@ enum usp_status usp_perf_feature_read(struct usp_perfdata *file, unsigned featur
 
 enum usp_status usp_perf_event_type_read(struct usp_perfdata *file, struct usp_cursor entry, struct usp_error *err)
 {
+	if (file->event_types_read++ >= file->attrs.list.count)
+		return USP_OK;
 	uint64_t config = usp_cursor_u64(&entry);
 	const char *name = copy_rest(file, &entry);
 	if (!name)
@@ -185,17 +187,14 @@ enum usp_status usp_perf_event_type_read(struct usp_perfdata *file, struct usp_c
 	return USP_OK;
 }
 
-static bool read_attr_record(struct usp_perfdata *file, struct usp_cursor *cur)
+static enum usp_status read_attr_record(struct usp_perfdata *file, struct usp_cursor *cur, struct usp_error *err)
 {
 	struct usp_cursor ahead = *cur;
 	usp_cursor_u32(&ahead);
 	uint32_t size = usp_cursor_u32(&ahead);
 	struct perf_event_attr parsed;
 	usp_perf_attr_parse(cur, size ? size : PERF_ATTR_SIZE_VER0, &parsed);
-	if (cur->failed)
-		return true;
-	struct usp_perf_attr *attr = usp_perf_attrs_add(&file->attrs, &parsed);
-	return attr && usp_perf_attrs_add_ids(&file->attrs, attr, cur);
+	return cur->failed ? USP_OK : usp_perf_attrs_add(&file->attrs, &parsed, cur, err);
 }
 
 static bool read_event_update(struct usp_perfdata *file, struct usp_cursor *cur)
@@ -245,7 +244,8 @@ enum usp_status usp_perf_feature_record(struct usp_perfdata *file, const struct 
 	*taken = true;
 	switch (record->type) {
 	case USP_RECORD_ATTR:
-		had_memory = !file->pipe || read_attr_record(file, &cur);
+		if (file->pipe)
+			USP_TRY(read_attr_record(file, &cur, err));
 		break;
 	case USP_RECORD_EVENT_TYPE:
 		return usp_perf_event_type_read(file, cur, err);

@@ -56,9 +56,7 @@ static enum usp_status read_attrs(struct usp_perfdata *file, const struct usp_pe
 			return usp_fail(err, USP_E_CORRUPT,
 					"the event ids named at byte %" PRIu64 " do not fit in the file",
 					header->attrs.offset + cur.pos - sizeof(struct usp_perf_section));
-		struct usp_perf_attr *attr = usp_perf_attrs_add(&file->attrs, &parsed);
-		if (!attr || !usp_perf_attrs_add_ids(&file->attrs, attr, &ids))
-			return usp_fail_nomem(err);
+		USP_TRY(usp_perf_attrs_add(&file->attrs, &parsed, &ids, err));
 	}
 	return USP_OK;
 }
@@ -149,15 +147,15 @@ static enum usp_status read_header(struct usp_perfdata *file, struct usp_error *
 	header.data = read_section(&cur);
 	header.event_types = read_section(&cur);
 	read_feature_bits(&cur, &header);
-	if (cur.failed)
+	if (cur.failed || header.data.offset > cur.size)
 		return usp_fail(err, USP_E_TRUNCATED, "cut short at byte %zu, within its header", cur.size);
 	file->dialect = dialect_of(&header);
 	USP_TRY(read_attrs(file, &header, err));
 	for (struct usp_cursor types = section_bytes(file, header.event_types); usp_cursor_left(&types) >= 72;)
 		USP_TRY(usp_perf_event_type_read(file, usp_cursor_slice(&types, 72), err));
 
-	if (header.data.offset > cur.size || header.data.offset < sizeof(header))
-		return usp_fail(err, USP_E_CORRUPT, "the header at byte 40 puts the records outside the file");
+	if (header.data.offset < sizeof(header))
+		return usp_fail(err, USP_E_CORRUPT, "the header at byte 40 puts the records within itself");
 	part->start = header.data.offset;
 	part->end = cur.size;
 	if (header.data.size > cur.size - part->start) {

@@ -36,6 +36,7 @@ struct usp_perfdata {
 	const char *cut;		     // If not NULL, why we know that some of the recording is missing.
 	USP_VEC(struct usp_perf_part) parts; // One, or several in a directory recording.
 	struct usp_perf_attrs attrs;
+	size_t event_types_read; // Each names one of them.
 
 	const char *arch, *hostname, *os_release, *version, *cpu_description, *command_line;
 	uint64_t first_time, last_time;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 #define USP_PERF_MAGIC UINT64_C(0x32454c4946524550) // "PERFILE2" in little-endian order.
@@ -81,10 +82,17 @@ enum {
 
 enum {
 	USP_PERF_MISC_BUILD_ID_SIZE = 1 << 15,
-	USP_PERF_PROT_JIT = 0x4000, // simpleperf's mark on a mapping whose symbols hold run-time addresses.
+	USP_PERF_MISC_FILTERED = 1 << 15, // The "lost" samples are those that `perf record --filter` dropped.
+	USP_PERF_PROT_JIT = 0x4000,	  // simpleperf's mark on a mapping whose symbols hold run-time addresses.
 };
 #define USP_PERF_SAMPLE_SERVER_PIDS (UINT64_C(1) << 31) // hiperf's.
 #define USP_PERF_BRANCH_COUNTERS (UINT64_C(1) << 19)
+
+static inline bool usp_perf_is_guest(uint16_t misc)
+{
+	unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	return mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+}
 
 /** perf's name for samples whose period is the time that a thread waited. */
 #define USP_PERF_OFF_CPU_EVENT "offcpu-time"

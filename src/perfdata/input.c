@@ -59,6 +59,22 @@ static enum usp_status store_stream(int *fd, const struct start *start, struct u
 	return USP_OK;
 }
 
+static enum usp_status check_magic(struct usp_perfdata *file, const uint8_t *bytes, size_t size, struct usp_error *err)
+{
+	if (size == 0)
+		return usp_fail(err, USP_E_TRUNCATED, "it is empty");
+	size_t length = USP_MIN(size, 8);
+	file->big_endian = memcmp(bytes, "2ELIFREP", length) == 0;
+	if (length == 8 && memcmp(bytes, "PERFFILE", length) == 0)
+		return usp_fail(err, USP_E_UNSUPPORTED, "version 1 of perf.data, from before 2012, is not supported");
+	if (!file->big_endian && memcmp(bytes, "PERFILE2", length) != 0)
+		return usp_fail(err, USP_E_CORRUPT, "not a recording: it does not start as a perf.data file does");
+	if (size < USP_PERF_PIPE_HEADER_SIZE)
+		return usp_fail(err, USP_E_TRUNCATED, "cut short at byte %zu, within its header", size);
+	file->pipe = usp_load_u64(bytes + 8, file->big_endian) == USP_PERF_PIPE_HEADER_SIZE;
+	return USP_OK;
+}
+
 static enum usp_status unpack_gzip(struct usp_perfdata *file, int *fd, struct usp_error *err)
 {
 	USP_AUTO_CLOSE int copy = -1;
@@ -70,34 +86,23 @@ static enum usp_status unpack_gzip(struct usp_perfdata *file, int *fd, struct us
 	*fd = usp_move_fd(&copy);
 	char block[BLOCK_SIZE];
 	enum usp_status status = USP_OK;
-	for (int count; status == USP_OK && (count = gzread(packed, block, sizeof(block))) > 0;)
-		if (!usp_write_all(*fd, block, count))
+	for (int count; status == USP_OK && (count = gzread(packed, block, sizeof(block))) > 0;) {
+		if (gztell(packed) == count) // What is no recording is not worth the disk.
+			status = check_magic(file, (const uint8_t *)block, count, err);
+		if (status == USP_OK && !usp_write_all(*fd, block, count))
 			status = usp_fail_errno(err, "cannot make a temporary copy");
+	}
 	int code;
 	gzerror(packed, &code);
 	if (code == Z_BUF_ERROR)
 		usp_perfdata_mark_cut(file, "its gzip stream ends early");
+	else if (code == Z_MEM_ERROR)
+		status = usp_fail_nomem(err);
 	else if (status == USP_OK && code != Z_OK)
 		status = usp_fail(err, USP_E_CORRUPT, "bad gzip data near byte %lld", (long long)gzoffset(packed));
 	gzclose(packed);
 	lseek(*fd, 0, SEEK_SET);
 	return status;
-}
-
-static enum usp_status check_magic(struct usp_perfdata *file, const struct start *start, struct usp_error *err)
-{
-	if (start->size == 0)
-		return usp_fail(err, USP_E_TRUNCATED, "it is empty");
-	size_t length = USP_MIN(start->size, 8);
-	file->big_endian = memcmp(start->bytes, "2ELIFREP", length) == 0;
-	if (length == 8 && memcmp(start->bytes, "PERFFILE", length) == 0)
-		return usp_fail(err, USP_E_UNSUPPORTED, "version 1 of perf.data, from before 2012, is not supported");
-	if (!file->big_endian && memcmp(start->bytes, "PERFILE2", length) != 0)
-		return usp_fail(err, USP_E_CORRUPT, "not a recording: it does not start as a perf.data file does");
-	if (start->size < sizeof(start->bytes))
-		return usp_fail(err, USP_E_TRUNCATED, "cut short at byte %zu, within its header", start->size);
-	file->pipe = usp_load_u64(start->bytes + 8, file->big_endian) == USP_PERF_PIPE_HEADER_SIZE;
-	return USP_OK;
 }
 
 static enum usp_status map_part(struct usp_perf_part *part, int fd, struct usp_error *err)
@@ -130,7 +135,7 @@ enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, 
 		USP_TRY(unpack_gzip(file, &fd, err));
 		USP_TRY(read_start(fd, &start, err));
 	}
-	USP_TRY(check_magic(file, &start, err));
+	USP_TRY(check_magic(file, start.bytes, start.size, err));
 
 	struct usp_perf_part *part = &file->parts.items[0];
 	part->start = USP_PERF_PIPE_HEADER_SIZE;

@@ -161,8 +161,7 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	if (!usp_perf_map_parse(record, &map))
 		return usp_fail(err, USP_E_CORRUPT, "the mapping at byte %" PRIu64 " does not fit in its record",
 				record->offset);
-	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	if (mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER)
+	if (usp_perf_is_guest(record->misc))
 		return USP_OK;
 	const struct usp_perf_path *entry = take_build_ids(modules) ? entry_of(modules, map.path) : NULL;
 	if (!entry)

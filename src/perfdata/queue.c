@@ -6,7 +6,7 @@ bool usp_perf_queue_push(struct usp_perf_queue *queue, struct usp_perf_record *r
 		usp_perf_record_deinit(record);
 		return false;
 	}
-	queue->owned_bytes += record->owned ? record->size : 0;
+	queue->bytes += usp_perf_queued_size(record);
 	if (record->time != USP_PERF_NO_TIME)
 		queue->latest = USP_MAX(queue->latest, record->time);
 	return true;

@@ -15,8 +15,13 @@ struct usp_perf_queue {
 	USP_VEC(struct usp_perf_queued) entries;
 	size_t taken, released; // Counts from the start of `entries`.
 	uint64_t sequence, latest;
-	size_t owned_bytes;
+	size_t bytes; // That it holds.
 };
+
+static inline size_t usp_perf_queued_size(const struct usp_perf_record *record)
+{
+	return sizeof(struct usp_perf_queued) + (record->owned ? record->size : 0);
+}
 
 /** Takes over the record, also when it returns false for lack of memory. One whose time is USP_PERF_NO_TIME comes out
  *  just before the earliest of those that were pushed after it. */
@@ -35,7 +40,7 @@ static inline const struct usp_perf_record *usp_perf_queue_peek(const struct usp
 static inline struct usp_perf_record usp_perf_queue_take(struct usp_perf_queue *queue)
 {
 	struct usp_perf_record record = queue->entries.items[queue->taken++].record;
-	queue->owned_bytes -= record.owned ? record.size : 0;
+	queue->bytes -= usp_perf_queued_size(&record);
 	return record;
 }
 

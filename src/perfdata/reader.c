@@ -7,18 +7,19 @@
 #include "perfdata/scanner.h"
 
 /* perf marks the ends of rounds, after which nothing older than the round before can come. For a file without marks a
- * first pass finds, for each block of records, the earliest time after it. A pipe without marks is sorted as far as
+ * first pass finds, for each block of records, the earliest time after it. Otherwise records are sorted as far as
  * MOST_QUEUED_BYTES reach. */
 enum {
 	BLOCK_RECORDS = 1024,
-	MOST_QUEUED_BYTES = 256 << 20
+	MOST_QUEUED_BYTES = 256 << 20,
+	MOST_DESCRIBING_BYTES = 256 << 20, // Such records are kept, and compression can make any number of them.
 };
 
 struct stream {
 	struct usp_perf_scanner scanner;
 	struct usp_perf_queue queue;
 	USP_VEC(uint64_t) earliest_from; // By block. Empty if there are round marks.
-	uint64_t records, previous_round_latest;
+	uint64_t records, describing_bytes, previous_round_latest;
 	size_t kept; // How many records the last release left in the queue.
 	bool ended, saw_sample;
 };
@@ -43,20 +44,21 @@ static uint64_t time_of(const struct usp_perfdata *file, const struct usp_perf_r
 	return time;
 }
 
-/* A fault that this pass meets is left for the real one to report. */
 static enum usp_status find_block_times(struct usp_perfdata *file, struct stream *stream, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_perf_scanner) struct usp_perf_scanner scanner;
 	usp_perf_scanner_init(&scanner, file, &stream->scanner.part);
 	struct usp_perf_record record;
-	for (uint64_t index = 0; usp_perf_scanner_next(&scanner, &record, NULL) == USP_OK && record.data; index++) {
+	enum usp_status status;
+	for (uint64_t index = 0; (status = usp_perf_scanner_next(&scanner, &record, NULL)) == USP_OK && record.data;
+	     index++) {
 		bool taken;
 		if (record.type == USP_RECORD_FINISHED_ROUND) {
 			usp_vec_deinit(&stream->earliest_from);
 			return USP_OK;
 		}
 		if (record.type == USP_RECORD_EVENT_ID &&
-		    usp_perf_feature_record(file, &record, &taken, NULL) != USP_OK)
+		    (status = usp_perf_feature_record(file, &record, &taken, NULL)) != USP_OK)
 			break;
 		if (index % BLOCK_RECORDS == 0 && !usp_vec_push(&stream->earliest_from, USP_PERF_NO_TIME))
 			return usp_fail_nomem(err);
@@ -67,7 +69,7 @@ static enum usp_status find_block_times(struct usp_perfdata *file, struct stream
 	uint64_t *times = stream->earliest_from.items;
 	for (size_t block = stream->earliest_from.count; block > 1; block--)
 		times[block - 2] = USP_MIN(times[block - 2], times[block - 1]);
-	return USP_OK;
+	return usp_only_nomem(status, err);
 }
 
 /* A release goes through all that is queued, so it waits until as much has come as the last one kept. */
@@ -80,12 +82,20 @@ static void release_if_worthwhile(struct stream *stream, uint64_t time)
 	stream->kept = queue->entries.count - queue->released;
 }
 
+/* Where the first pass was made and no record is a copy, the queue is never much larger than the file. */
+static bool is_full(const struct stream *stream)
+{
+	return stream->queue.bytes > MOST_QUEUED_BYTES && (!stream->earliest_from.count || stream->scanner.zstd);
+}
+
 static enum usp_status enqueue(struct usp_perfdata *file, struct stream *stream, struct usp_perf_record *record,
 			       struct usp_error *err)
 {
 	if (record->type >= USP_RECORD_FIRST_USER) {
 		bool taken;
 		USP_TRY(usp_perf_feature_record(file, record, &taken, err));
+		if (taken && (stream->describing_bytes += record->size) > MOST_DESCRIBING_BYTES)
+			return usp_fail(err, USP_E_LIMIT, "the records that describe it are past the limit of 256 MiB");
 		if (record->type != USP_RECORD_KERNEL_SYMBOL && record->type != USP_RECORD_UNWINDING_RESULT)
 			return USP_OK;
 	}
@@ -113,10 +123,10 @@ static enum usp_status read_one(struct usp_perfdata *file, struct stream *stream
 		USP_TRY(enqueue(file, stream, &record, err));
 	}
 	size_t next_block = ++stream->records / BLOCK_RECORDS;
-	if (stream->records % BLOCK_RECORDS == 0 && next_block < stream->earliest_from.count)
-		release_if_worthwhile(stream, stream->earliest_from.items[next_block]);
-	else if (stream->queue.owned_bytes > MOST_QUEUED_BYTES)
+	if (is_full(stream))
 		usp_perf_queue_release(&stream->queue, stream->queue.latest);
+	else if (stream->records % BLOCK_RECORDS == 0 && next_block < stream->earliest_from.count)
+		release_if_worthwhile(stream, stream->earliest_from.items[next_block]);
 	return USP_OK;
 }
 
@@ -172,7 +182,7 @@ enum usp_status usp_perf_reader_create(struct usp_perfdata *file, struct usp_per
 		usp_error_prefix(err, "%s", file->path);
 		return status;
 	}
-	while (!first->saw_sample && !first->ended)
+	while (!first->saw_sample && !first->ended && !is_full(first))
 		advance(reader, first);
 	*out = USP_MOVE(reader);
 	return USP_OK;

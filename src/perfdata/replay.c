@@ -55,6 +55,8 @@ static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_rec
 		replay->lost += usp_cursor_u64(&cur);
 		return USP_OK;
 	case PERF_RECORD_LOST_SAMPLES:
+		if (record->misc & USP_PERF_MISC_FILTERED)
+			return USP_OK;
 		// perf ends a recording with such a record, of no time, that counts its LOST records again.
 		replay->lost += record->time || !replay->lost ? usp_cursor_u64(&cur) : 0;
 		return USP_OK;
@@ -137,8 +139,9 @@ static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_pe
 	moment->comm = usp_machine_thread_name(machine, sample->pid, sample->tid);
 	if (!moment->comm && sample->pid == 0 && (attr->attr.sample_type & PERF_SAMPLE_TID))
 		moment->comm = "swapper";
-	hold(&moment->stack.space, usp_machine_space(machine, sample->pid));
-	hold(&moment->stack.kernel_space, usp_machine_space(machine, USP_KERNEL_PID));
+	bool guest = usp_perf_is_guest(sample->misc); // Its addresses mean nothing in the host's mappings.
+	hold(&moment->stack.space, guest ? NULL : usp_machine_space(machine, sample->pid));
+	hold(&moment->stack.kernel_space, guest ? NULL : usp_machine_space(machine, USP_KERNEL_PID));
 	return moment->chain.failed ? usp_fail_nomem(err) : USP_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum {
 	BLOCK_SIZE = 256 * 1024,
@@ -205,6 +206,8 @@ static enum usp_status next_unpacked(struct usp_perf_scanner *scanner, struct us
 		if (!output.dst)
 			return usp_fail_nomem(err);
 		size_t result = ZSTD_decompressStream(scanner->zstd, &output, &input);
+		if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+			return usp_fail_nomem(err);
 		if (ZSTD_isError(result))
 			return usp_fail(err, USP_E_CORRUPT, "the compressed record at byte %" PRIu64 " is damaged: %s",
 					scanner->packed_offset, ZSTD_getErrorName(result));

@@ -31,8 +31,10 @@ enum usp_status usp_perf_find_waits(struct usp_perfdata *file, usp_wait_list *ou
 	USP_AUTO_DEINIT(usp_map) struct usp_map waiting = { 0 };
 	for (;;) {
 		USP_AUTO_DEINIT(usp_perf_record) struct usp_perf_record record = { 0 };
-		if (usp_perf_reader_next(reader, &record, NULL) != USP_OK || !record.data)
-			break; // The real pass reports a fault, after the samples before it.
+		enum usp_status status = usp_perf_reader_next(reader, &record, NULL);
+		USP_TRY(usp_only_nomem(status, err));
+		if (status != USP_OK || !record.data)
+			break;
 		const struct usp_perf_attr *attr = usp_perf_attrs_find(&file->attrs, &record);
 		int32_t tid = running_thread(&attr->attr, &record);
 		uint64_t open = usp_map_get(&waiting, tid);

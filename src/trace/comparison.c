@@ -150,7 +150,9 @@ bool usp_comparison_holds(struct usp_comparison *comparison, const struct usp_ev
 
 static bool suits(const struct usp_comparison *comparison, const struct usp_type *type, struct usp_nearest *labels)
 {
-	if (type->class == USP_TYPE_STRING || type->class == USP_TYPE_VARIANT || type->class == USP_TYPE_OPTIONAL)
+	if (type->class == USP_TYPE_STRING) // As text, "10" is less than "3": nobody means that by `< 3`.
+		return !comparison->is_number || is_equality(comparison);
+	if (type->class == USP_TYPE_VARIANT || type->class == USP_TYPE_OPTIONAL)
 		return true;
 	if (comparison->is_number)
 		return usp_type_is_integer(type) || type->class == USP_TYPE_FLOAT;
@@ -179,6 +181,10 @@ enum usp_status usp_comparison_check(const struct usp_comparison *comparison, co
 				usp_nearest_text(&labels, &hint));
 	if (!found)
 		return USP_OK;
+	if (found->type->class == USP_TYPE_STRING)
+		return usp_fail(err, USP_E_INVALID,
+				"%s is a number, but the field is text; to order text, write \"%s\"", comparison->text,
+				comparison->text);
 	return usp_fail(err, USP_E_INVALID, "'%s' cannot be compared with a field of class %s", comparison->text,
 			usp_type_class_name(found->type->class));
 }

@@ -1,10 +1,5 @@
 #include "trace/during.h"
 
-struct usp_thread_intervals {
-	struct usp_interval *items; // In order, and apart from each other.
-	size_t count, capacity;
-};
-
 void usp_during_deinit(struct usp_during *during)
 {
 	USP_FOR_EACH(thread, &during->threads)
@@ -13,20 +8,14 @@ void usp_during_deinit(struct usp_during *during)
 	usp_map_deinit(&during->by_thread);
 }
 
-/* Spans arrive in the order of their ends, so a new one can only overlap the last few. */
+/* Spans arrive in the order of their ends. */
 static bool add_span(struct usp_during *during, const struct usp_span *span)
 {
 	size_t index = usp_map_get(&during->by_thread, span->thread);
-	if (!index && (!usp_vec_push(&during->threads, (struct usp_thread_intervals){ 0 }) ||
+	if (!index && (!usp_vec_push(&during->threads, (usp_intervals){ 0 }) ||
 		       !usp_map_set(&during->by_thread, span->thread, index = during->threads.count)))
 		return false;
-	struct usp_thread_intervals *thread = &during->threads.items[index - 1];
-	struct usp_interval interval = { span->begin, span->end };
-	for (; thread->count && thread->items[thread->count - 1].end >= interval.begin; thread->count--) {
-		interval.begin = USP_MIN(interval.begin, thread->items[thread->count - 1].begin);
-		interval.end = USP_MAX(interval.end, thread->items[thread->count - 1].end);
-	}
-	return usp_vec_push(thread, interval);
+	return usp_intervals_add(&during->threads.items[index - 1], (struct usp_interval){ span->begin, span->end });
 }
 
 static bool holds_spans(const struct usp_input *input, struct usp_spans *spans)
@@ -44,14 +33,15 @@ static enum usp_status gather(struct usp_during *during, struct usp_timeline *ti
 {
 	bool threadless = false;
 	USP_TRY(usp_timeline_seek(timeline, INT64_MIN, false, err));
-	// Bad input stops this pass quietly. The second meets it too, and reports it after the good events.
-	for (struct usp_event *event; usp_timeline_next(timeline, &event, NULL) == USP_OK && event;) {
+	enum usp_status status;
+	for (struct usp_event *event; (status = usp_timeline_next(timeline, &event, NULL)) == USP_OK && event;) {
 		struct usp_span_change change;
 		USP_TRY(usp_spans_feed(spans, event, &change, err));
 		if (change.ended && !add_span(during, change.ended))
 			return usp_fail_nomem(err);
 		threadless |= change.begun && !(event->has & USP_HAS_TID);
 	}
+	USP_TRY(usp_only_nomem(status, err));
 	size_t position = 0;
 	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
 		if (!add_span(during, span))
@@ -79,16 +69,6 @@ enum usp_status usp_during_init(struct usp_during *during, struct usp_timeline *
 bool usp_during_contains(const struct usp_during *during, const struct usp_event *event)
 {
 	size_t index = usp_map_get(&during->by_thread, usp_event_thread(event));
-	if (!index || !(event->has & USP_HAS_TIME))
-		return false;
-	const struct usp_thread_intervals *thread = &during->threads.items[index - 1];
-	size_t low = 0, high = thread->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (thread->items[middle].end < event->time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < thread->count && thread->items[low].begin <= event->time;
+	return index && (event->has & USP_HAS_TIME) &&
+	       usp_intervals_contain(&during->threads.items[index - 1], event->time);
 }

@@ -2,16 +2,13 @@
  * its events finds the times that count on each thread. */
 #pragma once
 
+#include "trace/intervals.h"
 #include "trace/spans.h"
 #include "trace/timeline.h"
 
-struct usp_interval {
-	int64_t begin, end;
-};
-
 /** All zero is empty. */
 struct usp_during {
-	USP_VEC(struct usp_thread_intervals) threads;
+	USP_VEC(usp_intervals) threads;
 	struct usp_map by_thread; // Index plus 1.
 };
 

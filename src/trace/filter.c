@@ -4,18 +4,14 @@
 
 #include "trace/nearest.h"
 
-enum {
-	LONGEST_RANGE = 65536
-};
-
 void usp_filter_deinit(struct usp_filter *filter)
 {
 	usp_vec_deinit(&filter->events);
 	usp_vec_deinit(&filter->comms);
 	usp_vec_deinit(&filter->verdicts);
-	usp_map_deinit(&filter->pids);
-	usp_map_deinit(&filter->tids);
-	usp_map_deinit(&filter->cpus);
+	usp_vec_deinit(&filter->pids);
+	usp_vec_deinit(&filter->tids);
+	usp_vec_deinit(&filter->cpus);
 	usp_where_destroy(filter->where);
 	usp_during_deinit(&filter->during);
 	usp_arena_deinit(&filter->arena);
@@ -43,26 +39,34 @@ static bool any_matches(const usp_globs *globs, const char *text)
 	return !globs->count;
 }
 
-static enum usp_status parse_numbers(struct usp_word_list list, const char *option, struct usp_map *set,
+static int compare_ends(const void *a, const void *b)
+{
+	return USP_COMPARE(((const struct usp_interval *)a)->end, ((const struct usp_interval *)b)->end);
+}
+
+static enum usp_status parse_numbers(struct usp_word_list list, const char *option, usp_intervals *set,
 				     struct usp_error *err)
 {
+	USP_AUTO_VEC usp_intervals ranges = { 0 };
 	for (size_t i = 0; i < list.count; i++) {
 		char *end;
 		for (const char *at = list.items[i];; at = end + 1) {
 			long long first = strtoll(at, &end, 10), last = first;
 			if (end != at && *end == '-')
 				last = strtoll(at = end + 1, &end, 10);
-			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first ||
-			    last - first >= LONGEST_RANGE)
+			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first)
 				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7",
 						option, list.items[i]);
-			for (; first <= last; first++)
-				if (!usp_map_set(set, (uint32_t)first, true))
-					return usp_fail_nomem(err);
+			if (!usp_vec_push(&ranges, (struct usp_interval){ first, last }))
+				return usp_fail_nomem(err);
 			if (!*end)
 				break;
 		}
 	}
+	usp_vec_sort(&ranges, compare_ends);
+	USP_FOR_EACH(range, &ranges)
+		if (!usp_intervals_add(set, *range))
+			return usp_fail_nomem(err);
 	return USP_OK;
 }
 
@@ -124,9 +128,9 @@ static bool keeps_type(struct usp_filter *filter, const struct usp_event_type *t
 	return *verdict == 2;
 }
 
-static bool keeps_number(const struct usp_map *set, bool present, int32_t number)
+static bool keeps_number(const usp_intervals *set, bool present, int32_t number)
 {
-	return !set->count || (present && usp_map_get(set, (uint32_t)number));
+	return !set->count || (present && usp_intervals_contain(set, number));
 }
 
 bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event)

@@ -12,7 +12,7 @@ struct usp_filter {
 	struct usp_interval window; // Both ends count.
 	bool has_window, has_during;
 	usp_globs events, comms;
-	struct usp_map pids, tids, cpus;
+	usp_intervals pids, tids, cpus;
 	USP_VEC(uint8_t) verdicts; // Of `events`, by event type: 0 not known, 1 no, 2 yes.
 	struct usp_where *where;
 	struct usp_during during;

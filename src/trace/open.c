@@ -1,4 +1,5 @@
 /* Finds out what a path holds, and opens its readers. */
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "base/buffer.h"
@@ -89,12 +90,12 @@ static enum usp_status add_companion(struct usp_timeline *timeline, const char *
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer folder = { 0 };
 	usp_buffer_printf(&folder, "%s.ctf", path);
 	if (!is_folder(usp_buffer_string(&folder))) {
-		USP_AUTO_FREE char *target = realpath(path, NULL);
+		char target[PATH_MAX];
 		folder.count = 0;
-		usp_buffer_printf(&folder, "%s.ctf", target ?: path);
+		usp_buffer_printf(&folder, "%s.ctf", realpath(path, target) ?: path);
 	}
 	if (!is_folder(usp_buffer_string(&folder)))
-		return USP_OK;
+		return folder.failed ? usp_fail_nomem(err) : USP_OK;
 	bool belongs;
 	USP_TRY(belongs_to(&timeline->inputs.items[timeline->inputs.count - 1].source->facts, folder.items, &belongs,
 			   err));
@@ -114,7 +115,8 @@ static enum usp_status add_file(struct usp_timeline *timeline, const char *path,
 	const char *slash = strrchr(path, '/');
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer metadata = { 0 };
 	usp_buffer_printf(&metadata, "%.*smetadata", slash ? (int)(slash + 1 - path) : 0, path);
-	if (err && access(path, R_OK) == 0 && access(usp_buffer_string(&metadata), F_OK) == 0) {
+	if (err && status == USP_E_CORRUPT && access(path, R_OK) == 0 &&
+	    access(usp_buffer_string(&metadata), F_OK) == 0) {
 		struct usp_error cause = *err;
 		return usp_fail(err, status, "%s; to read the CTF trace there, name its folder", cause.message);
 	}

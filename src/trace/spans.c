@@ -253,7 +253,7 @@ enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *
 	if ((role->ends && !end_span(spans, key, event, change)) ||
 	    (role->begins && !begin_span(spans, role, key, event, change)))
 		return usp_fail_nomem(err);
-	return USP_OK;
+	return usp_where_status(spans->where, err);
 }
 
 const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position)

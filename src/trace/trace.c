@@ -106,7 +106,9 @@ enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event *
 			break;
 		}
 		bool in_time = next->has & USP_HAS_TIME ? next->time >= trace->from : !filter->has_window;
-		if (in_time && (!filter->active || usp_filter_keeps(filter, next))) {
+		bool kept = in_time && (!filter->active || usp_filter_keeps(filter, next));
+		trace->ended = filter->where && usp_where_status(filter->where, &trace->failure) != USP_OK;
+		if (kept && !trace->ended) {
 			*event = next;
 			return USP_OK;
 		}

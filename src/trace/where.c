@@ -15,6 +15,7 @@ struct usp_where {
 	USP_VEC(enum operation) program; // In postfix order. Each TEST takes the next comparison.
 	USP_VEC(struct usp_comparison) comparisons;
 	bool *results, *stack;
+	bool out_of_memory;
 	struct usp_interner notes; // Of `results`.
 	struct usp_arena arena;
 };
@@ -203,9 +204,16 @@ enum usp_status usp_where_create(const struct usp_catalog *catalog, const char *
 
 static void run_tests(struct usp_where *where, const bool *already, const struct usp_event *event)
 {
-	for (size_t i = 0; i < where->comparisons.count; i++)
-		where->results[i] =
-			(already && already[i]) || (event && usp_comparison_holds(&where->comparisons.items[i], event));
+	for (size_t i = 0; i < where->comparisons.count; i++) {
+		struct usp_comparison *comparison = &where->comparisons.items[i];
+		where->results[i] = (already && already[i]) || (event && usp_comparison_holds(comparison, event));
+		where->out_of_memory |= comparison->scratch.failed;
+	}
+}
+
+enum usp_status usp_where_status(const struct usp_where *where, struct usp_error *err)
+{
+	return where && where->out_of_memory ? usp_fail_nomem(err) : USP_OK;
 }
 
 static bool combine_results(struct usp_where *where)

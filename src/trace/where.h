@@ -14,6 +14,9 @@ USP_DEFINE_AUTO(usp_where)
 /** A test of a field that the event lacks is false. */
 bool usp_where_matches(struct usp_where *where, const struct usp_event *event);
 
+/** Fails if a test lacked memory, and so may have been wrong. Accepts NULL. */
+enum usp_status usp_where_status(const struct usp_where *where, struct usp_error *err);
+
 /* Over the two ends of a span, a test is true if it is for either. */
 
 /** Notes what is true of the beginning. USP_NO_ID when out of memory. */

@@ -1,0 +1,16 @@
+/* Sets of numbers, such as times or threads, as ranges. */
+#pragma once
+
+#include "base/vec.h"
+
+/** Both ends count. */
+struct usp_interval {
+	int64_t begin, end;
+};
+
+/** In order, and apart from each other. All zero is empty. */
+typedef USP_VEC(struct usp_interval) usp_intervals;
+
+/** Intervals must be added in the order of their ends. False when out of memory. */
+USP_MUST_CHECK bool usp_intervals_add(usp_intervals *set, struct usp_interval interval);
+bool usp_intervals_contain(const usp_intervals *set, int64_t number);
