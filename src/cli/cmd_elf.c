@@ -162,11 +162,10 @@ static enum usp_status print_section(struct usp_elf *elf, struct usp_error *err)
 	return fwrite(data, 1, size, stdout) == size ? USP_OK : usp_fail_errno(err, "cannot write the section");
 }
 
-static enum usp_status show(const char *path, const struct usp_module_build_id *id, struct usp_error *err)
+static enum usp_status show(const char *path, const struct usp_build_id *expected, struct usp_error *err)
 {
-	struct usp_build_id expected = usp_to_elf_build_id(id);
 	USP_AUTO(usp_elf) struct usp_elf *elf = NULL;
-	USP_TRY(usp_elf_open(path, &expected, &elf, err));
+	USP_TRY(usp_elf_open(path, expected, &elf, err));
 	if (flags.section)
 		return print_section(elf, err);
 	return flags.json ? print_json(elf, err) : print_text(elf, err);
@@ -176,7 +175,7 @@ static int run(int count, char **operands)
 {
 	if (count != 1)
 		return cli_usage_error("expected one file");
-	struct usp_module_build_id id = { 0 };
+	struct usp_build_id id = { 0 };
 	if (flags.build_id && !usp_module_build_id_parse(flags.build_id, &id))
 		return cli_usage_error("'%s' is not a build id in hex", flags.build_id);
 	struct usp_error err;

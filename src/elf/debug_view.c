@@ -23,7 +23,7 @@ static bool any_is_packed(const struct usp_elf *elf)
 
 enum usp_status usp_elf_debug_view(const struct usp_elf *elf, bool lines, struct usp_elf **out, struct usp_error *err)
 {
-	struct usp_image image = { .data = elf->image.data, .size = elf->image.size };
+	struct usp_blob image = { .data = elf->image.data, .size = elf->image.size };
 	if (!any_is_packed(elf))
 		return usp_elf_open_image(&image, elf->name, NULL, out, err);
 
@@ -59,6 +59,6 @@ enum usp_status usp_elf_debug_view(const struct usp_elf *elf, bool lines, struct
 	if (bytes.failed || names.failed || !store(elf, bytes.items, &header, sizeof(header), ELF_T_EHDR) ||
 	    !store(elf, bytes.items + sizeof(header), sections, sizeof(sections), ELF_T_SHDR))
 		return usp_fail_nomem(err);
-	usp_image_adopt(&image, &bytes);
+	usp_blob_adopt(&image, &bytes);
 	return usp_elf_open_image(&image, elf->name, NULL, out, err);
 }

@@ -81,16 +81,16 @@ static enum usp_status check_build_id(const struct usp_elf *elf, const struct us
 			usp_build_id_text(elf->build_id.bytes, elf->build_id.size, found), wanted);
 }
 
-enum usp_status usp_elf_open_image(struct usp_image *image, const char *name, const struct usp_build_id *expected,
+enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,
 				   struct usp_elf **out, struct usp_error *err)
 {
 	USP_AUTO(usp_elf) struct usp_elf *elf = calloc(1, sizeof(*elf));
 	if (!elf) {
-		usp_image_deinit(image);
+		usp_blob_deinit(image);
 		return usp_fail_nomem(err);
 	}
 	elf->image = *image;
-	*image = (struct usp_image){ 0 };
+	*image = (struct usp_blob){ 0 };
 	elf->name = strdup(name);
 	if (!elf->name)
 		return usp_fail_nomem(err);
@@ -116,8 +116,8 @@ enum usp_status usp_elf_open(const char *path, const struct usp_build_id *expect
 enum usp_status usp_elf_open_range(const char *path, uint64_t offset, uint64_t size,
 				   const struct usp_build_id *expected, struct usp_elf **out, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(usp_image) struct usp_image image = { 0 };
-	USP_TRY(usp_image_open(path, &image, err));
+	USP_AUTO_DEINIT(usp_blob) struct usp_blob image = { 0 };
+	USP_TRY(usp_blob_open(path, &image, err));
 	if (offset > image.size || size > image.size - offset)
 		return usp_fail(err, USP_E_IO, "%s: the range at byte %" PRIu64 " runs past the file's end", path,
 				offset);
@@ -130,7 +130,7 @@ enum usp_status usp_elf_open_range(const char *path, uint64_t offset, uint64_t s
 enum usp_status usp_elf_open_memory(const void *data, size_t size, const struct usp_build_id *expected,
 				    struct usp_elf **out, struct usp_error *err)
 {
-	struct usp_image image = { .data = data, .size = size };
+	struct usp_blob image = { .data = data, .size = size };
 	return usp_elf_open_image(&image, "the image in memory", expected, out, err);
 }
 
@@ -144,7 +144,7 @@ void usp_elf_close(struct usp_elf *elf)
 	usp_vec_deinit(&elf->unpacked);
 	usp_vec_deinit(&elf->segments);
 	elf_end(elf->libelf);
-	usp_image_deinit(&elf->image);
+	usp_blob_deinit(&elf->image);
 	free(elf->name);
 	free(elf);
 }

@@ -4,7 +4,7 @@
 #include <gelf.h>
 #include <unspool/elf.h>
 
-#include "elf/image.h"
+#include "elf/blob.h"
 
 struct usp_elf_segment {
 	uint64_t vaddr, offset, file_size, memory_size;
@@ -18,7 +18,7 @@ struct usp_elf_unpacked {
 
 struct usp_elf {
 	char *name; // For messages.
-	struct usp_image image;
+	struct usp_blob image;
 	Elf *libelf;
 	GElf_Ehdr header;
 	size_t section_names;
@@ -36,7 +36,7 @@ static inline void usp_elf_destroy(struct usp_elf *elf)
 USP_DEFINE_AUTO(usp_elf)
 
 /** Takes over the image, also on failure. */
-enum usp_status usp_elf_open_image(struct usp_image *image, const char *name, const struct usp_build_id *expected,
+enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,
 				   struct usp_elf **out, struct usp_error *err);
 
 /** Writes lower-case hex into room for 65 bytes, and returns `text`. */

@@ -14,7 +14,7 @@ static void archive_deinit(struct archive *archive)
 		zip_discard(archive->zip);
 }
 
-static enum usp_status archive_init(struct archive *archive, const struct usp_image *image, struct usp_error *err)
+static enum usp_status archive_init(struct archive *archive, const struct usp_blob *image, struct usp_error *err)
 {
 	zip_error_t error;
 	zip_error_init(&error);
@@ -61,7 +61,7 @@ static enum usp_status read_entry(zip_file_t *file, const char *name, struct usp
 	return usp_fail(err, USP_E_CORRUPT, "%s is larger than the archive says", name);
 }
 
-enum usp_status usp_zip_narrow(struct usp_image *image, const char *name, struct usp_error *err)
+enum usp_status usp_zip_narrow(struct usp_blob *image, const char *name, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(archive) struct archive archive = { 0 };
 	USP_TRY(archive_init(&archive, image, err));
@@ -83,11 +83,11 @@ enum usp_status usp_zip_narrow(struct usp_image *image, const char *name, struct
 	enum usp_status status = read_entry(file, name, &contents, err);
 	zip_fclose(file);
 	if (status == USP_OK)
-		usp_image_adopt(image, &contents);
+		usp_blob_adopt(image, &contents);
 	return status;
 }
 
-enum usp_status usp_zip_visit_stored(const struct usp_image *image, const char *suffix, usp_zip_visitor *visit,
+enum usp_status usp_zip_visit_stored(const struct usp_blob *image, const char *suffix, usp_zip_visitor *visit,
 				     void *context, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(archive) struct archive archive = { 0 };

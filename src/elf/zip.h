@@ -1,14 +1,14 @@
 /* ZIP archives in memory, over libzip. */
 #pragma once
 
-#include "elf/image.h"
+#include "elf/blob.h"
 
 /** Turns the image of an archive into that of one entry: in place if it is stored, else decompressed. */
-enum usp_status usp_zip_narrow(struct usp_image *image, const char *entry, struct usp_error *err);
+enum usp_status usp_zip_narrow(struct usp_blob *image, const char *entry, struct usp_error *err);
 
 /** `name` is valid during the call. */
 typedef void usp_zip_visitor(void *context, const char *name, uint64_t offset, uint64_t size);
 
 /** Visits the entries that a process can map, those that are not compressed, whose names end in `suffix`. */
-enum usp_status usp_zip_visit_stored(const struct usp_image *image, const char *suffix, usp_zip_visitor *visit,
+enum usp_status usp_zip_visit_stored(const struct usp_blob *image, const char *suffix, usp_zip_visitor *visit,
 				     void *context, struct usp_error *err);

@@ -79,7 +79,7 @@ static enum usp_status write_module(struct usp_module *module, const struct usp_
 	if (module->jit)
 		usp_module_reload(module);
 	USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
-	const struct usp_module_build_id *id = &module->build_id;
+	const struct usp_build_id *id = &module->build_id;
 	if (id->size)
 		usp_perf_encode_build_id(usp_perfdata_writer_feature(writer, USP_FEATURE_BUILD_ID), module->path,
 					 module->kind <= USP_MODULE_KERNEL_MODULE, id->bytes, id->size);

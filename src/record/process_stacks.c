@@ -1,61 +1,29 @@
 #include "record/process_stacks.h"
 
-#include <dirent.h>
-#include <stdio.h>
-
+#include "record/system.h"
 #include "symbols/process.h"
-#include "unwind/thread.h"
-
-enum {
-	PATH_SIZE = 64
-};
 
 USP_DEFINE_AUTO(usp_target)
 
-static int compare_tids(const void *a, const void *b)
-{
-	return USP_COMPARE(((const struct usp_thread_stack *)a)->tid, ((const struct usp_thread_stack *)b)->tid);
-}
-
 static enum usp_status list_threads(int32_t pid, struct usp_process_stacks *stacks, struct usp_error *err)
 {
-	char path[PATH_SIZE];
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	DIR *folder = opendir(path);
-	if (!folder && errno == ENOENT)
-		return usp_fail(err, USP_E_NOT_FOUND, "there is no process %d", pid);
-	if (!folder)
-		return usp_fail_errno(err, "cannot list the threads of process %d", pid);
-	bool listed = true;
-	for (const struct dirent *entry; listed && (entry = readdir(folder));) {
-		struct usp_thread_stack thread = { .tid = (int32_t)strtol(entry->d_name, NULL, 10) };
-		listed = !thread.tid || usp_vec_push(&stacks->threads, thread);
-	}
-	closedir(folder);
-	usp_vec_sort(&stacks->threads, compare_tids);
-	return listed ? USP_OK : usp_fail_nomem(err);
-}
-
-/** A process whose first thread has ended shows its memory only through the others. */
-static enum usp_status open_process(const struct usp_process_stacks_options *options, struct usp_process_stacks *stacks,
-				    struct usp_target **out, struct usp_error *err)
-{
-	int32_t living = options->pid;
-	enum usp_status status = usp_target_open_process(living, out, err);
-	for (size_t i = 0; status == USP_E_NOT_FOUND && i < stacks->threads.count; i++) {
-		living = stacks->threads.items[i].tid;
-		status = usp_target_open_process(living, out, err);
-	}
-	USP_TRY(status);
-	return usp_process_space(options->symbolizer, living, &stacks->space, err);
+	USP_AUTO_VEC usp_number_list tids = { 0 };
+	enum usp_status status = usp_list_tasks(pid, &tids, err);
+	if (status == USP_E_NOT_FOUND)
+		return usp_fail(err, status, "there is no process %d", pid);
+	USP_FOR_EACH(tid, &tids)
+		if (!usp_vec_push(&stacks->threads, (struct usp_thread_stack){ .tid = *tid }))
+			return usp_fail_nomem(err);
+	return status;
 }
 
 static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
 				   struct usp_frame *frames, struct usp_arena *arena, struct usp_thread_stack *thread,
 				   struct usp_error *err)
 {
-	char comm[USP_THREAD_TEXT_SIZE];
-	thread->comm = usp_arena_strdup(arena, usp_thread_read_text(options->pid, thread->tid, "comm", comm));
+	char comm[USP_LINE_SIZE];
+	usp_read_line(comm, "/proc/%d/task/%d/comm", options->pid, thread->tid);
+	thread->comm = usp_arena_strdup(arena, comm);
 	if (!thread->comm)
 		return usp_fail_nomem(err);
 	struct usp_walk_options walk = { .size = sizeof(walk), .mode = options->mode };
@@ -70,7 +38,9 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 {
 	USP_AUTO(usp_target) struct usp_target *target = NULL;
 	USP_TRY(list_threads(options->pid, out, err));
-	USP_TRY(open_process(options, out, &target, err));
+	int32_t living = usp_living_thread(options->pid);
+	USP_TRY(usp_target_open_process(living, &target, err));
+	USP_TRY(usp_process_space(options->symbolizer, living, &out->space, err));
 	USP_AUTO_FREE struct usp_frame *frames = calloc(options->max_frames, sizeof(*frames));
 	if (!frames)
 		return usp_fail_nomem(err);

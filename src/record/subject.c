@@ -112,13 +112,9 @@ static bool any_thread_lives(const struct usp_subject *subject)
 {
 	USP_AUTO_VEC usp_number_list threads = { 0 };
 	usp_subject_threads(subject, &threads, NULL);
-	USP_FOR_EACH(tid, &threads) {
-		char line[USP_LINE_SIZE];
-		const char *name_end =
-			usp_read_line(line, "/proc/%d/task/%d/stat", *tid, *tid) ? strrchr(line, ')') : NULL;
-		if (name_end && !usp_starts_with(name_end, ") Z") && !usp_starts_with(name_end, ") X"))
+	USP_FOR_EACH(tid, &threads)
+		if (usp_thread_state(*tid, *tid))
 			return true;
-	}
 	return false;
 }
 

@@ -2,35 +2,12 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
 enum {
 	LONGEST_RANGE = 1 << 16
 };
-
-static bool read_start(const char *path, char text[USP_LINE_SIZE])
-{
-	USP_AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t count = fd < 0 ? -1 : USP_RETRY(read(fd, text, USP_LINE_SIZE - 1));
-	text[USP_MAX(count, 0)] = '\0';
-	return count >= 0;
-}
-
-bool usp_read_line(char line[USP_LINE_SIZE], const char *format, ...)
-{
-	char path[PATH_MAX];
-	va_list args;
-	va_start(args, format);
-	vsnprintf(path, sizeof(path), format, args);
-	va_end(args);
-	bool found = read_start(path, line);
-	line[strcspn(line, "\n")] = '\0';
-	return found;
-}
 
 long usp_kernel_setting(const char *name, long if_absent)
 {
@@ -119,15 +96,6 @@ int32_t usp_living_thread(int32_t pid)
 		if (has_memory(*tid))
 			return *tid;
 	return pid;
-}
-
-int32_t usp_task_status(int32_t tid, const char *key)
-{
-	char path[32], label[32], text[USP_LINE_SIZE];
-	snprintf(path, sizeof(path), "/proc/%d/status", tid);
-	int length = snprintf(label, sizeof(label), "\n%s:", key);
-	const char *line = read_start(path, text) ? strstr(text, label) : NULL;
-	return line ? strtol(line + length, NULL, 10) : -1;
 }
 
 void usp_raise_file_limit(void)

@@ -2,14 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
-
-enum {
-	USP_LINE_SIZE = 4096
-};
-
-/** The first line of the file whose path the format gives, without its newline. False, with errno set, if unreadable.
- */
-USP_PRINTF(2) bool usp_read_line(char line[USP_LINE_SIZE], const char *format, ...);
+#include "unwind/proc.h"
 
 /** A number under /proc/sys/kernel. */
 long usp_kernel_setting(const char *name, long if_absent);
@@ -25,14 +18,6 @@ enum usp_status usp_online_cpus(usp_number_list *out, struct usp_error *err);
 
 /** Adds the threads of a process or, for pid 0, the processes of the machine. */
 enum usp_status usp_list_tasks(int32_t pid, usp_number_list *out, struct usp_error *err);
-
-/** A number in /proc/TID/status, or -1 if the thread is gone. */
-int32_t usp_task_status(int32_t tid, const char *key);
-
-static inline int32_t usp_process_of(int32_t tid)
-{
-	return usp_task_status(tid, "Tgid");
-}
 
 /** A thread through which /proc shows the process's memory and files. That is the first, unless it ended early. */
 int32_t usp_living_thread(int32_t pid);

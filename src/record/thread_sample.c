@@ -1,27 +1,11 @@
 #include "record/thread_sample.h"
 
-#include <fcntl.h>
-
 #include "unwind/thread.h"
-
-int usp_thread_file_open(int32_t pid, int32_t tid, const char *name)
-{
-	char path[64];
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", pid, tid, name);
-	return open(path, O_RDONLY | O_CLOEXEC);
-}
-
-bool usp_thread_file_read(int fd, char text[USP_LINE_SIZE])
-{
-	ssize_t count = pread(fd, text, USP_LINE_SIZE - 1, 0);
-	text[USP_MAX(count, 0)] = '\0';
-	return count > 0;
-}
 
 bool usp_thread_times_read(int schedstat, struct usp_thread_times *out)
 {
 	char text[USP_LINE_SIZE], *rest = text;
-	if (!usp_thread_file_read(schedstat, text))
+	if (!usp_reread_line(schedstat, text))
 		return false;
 	out->running = strtoull(rest, &rest, 10);
 	out->runnable = strtoull(rest, &rest, 10);

@@ -10,10 +10,7 @@ struct usp_thread_times {
 	uint64_t turns;		    // How often it got a CPU.
 };
 
-/** A file of /proc/PID/task/TID/, to be read again and again; -1 with errno set if it cannot be opened. */
-int usp_thread_file_open(int32_t pid, int32_t tid, const char *name);
 /** False once the thread has ended. */
-bool usp_thread_file_read(int fd, char text[USP_LINE_SIZE]);
 bool usp_thread_times_read(int schedstat, struct usp_thread_times *out);
 
 /** The bits of a perf register mask that hold the sp and the pc. */

@@ -20,8 +20,7 @@ enum {
 static char read_stat(struct usp_tracee *tracee, char name[sizeof(tracee->name)])
 {
 	char text[USP_LINE_SIZE];
-	const char *open = usp_thread_file_read(tracee->stat, text) ? strchr(text, '(') : NULL,
-		   *close = strrchr(text, ')');
+	const char *open = usp_reread_line(tracee->stat, text) ? strchr(text, '(') : NULL, *close = strrchr(text, ')');
 	if (!open || !close || !close[1])
 		return 0;
 	snprintf(name, sizeof(tracee->name), "%.*s", (int)(close - open - 1), open + 1);

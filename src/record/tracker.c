@@ -35,7 +35,7 @@ static bool resolve_kernel(struct usp_tracker *tracker, const struct usp_perf_ma
 {
 	char name[80];
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(map->path + 1, "]"), map->path + 1);
-	struct usp_module_build_id id;
+	struct usp_build_id id;
 	bool has_id = usp_kernel_build_id(usp_starts_with(map->path, USP_KERNEL_PATH) ? NULL : name, &id);
 	struct usp_raw_mapping raw = { .start = map->start,
 				       .end = map->start + map->length,
@@ -52,14 +52,13 @@ static bool resolve_kernel(struct usp_tracker *tracker, const struct usp_perf_ma
 static bool resolve_from_memory(struct usp_tracker *tracker, int32_t tid, const char *path, struct usp_mapping *out)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer image = { 0 };
-	struct usp_build_id expected = usp_to_elf_build_id(&out->module->build_id), found = { 0 };
+	struct usp_build_id id = { 0 };
 	struct usp_elf *elf;
 	if (!usp_memory_image_read(tid, out->start, &image) ||
-	    usp_elf_open_memory(image.items, image.count, &expected, &elf, NULL) != USP_OK)
+	    usp_elf_open_memory(image.items, image.count, &out->module->build_id, &elf, NULL) != USP_OK)
 		return true;
-	usp_elf_build_id(elf, &found, NULL);
+	usp_elf_build_id(elf, &id, NULL);
 	usp_elf_close(elf);
-	struct usp_module_build_id id = usp_from_elf_build_id(&found);
 	struct usp_raw_mapping raw = { out->start, out->end, out->offset, path, &id, tid, .executable = true };
 	return !id.size || (usp_mapping_resolve(tracker->symbolizer, &raw, out) &&
 			    usp_module_use_memory(out->module, image.items, image.count, true, NULL) != USP_E_NOMEM);
@@ -81,7 +80,7 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 					       .shared = map->flags & MAP_SHARED,
 					       .deleted = deleted,
 					       .path = strcmp(path, USP_ANONYMOUS_PATH) == 0 ? "" : path };
-	struct usp_module_build_id id = { .size = map->build_id_size };
+	struct usp_build_id id = { .size = map->build_id_size };
 	memcpy(id.bytes, map->build_id, id.size);
 	// What a JIT compiler writes is named after the process, so only that needs the process's own id.
 	bool is_file = (map->inode || id.size || strcmp(path, "[vdso]") == 0) && !usp_is_jitdump(path) &&

@@ -135,21 +135,18 @@ static void put_all(struct usp_waiting *waiting, struct waiter *waiter)
 	audit_kernel_time(waiting, waiter, waiter->running);
 }
 
-/* The file says "running", or ends with the sp and the pc. */
 static bool read_registers(const struct waiter *waiter, struct usp_registers *out)
 {
-	char line[USP_LINE_SIZE];
-	char *last =
-		usp_read_line(line, "/proc/%d/task/%d/syscall", waiter->pid, waiter->tid) ? strrchr(line, ' ') : NULL;
-	const char *before = last ? memrchr(line, ' ', last - line) : NULL;
-	uint64_t pc = before ? strtoull(last, NULL, 16) : 0, sp = before ? strtoull(before, NULL, 16) : 0;
+	uint64_t pc, sp;
+	if (!usp_thread_blocked_at(waiter->pid, waiter->tid, &pc, &sp))
+		return false;
 	const struct usp_arch *arch = usp_arch_host();
 	if (arch->id == USP_ARCH_X86_64 && (pc | sp) <= UINT32_MAX)
 		arch = &usp_arch_x86;
 	*out = (struct usp_registers){ .arch = arch->id };
 	usp_registers_put(out, arch->sp, sp);
 	usp_registers_put(out, arch->pc, pc);
-	return sp && pc;
+	return true;
 }
 
 /* False if the thread is not blocked, or ran while we copied. */

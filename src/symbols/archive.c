@@ -51,9 +51,8 @@ static enum usp_status put(struct usp_archive *archive, const char *name, const 
 static enum usp_status put_by_build_id(struct usp_archive *archive, const struct usp_module_file *file,
 				       const char *suffix, struct usp_error *err)
 {
-	struct usp_build_id id = usp_to_elf_build_id(&file->build_id);
 	char id_path[USP_ID_PATH_SIZE], name[2 * USP_ID_PATH_SIZE];
-	snprintf(name, sizeof(name), "%s%s", usp_build_id_path(&id, id_path), suffix);
+	snprintf(name, sizeof(name), "%s%s", usp_build_id_path(&file->build_id, id_path), suffix);
 	return put(archive, name, file->data, file->size, err);
 }
 

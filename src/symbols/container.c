@@ -4,22 +4,13 @@
 #include <sys/stat.h>
 
 #include "symbols/symbolizer.h"
-
-enum {
-	STATUS_LIMIT = 1 << 20
-};
+#include "unwind/proc.h"
 
 /** What getpid gives the process: the last of its ids, one for each namespace. */
 static int32_t inner_pid(int32_t pid)
 {
-	char path[32];
-	snprintf(path, sizeof(path), "/proc/%d/status", pid);
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	const char *line = usp_file_read(path, STATUS_LIMIT, &text, NULL) == USP_OK
-				   ? strstr(usp_buffer_string(&text), "\nNSpid:")
-				   : NULL;
-	const char *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-	return last ? (int32_t)strtol(last, NULL, 10) : pid;
+	int32_t inner = usp_task_status(pid, "NSpid");
+	return inner > 0 ? inner : pid;
 }
 
 static bool is_folder_at(int fd, const char *path)

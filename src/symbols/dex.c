@@ -128,7 +128,7 @@ static struct table read_table(struct usp_cursor base, const uint8_t *entry, siz
 	return (struct table){ items, items ? count : 0 };
 }
 
-static const uint8_t *header_at(const struct usp_image *image, uint64_t offset)
+static const uint8_t *header_at(const struct usp_blob *image, uint64_t offset)
 {
 	if (offset > image->size || image->size - offset < HEADER_SIZE + 8)
 		return NULL;
@@ -139,7 +139,7 @@ static const uint8_t *header_at(const struct usp_image *image, uint64_t offset)
 
 static void add_dex(struct loader *loader, uint64_t offset)
 {
-	const struct usp_image *image = &loader->state->binary.image;
+	const struct usp_blob *image = &loader->state->binary.image;
 	const uint8_t *header = header_at(image, offset);
 	if (!header)
 		return;
@@ -181,7 +181,7 @@ static void add_entry(void *loader, USP_UNUSED const char *name, uint64_t offset
 void usp_load_dex_symbols(struct usp_module_state *state)
 {
 	USP_LOCK(state);
-	const struct usp_image *image = &usp_state_binary(state)->image;
+	const struct usp_blob *image = &usp_state_binary(state)->image;
 	if (!state->binary.path)
 		return;
 	struct loader loader = { .state = state, .budget = image->size };

@@ -4,7 +4,7 @@
 #include "symbols/symbolizer.h"
 
 /** Takes over the image. */
-static enum usp_status use_image(struct usp_module_state *state, struct usp_image *image, const char *place,
+static enum usp_status use_image(struct usp_module_state *state, struct usp_blob *image, const char *place,
 				 struct usp_error *err)
 {
 	const struct usp_module *module = &state->module;
@@ -13,10 +13,9 @@ static enum usp_status use_image(struct usp_module_state *state, struct usp_imag
 		return usp_fail_nomem(err);
 	if (module->kind == USP_MODULE_DEX || usp_is_jitdump(module->path)) {
 		state->binary.image = *image;
-		*image = (struct usp_image){ 0 };
+		*image = (struct usp_blob){ 0 };
 	} else {
-		struct usp_build_id expected = usp_to_elf_build_id(&module->build_id);
-		USP_TRY(usp_elf_open_image(image, place, &expected, &state->binary.elf, err));
+		USP_TRY(usp_elf_open_image(image, place, &module->build_id, &state->binary.elf, err));
 	}
 	state->binary.path = place;
 	state->binary.searched = true;
@@ -30,13 +29,13 @@ enum usp_status usp_module_use_memory(struct usp_module *module, const void *dat
 	USP_LOCK(state);
 	if (state->binary.path)
 		return USP_OK;
-	USP_AUTO_DEINIT(usp_image) struct usp_image image = { .data = data, .size = size };
+	USP_AUTO_DEINIT(usp_blob) struct usp_blob image = { .data = data, .size = size };
 	if (copy) {
 		struct usp_buffer bytes = { 0 };
 		usp_buffer_append(&bytes, data, size);
 		if (bytes.failed)
 			return usp_fail_nomem(err);
-		usp_image_adopt(&image, &bytes);
+		usp_blob_adopt(&image, &bytes);
 	}
 	return use_image(state, &image, module->path, err);
 }
@@ -47,8 +46,8 @@ enum usp_status usp_module_use_path(struct usp_module *module, const char *path,
 	USP_LOCK(state);
 	if (state->binary.path)
 		return USP_OK;
-	USP_AUTO_DEINIT(usp_image) struct usp_image image = { 0 };
-	USP_TRY(usp_image_open(path, &image, err));
+	USP_AUTO_DEINIT(usp_blob) struct usp_blob image = { 0 };
+	USP_TRY(usp_blob_open(path, &image, err));
 	return use_image(state, &image, path, err);
 }
 
@@ -58,10 +57,10 @@ static enum usp_status describe(struct usp_module_state *state, const struct usp
 	if (!file->path)
 		return usp_fail(err, USP_E_NOT_FOUND, "%s: %s", state->module.path,
 				state->problem ? state->problem : "no file was found");
-	const struct usp_image *image = file->elf ? &file->elf->image : &file->image;
+	const struct usp_blob *image = file->elf ? &file->elf->image : &file->image;
 	*out = (struct usp_module_file){ .path = file->path, .data = image->data, .size = image->size };
 	if (file->elf) {
-		out->build_id = usp_from_elf_build_id(&file->elf->build_id);
+		out->build_id = file->elf->build_id;
 		out->is_64_bit = usp_elf_is_64_bit(file->elf);
 		usp_elf_min_executable(file->elf, &out->min_vaddr, &out->min_offset);
 	}
@@ -151,7 +150,7 @@ uint64_t usp_module_address_of(struct usp_module *module, uint64_t vaddr)
 const uint8_t *usp_module_code(struct usp_module *module, uint64_t address, size_t *size)
 {
 	const struct usp_found_file *binary = usp_state_binary(usp_state_of(module));
-	const struct usp_image *image = binary->elf ? &binary->elf->image : &binary->image;
+	const struct usp_blob *image = binary->elf ? &binary->elf->image : &binary->image;
 	uint64_t offset = address, left = UINT64_MAX;
 	if (binary->elf) {
 		uint64_t vaddr = usp_module_file_address(module, address);

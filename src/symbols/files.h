@@ -2,23 +2,7 @@
  * file does no harm. A file whose build id differs from the module's is never used. Any thread may call these. */
 #pragma once
 
-#include <unspool/elf.h>
-
 #include "symbols/module.h"
-
-static inline struct usp_build_id usp_to_elf_build_id(const struct usp_module_build_id *id)
-{
-	struct usp_build_id same = { .size = USP_MIN(id->size, sizeof(same.bytes)) };
-	memcpy(same.bytes, id->bytes, same.size);
-	return same;
-}
-
-static inline struct usp_module_build_id usp_from_elf_build_id(const struct usp_build_id *id)
-{
-	struct usp_module_build_id same = { .size = id->size };
-	memcpy(same.bytes, id->bytes, same.size);
-	return same;
-}
 
 /** Gives a module its bytes, such as a file embedded in a recording. Unless `copy`, they must last as long as the
  *  symbolizer. Does nothing if the module already has a file. */
@@ -33,7 +17,7 @@ struct usp_module_file {
 	const char *path;    // Where it was found.
 	const uint8_t *data; // The ELF image; for a dex module, the file that holds the dex.
 	size_t size;
-	struct usp_module_build_id build_id; // The file's own.
+	struct usp_build_id build_id; // The file's own.
 	uint64_t min_vaddr, min_offset;
 	bool is_64_bit;
 };

@@ -1,6 +1,7 @@
 #include "symbols/go.h"
 
 #include "base/cursor.h"
+#include "base/search.h"
 #include "elf/handle.h"
 
 #define MAGIC_1_16 0xfffffffa
@@ -177,16 +178,9 @@ void usp_go_visit_functions(const struct usp_go *go, bool (*visit)(void *context
 
 bool usp_go_find_line(const struct usp_go *go, uint64_t vaddr, struct usp_name *out)
 {
-	uint64_t low = 0, high = go->function_count, reached;
-	while (high - low > 1) {
-		uint64_t middle = low + (high - low) / 2;
-		if (entry_point(go, middle) <= vaddr)
-			low = middle;
-		else
-			high = middle;
-	}
+	uint64_t index = USP_COUNT_LEADING(i, go->function_count - 1, entry_point(go, i + 1) <= vaddr), reached;
 	struct function function;
-	if (!read_function(go, low, &function) || vaddr - function.symbol.address >= function.symbol.size)
+	if (!read_function(go, index, &function) || vaddr - function.symbol.address >= function.symbol.size)
 		return false;
 	int32_t file = run_program(go, function.file_program, vaddr - function.symbol.address, &reached);
 	int32_t line = run_program(go, function.line_program, vaddr - function.symbol.address, &reached);

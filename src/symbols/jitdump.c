@@ -40,7 +40,7 @@ static void read_body(struct usp_cursor *body, uint64_t body_offset, struct reco
 }
 
 /** Gives the next load or move. A record that is not whole yet is left for later. */
-static bool next_record(const struct usp_image *image, uint64_t *position, struct record *out)
+static bool next_record(const struct usp_blob *image, uint64_t *position, struct record *out)
 {
 	struct usp_cursor file = usp_cursor_over(image->data, image->size, false);
 	uint32_t magic = usp_cursor_u32(&file);
@@ -74,13 +74,13 @@ static bool follow_growth(struct usp_module_state *state)
 {
 	struct usp_found_file *file = &state->binary;
 	struct stat info;
-	struct usp_image grown;
+	struct usp_blob grown;
 	if (!file->path || stat(file->path, &info) != 0 || (uint64_t)info.st_size <= file->image.size ||
-	    usp_image_open(file->path, &grown, NULL) != USP_OK)
+	    usp_blob_open(file->path, &grown, NULL) != USP_OK)
 		return false;
 	state->symbols.symbols.count = 0;
 	state->symbols_tried = false;
-	usp_image_deinit(&file->image);
+	usp_blob_deinit(&file->image);
 	file->image = grown;
 	return true;
 }
@@ -89,7 +89,7 @@ bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
-	const struct usp_image *image = &usp_state_binary(state)->image;
+	const struct usp_blob *image = &usp_state_binary(state)->image;
 	struct record record;
 	while (next_record(image, position, &record) ||
 	       (follow_growth(state) && next_record(image, position, &record))) {
@@ -108,7 +108,7 @@ bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_
 void usp_load_jitdump(struct usp_module_state *state)
 {
 	USP_LOCK(state);
-	const struct usp_image *image = &usp_state_binary(state)->image;
+	const struct usp_blob *image = &usp_state_binary(state)->image;
 	state->symbols.symbols.count = 0;
 	struct record record;
 	for (uint64_t position = 0; next_record(image, &position, &record);)

@@ -34,16 +34,12 @@ void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char 
 	symbolizer->kernel.anchor_address = symbol && !symbolizer->kernel.anchor ? 0 : address;
 }
 
-bool usp_kernel_build_id(const char *name, struct usp_module_build_id *out)
+bool usp_kernel_build_id(const char *name, struct usp_build_id *out)
 {
 	char path[PATH_MAX] = "/sys/kernel/notes";
 	if (name)
 		snprintf(path, sizeof(path), "/sys/module/%s/notes/.note.gnu.build-id", name);
-	struct usp_build_id id;
-	if (usp_build_id_from_note_file(path, &id, NULL) != USP_OK)
-		return false;
-	*out = usp_from_elf_build_id(&id);
-	return true;
+	return usp_build_id_from_note_file(path, out, NULL) == USP_OK;
 }
 
 struct anchor_search {
@@ -162,9 +158,9 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 static bool cached_path(const struct usp_module_state *state, char path[2 * PATH_MAX])
 {
 	char id_path[USP_ID_PATH_SIZE], cache[PATH_MAX];
-	struct usp_build_id id = usp_to_elf_build_id(&state->module.build_id);
-	return id.size && usp_perf_cache_folder(cache, sizeof(cache)) &&
-	       snprintf(path, 2 * PATH_MAX, "%s/%s/kallsyms", cache, usp_build_id_path(&id, id_path)) > 0;
+	const struct usp_build_id *id = &state->module.build_id;
+	return id->size && usp_perf_cache_folder(cache, sizeof(cache)) &&
+	       snprintf(path, 2 * PATH_MAX, "%s/%s/kallsyms", cache, usp_build_id_path(id, id_path)) > 0;
 }
 
 static bool read_cached_kallsyms(struct usp_module_state *state)
@@ -206,7 +202,7 @@ static struct usp_module_state *kernel_state(struct usp_module_state *asker)
 static void load_kallsyms(struct usp_module_state *state)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
-	struct usp_module_build_id running;
+	struct usp_build_id running;
 	if (symbolizer->kernel.tried)
 		return;
 	symbolizer->kernel.tried = true;

@@ -19,4 +19,4 @@ void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer);
 void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address);
 
 /** The running kernel's build id, or with a `name` that of a loaded module. False if it cannot be read. */
-bool usp_kernel_build_id(const char *name, struct usp_module_build_id *out);
+bool usp_kernel_build_id(const char *name, struct usp_build_id *out);

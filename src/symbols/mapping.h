@@ -17,7 +17,7 @@ struct usp_path_class usp_classify_path(const char *path, bool kernel);
 struct usp_raw_mapping {
 	uint64_t start, end, offset;
 	const char *path;
-	const struct usp_module_build_id *build_id; // May be NULL.
+	const struct usp_build_id *build_id; // May be NULL.
 	int32_t pid;
 	bool kernel, executable;
 	bool jit; // simpleperf's protection bit 0x4000.

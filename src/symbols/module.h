@@ -2,6 +2,8 @@
  * Use a symbolizer and its modules from one thread at a time, except where a function says otherwise. */
 #pragma once
 
+#include <unspool/elf.h>
+
 #include "base/error.h"
 #include "base/util.h"
 
@@ -15,17 +17,14 @@ enum usp_module_kind {
 	USP_MODULE_UNKNOWN = 5,
 };
 
-/** Compared after padding with zeros. Size 0 is none. */
-struct usp_module_build_id {
-	uint8_t size, bytes[32];
-};
+#define usp_module_build_id usp_build_id
 
 struct usp_module {
 	const char *path; // As the recording spells it: `module` in JSON.
 	const char *name; // For people: the base name, or a label such as [JIT app cache].
 	enum usp_module_kind kind;
-	struct usp_module_build_id build_id;
-	uint32_t index; // Dense, in order of creation.
+	struct usp_build_id build_id; // Size 0 is none.
+	uint32_t index;		      // Dense, in order of creation.
 	bool jit;
 };
 
@@ -59,7 +58,7 @@ USP_DEFINE_AUTO(usp_symbolizer)
 
 /** The one module with this path and build id, which may be NULL. Opens nothing. NULL when out of memory. */
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
-					 const struct usp_module_build_id *build_id);
+					 const struct usp_build_id *build_id);
 
 /** A symbol as a file or a recording stores it. */
 struct usp_symbol {
@@ -121,16 +120,16 @@ enum {
 	USP_RECORDED_ID_SIZE = 20
 };
 
-bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b);
+bool usp_module_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b);
 
 enum {
 	USP_BUILD_ID_TEXT_SIZE = 65
 };
 
 /** Writes lower-case hex, and returns `text`. */
-const char *usp_module_build_id_text(const struct usp_module_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
+const char *usp_module_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
 /** Takes hex, with or without 0x. False if it is none. */
-bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id);
+bool usp_module_build_id_parse(const char *text, struct usp_build_id *id);
 
 /** Why a module has no names. The strings live as long as the symbolizer. */
 struct usp_unnamed {

@@ -70,9 +70,8 @@ struct resolver {
 /** Resolves the mapping to the module of this file, and takes over the handle. */
 static void adopt(struct resolver *resolver, struct usp_elf *elf)
 {
-	struct usp_module_build_id id = usp_from_elf_build_id(&elf->build_id);
 	struct usp_raw_mapping raw = resolver->raw;
-	raw.build_id = &id;
+	raw.build_id = &elf->build_id;
 	resolver->out_of_memory = !usp_mapping_resolve(resolver->symbolizer, &raw, resolver->out);
 	if (!resolver->out_of_memory) {
 		struct usp_module_state *state = usp_state_of(resolver->out->module);
@@ -90,7 +89,7 @@ static bool try_file(struct resolver *resolver, const char *path, bool vouched)
 {
 	struct usp_symbolizer *symbolizer = resolver->symbolizer;
 	const struct usp_raw_mapping *raw = &resolver->raw;
-	struct usp_build_id expected = raw->build_id ? usp_to_elf_build_id(raw->build_id) : (struct usp_build_id){ 0 };
+	struct usp_build_id expected = raw->build_id ? *raw->build_id : (struct usp_build_id){ 0 };
 	struct stat info;
 	if (stat(path, &info) != 0 || !(vouched || expected.size || info.st_ino == resolver->mapping->inode))
 		return false;
@@ -127,7 +126,7 @@ static bool open_mapped_file(struct resolver *resolver)
 	       (!mapping->inode && try_file(resolver, mapping->path, true));
 }
 
-static bool copy_vdso(const struct resolver *resolver, struct usp_image *image)
+static bool copy_vdso(const struct resolver *resolver, struct usp_blob *image)
 {
 	char path[32];
 	snprintf(path, sizeof(path), "/proc/%d/mem", resolver->raw.pid);
@@ -141,7 +140,7 @@ static bool copy_vdso(const struct resolver *resolver, struct usp_image *image)
 
 static bool open_vdso(struct resolver *resolver)
 {
-	USP_AUTO_DEINIT(usp_image) struct usp_image image = { 0 };
+	USP_AUTO_DEINIT(usp_blob) struct usp_blob image = { 0 };
 	if (sizeof(void *) == 8 && resolver->raw.start > UINT32_MAX)
 		image.data = usp_own_vdso(&image.size);
 	struct usp_elf *elf;
@@ -153,7 +152,7 @@ static bool open_vdso(struct resolver *resolver)
 }
 
 bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid, const struct usp_process_mapping *mapping,
-			 const struct usp_module_build_id *build_id, struct usp_mapping *out)
+			 const struct usp_build_id *build_id, struct usp_mapping *out)
 {
 	struct resolver resolver = {
 		.symbolizer = symbolizer,

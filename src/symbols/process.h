@@ -22,8 +22,8 @@ enum usp_status usp_process_visit_mappings(int32_t pid, usp_process_mapping_visi
  *  and gives the module, which has that file's build id. Where none of this works, it gives a module all the same.
  *  `inode` may be 0 if unknown; `build_id`, which the file must then have, may be NULL. False when out of memory. */
 USP_MUST_CHECK bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid,
-					const struct usp_process_mapping *mapping,
-					const struct usp_module_build_id *build_id, struct usp_mapping *out);
+					const struct usp_process_mapping *mapping, const struct usp_build_id *build_id,
+					struct usp_mapping *out);
 
 /** A space of the process's executable mappings, resolved as above. The caller unrefs it. */
 enum usp_status usp_process_space(struct usp_symbolizer *symbolizer, int32_t pid, struct usp_space **out,

@@ -32,7 +32,7 @@ struct search {
 void usp_found_file_deinit(struct usp_found_file *file)
 {
 	usp_elf_close(file->elf);
-	usp_image_deinit(&file->image);
+	usp_blob_deinit(&file->image);
 	*file = (struct usp_found_file){ .searched = file->searched };
 }
 
@@ -128,7 +128,7 @@ USP_PRINTF(2) static void try_path(struct search *search, const char *format, ..
 	struct usp_error err;
 	struct usp_elf *elf;
 	if (search->wanted == WANT_BYTES) {
-		search->done = usp_image_open(path, &search->result->image, &err) == USP_OK;
+		search->done = usp_blob_open(path, &search->result->image, &err) == USP_OK;
 		search->result->path = search->done ? place : NULL;
 		if (!search->done)
 			refuse(search, &err);
@@ -236,8 +236,8 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 	const struct usp_module *module = &state->module;
 	if (state->binary.searched || module->kind >= USP_MODULE_SYMBOL_MAP)
 		return &state->binary;
-	struct search search = start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary,
-					    usp_to_elf_build_id(&module->build_id));
+	struct search search =
+		start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary, module->build_id);
 	bool vdso = usp_starts_with(module->path, "[vdso");
 	if (module->kind == USP_MODULE_KERNEL)
 		try_vmlinux(&search);
@@ -296,8 +296,7 @@ struct usp_found_file *usp_state_debug(struct usp_module_state *state)
 		return &state->debug;
 	const struct usp_found_file *binary = usp_state_binary(state);
 	struct search search =
-		start_search(state, WANT_DWARF, &state->debug,
-			     binary->elf ? binary->elf->build_id : usp_to_elf_build_id(&module->build_id));
+		start_search(state, WANT_DWARF, &state->debug, binary->elf ? binary->elf->build_id : module->build_id);
 	search.done = binary->elf && usp_elf_has_section(binary->elf, ".debug_info");
 	if (search.build_id.size && module->kind == USP_MODULE_KERNEL)
 		try_vmlinux(&search);

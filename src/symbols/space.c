@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/search.h"
 #include "base/vec.h"
 
 struct usp_space {
@@ -19,15 +20,7 @@ static uint64_t new_generation(void)
 /** The index of the first mapping that ends after the address. */
 static size_t first_ending_after(const struct usp_space *space, uint64_t address)
 {
-	size_t low = 0, high = space->mappings.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (space->mappings.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return USP_COUNT_LEADING(i, space->mappings.count, space->mappings.items[i].end <= address);
 }
 
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address)

@@ -1,5 +1,7 @@
 #include "symbols/symbol_table.h"
 
+#include "base/search.h"
+
 enum {
 	DIGIT_BITS = 9,
 	DIGITS = 1 << DIGIT_BITS,
@@ -93,16 +95,9 @@ bool usp_symbol_table_build(struct usp_symbol_table *table, usp_symbol_candidate
 
 const struct usp_symbol *usp_symbol_table_find(const struct usp_symbol_table *table, uint64_t address)
 {
-	size_t low = 0, high = table->symbols.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (table->symbols.items[middle].address <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	for (size_t back = 1; back <= low && back <= NESTED_SYMBOLS + 1; back++) {
-		const struct usp_symbol *symbol = &table->symbols.items[low - back];
+	size_t after = USP_COUNT_LEADING(i, table->symbols.count, table->symbols.items[i].address <= address);
+	for (size_t back = 1; back <= after && back <= NESTED_SYMBOLS + 1; back++) {
+		const struct usp_symbol *symbol = &table->symbols.items[after - back];
 		if (address - symbol->address < symbol->size)
 			return symbol;
 	}

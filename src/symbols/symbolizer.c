@@ -121,9 +121,11 @@ static void init_recursive_lock(pthread_mutex_t *lock)
 }
 
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
-					 const struct usp_module_build_id *build_id)
+					 const struct usp_build_id *build_id)
 {
-	struct usp_build_id padded = build_id ? usp_to_elf_build_id(build_id) : (struct usp_build_id){ 0 };
+	struct usp_build_id padded = { .size = build_id ? USP_MIN(build_id->size, sizeof(padded.bytes)) : 0 };
+	if (build_id)
+		memcpy(padded.bytes, build_id->bytes, padded.size);
 	if (usp_build_id_equal(&padded, &(struct usp_build_id){ 0 }))
 		padded.size = 0;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer key = { 0 };
@@ -147,7 +149,7 @@ struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, cons
 		.path = path,
 		.name = class.label ? class.label : usp_base_name(path),
 		.kind = kind,
-		.build_id = usp_from_elf_build_id(&padded),
+		.build_id = padded,
 		.index = index,
 		.jit = class.jit || kind == USP_MODULE_SYMBOL_MAP,
 	};
@@ -214,24 +216,24 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 	return true;
 }
 
-bool usp_module_build_id_equal(const struct usp_module_build_id *a, const struct usp_module_build_id *b)
+bool usp_module_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b)
 {
-	struct usp_build_id first = usp_to_elf_build_id(a), second = usp_to_elf_build_id(b);
+	struct usp_build_id first = *a, second = *b;
 	first.size = USP_MIN(first.size, USP_RECORDED_ID_SIZE);
 	second.size = USP_MIN(second.size, USP_RECORDED_ID_SIZE);
 	return usp_build_id_equal(&first, &second);
 }
 
-const char *usp_module_build_id_text(const struct usp_module_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
+const char *usp_module_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
 {
 	return usp_build_id_text(id->bytes, id->size, text);
 }
 
-bool usp_module_build_id_parse(const char *text, struct usp_module_build_id *id)
+bool usp_module_build_id_parse(const char *text, struct usp_build_id *id)
 {
 	if (strncasecmp(text, "0x", 2) == 0)
 		text += 2;
-	struct usp_module_build_id parsed = { 0 };
+	struct usp_build_id parsed = { 0 };
 	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]);
 	     text += 2)
 		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);

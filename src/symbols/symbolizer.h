@@ -15,7 +15,7 @@ struct usp_found_file {
 	bool searched;
 	const char *path;
 	struct usp_elf *elf;
-	struct usp_image image; // In place of `elf`, for dex and jitdump.
+	struct usp_blob image; // In place of `elf`, for dex and jitdump.
 };
 
 /** Where the lowest executable segment lies. */

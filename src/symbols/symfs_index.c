@@ -28,9 +28,9 @@ static void read_list(struct usp_symbolizer *symbolizer, const char *folder)
 	    usp_file_read(path, LIST_LIMIT, &text, NULL) != USP_OK)
 		return;
 	for (char *rest = usp_first_line(&text), *line; (line = usp_next_line(&rest));) {
-		struct usp_module_build_id id;
+		struct usp_build_id id;
 		if (usp_module_build_id_parse(strsep(&line, "="), &id) && line)
-			add(symbolizer, usp_to_elf_build_id(&id), folder, line);
+			add(symbolizer, id, folder, line);
 	}
 }
 

@@ -1,4 +1,5 @@
 /* Finds the FDE for an address. */
+#include "base/search.h"
 #include "unwind/cfi.h"
 #include "unwind/pages.h"
 
@@ -115,14 +116,8 @@ static inline struct position position_at(const struct usp_cfi *cfi, const struc
 bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
 {
 	const struct usp_cfi_index *index = cfi->search.size ? NULL : get_index(cfi);
-	size_t count = index ? index->count : cfi->search.size / SEARCH_ROW_SIZE, after = 0;
-	for (size_t high = count; after < high;) {
-		size_t middle = after + (high - after) / 2;
-		if (position_at(cfi, index, middle).start <= address)
-			after = middle + 1;
-		else
-			high = middle;
-	}
+	size_t count = index ? index->count : cfi->search.size / SEARCH_ROW_SIZE;
+	size_t after = USP_COUNT_LEADING(i, count, position_at(cfi, index, i).start <= address);
 	// An empty entry may share its start with the one that is wanted, and come after it.
 	for (size_t row = after; row > 0 && after - row < 4; row--) {
 		size_t offset = position_at(cfi, index, row - 1).offset;

@@ -1,5 +1,6 @@
 #include "unwind/exidx.h"
 
+#include "base/search.h"
 #include "unwind/registers.h"
 
 enum {
@@ -33,14 +34,7 @@ static bool open_instructions(struct usp_span span, struct usp_exidx_entry *out)
 
 bool usp_exidx_find(const struct usp_image *image, struct usp_span index, uint64_t address, struct usp_exidx_entry *out)
 {
-	size_t after = 0;
-	for (size_t high = index.size / ROW_SIZE; after < high;) {
-		size_t middle = after + (high - after) / 2;
-		if ((follow(index, middle * ROW_SIZE) & ~1u) <= address)
-			after = middle + 1;
-		else
-			high = middle;
-	}
+	size_t after = USP_COUNT_LEADING(i, index.size / ROW_SIZE, (follow(index, i * ROW_SIZE) & ~1u) <= address);
 	if (after == 0)
 		return false;
 	size_t offset = after * ROW_SIZE - 4;

@@ -6,6 +6,7 @@
 #include "base/sized.h"
 #include "unwind/maps.h"
 #include "unwind/pages.h"
+#include "unwind/proc.h"
 #include "unwind/target.h"
 #include "unwind/thread.h"
 
@@ -151,38 +152,26 @@ static size_t copy_stack(struct process *process, int tid)
 				      line ? USP_MIN(line->end - sp, (uint64_t)MAX_STACK_COPY) : UNMAPPED_STACK_COPY);
 }
 
-/** Takes the last word off the text, as a number. */
-static uint64_t pop_number(char *text)
-{
-	char *space = strrchr(text, ' ');
-	if (!space)
-		return 0;
-	*space = '\0';
-	return strtoull(space + 1, NULL, 16);
-}
-
 /** ptrace cannot stop a thread in an uninterruptible sleep, but /proc gives its sp and pc. */
 static bool read_sleeping_registers(struct process *process, int tid)
 {
-	char text[USP_THREAD_TEXT_SIZE];
-	uint64_t pc = pop_number(usp_thread_read_text(process->pid, tid, "syscall", text));
-	uint64_t values[] = { pc, pop_number(text) };
-	const struct usp_maps_line *code = find_line(process, pc);
+	uint64_t pc, sp;
+	const struct usp_maps_line *code =
+		usp_thread_blocked_at(process->pid, tid, &pc, &sp) ? find_line(process, pc) : NULL;
 	uint8_t header[USP_MIN_PAGE];
 	struct usp_image image;
 	if (!code || !read_process(process, code->header, header, sizeof(header)) ||
 	    !usp_image_init(&image, header, sizeof(header)))
 		return false;
-	return usp_registers_load(image.arch->id, USP_REGISTERS_FRAME, values, 2, &process->registers) == USP_OK;
+	return usp_registers_load(image.arch->id, USP_REGISTERS_FRAME, (uint64_t[]){ pc, sp }, 2,
+				  &process->registers) == USP_OK;
 }
 
 static enum usp_status copy_thread(struct process *process, int tid, struct usp_walk_options *options,
 				   struct usp_error *err)
 {
-	char text[USP_THREAD_TEXT_SIZE];
-	const char *name_end = strrchr(usp_thread_read_text(process->pid, tid, "stat", text), ')');
-	int state = name_end && name_end[1] ? name_end[2] : 'X';
-	if (state == 'Z' || state == 'X')
+	char state = usp_thread_state(process->pid, tid);
+	if (!state)
 		return usp_fail(err, USP_E_NOT_FOUND, "thread %d of process %d has ended", tid, process->pid);
 	if (state == 'D' && read_sleeping_registers(process, tid)) {
 		options->stack_size = copy_stack(process, tid);

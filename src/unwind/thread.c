@@ -1,9 +1,7 @@
 #include "unwind/thread.h"
 
 #include <elf.h>
-#include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -101,14 +99,4 @@ size_t usp_thread_read_memory(int tid, uint64_t address, void *buffer, size_t si
 	struct iovec ours = { buffer, size }, theirs = { (void *)(uintptr_t)address, size };
 	ssize_t count = address == (uintptr_t)address ? process_vm_readv(tid, &ours, 1, &theirs, 1, 0) : 0;
 	return count > 0 ? (size_t)count : 0;
-}
-
-char *usp_thread_read_text(int pid, int tid, const char *name, char text[USP_THREAD_TEXT_SIZE])
-{
-	// This runs for each of many threads, so it makes half of the system calls that usp_file_read would.
-	snprintf(text, USP_THREAD_TEXT_SIZE, "/proc/%d/task/%d/%s", pid, tid, name);
-	USP_AUTO_CLOSE int fd = open(text, O_RDONLY | O_CLOEXEC);
-	ssize_t count = fd < 0 ? 0 : USP_RETRY(read(fd, text, USP_THREAD_TEXT_SIZE - 1));
-	text[count > 0 ? count - (text[count - 1] == '\n') : 0] = '\0';
-	return text;
 }

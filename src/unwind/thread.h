@@ -15,10 +15,3 @@ enum usp_status usp_thread_read_registers(int tid, struct usp_registers *out, ui
 
 /** Copies memory in one system call, up to the first page that cannot be read. Returns how many bytes. */
 size_t usp_thread_read_memory(int tid, uint64_t address, void *buffer, size_t size);
-
-enum {
-	USP_THREAD_TEXT_SIZE = 256
-};
-
-/** The start of the file /proc/PID/task/TID/NAME, without its last newline; "" if it cannot be read. Returns `text`. */
-char *usp_thread_read_text(int pid, int tid, const char *name, char text[USP_THREAD_TEXT_SIZE]);

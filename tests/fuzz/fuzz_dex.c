@@ -4,11 +4,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
+	USP_AUTO(usp_symbolizer)
+	struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
 	struct usp_module *module = usp_symbolizer_module(symbolizer, "classes.dex", USP_MODULE_DEX, NULL);
 	// A recording may say where the dex files are.
 	const uint64_t offsets[] = { 0, size / 2, UINT64_MAX };
-	struct usp_stored_symbols stored = { .dex_offsets = offsets, .dex_offset_count = size % 2 * USP_COUNT(offsets) };
+	struct usp_stored_symbols stored = { .dex_offsets = offsets,
+					     .dex_offset_count = size % 2 * USP_COUNT(offsets) };
 	if (usp_module_store_symbols(module, &stored, NULL) != USP_OK ||
 	    usp_module_use_memory(module, data, size, false, NULL) != USP_OK)
 		return 0;

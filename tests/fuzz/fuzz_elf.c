@@ -5,7 +5,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
+	USP_AUTO(usp_symbolizer)
+	struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
 	struct usp_module *module = usp_symbolizer_module(symbolizer, "libx.so", USP_MODULE_ELF, NULL);
 	if (usp_module_use_memory(module, data, size, false, NULL) != USP_OK)
 		return 0;

@@ -5,7 +5,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
+	USP_AUTO(usp_symbolizer)
+	struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
 	struct usp_module *dump =
 		usp_symbolizer_module(symbolizer, fuzz_file("jit-1.dump", data, size), USP_MODULE_ELF, NULL);
 	if (usp_module_use_memory(dump, data, size / 2, true, NULL) != USP_OK)

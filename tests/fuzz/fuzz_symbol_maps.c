@@ -6,15 +6,16 @@
 
 static void read_as_perf_map(const char *path)
 {
-	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
+	USP_AUTO(usp_symbolizer)
+	struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ 0 });
 	struct usp_module *map = usp_symbolizer_module(symbolizer, path, USP_MODULE_SYMBOL_MAP, NULL);
 	check_symbols(map, usp_state_symbols(usp_state_of(map)));
 }
 
 static void read_as_kallsyms(const char *path)
 {
-	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer =
-		new_symbolizer((struct usp_symbolizer_options){ .kallsyms = path });
+	USP_AUTO(usp_symbolizer)
+	struct usp_symbolizer *symbolizer = new_symbolizer((struct usp_symbolizer_options){ .kallsyms = path });
 	struct usp_module *kernel = usp_symbolizer_module(symbolizer, "[kernel.kallsyms]", USP_MODULE_KERNEL, NULL);
 	usp_symbolizer_anchor_kernel(symbolizer, "_text", 0xffffffff81000000);
 	usp_module_symbol(kernel, 0xffffffff81000100);

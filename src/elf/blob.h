@@ -8,15 +8,15 @@
 #define USP_UNPACK_LIMIT ((size_t)1 << 30)
 
 /** All zero is empty. */
-struct usp_image {
+struct usp_blob {
 	const uint8_t *data;
 	size_t size;
 	struct usp_mapped_file mapped; // What `data` points into, unless it is borrowed or `owned`.
 	void *owned;
 };
 
-enum usp_status usp_image_open(const char *path, struct usp_image *out, struct usp_error *err);
-void usp_image_deinit(struct usp_image *image);
+enum usp_status usp_blob_open(const char *path, struct usp_blob *out, struct usp_error *err);
+void usp_blob_deinit(struct usp_blob *image);
 
 /** Makes `image` the owner of a buffer's contents, and releases what it held. */
-void usp_image_adopt(struct usp_image *image, struct usp_buffer *buffer);
+void usp_blob_adopt(struct usp_blob *image, struct usp_buffer *buffer);
