@@ -7,7 +7,7 @@
 static struct usp_recorder_options recorder_options = { .output.path = "perf.data" };
 static int keep_stacks = -1;
 static double duration;
-static const char *delay, *switch_output;
+static const char *delay, *switch_output, *clock_name;
 static bool quiet;
 static cli_list traced;
 
@@ -17,6 +17,7 @@ static const struct cli_option options[] = {
 	{ "compress", 'z', NULL, "compress with zstd, as perf does", .on = &recorder_options.output.compress },
 	{ "duration", 0, "SECONDS", "stop after this long, and end the command", .real = &duration, .most = INT32_MAX },
 	{ "delay", 'D', "MS", "start to sample this much later; -1 waits for SIGUSR2", .text = &delay },
+	{ "clockid", 'k', "CLOCK", "accepted for the one clock that is used: monotonic", .text = &clock_name },
 	{ "off-cpu", 0, NULL, "also record where threads wait, and for how long, as the event offcpu-time",
 	  .on = &recorder_options.off_cpu },
 	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind",
@@ -61,8 +62,17 @@ static int settle_switching(void)
 	return CLI_SUCCESS;
 }
 
+static bool is_monotonic(const char *name)
+{
+	name += strncasecmp(name, "CLOCK_", strlen("CLOCK_")) == 0 ? strlen("CLOCK_") : 0;
+	return strcasecmp(name, "monotonic") == 0 || strcasecmp(name, "mono") == 0 || strcmp(name, "1") == 0;
+}
+
 static int settle_options(int count, char **command)
 {
+	if (clock_name && !is_monotonic(clock_name))
+		return cli_usage_error("-k takes only monotonic, which traces and jitdumps share; not '%s'",
+				       clock_name);
 	if (delay && strcmp(delay, "-1") == 0)
 		recorder_options.delay_ns = UINT64_MAX;
 	else if (delay && strcmp(delay, "0") != 0 &&

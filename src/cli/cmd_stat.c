@@ -9,15 +9,17 @@
 #include "export/counts.h"
 
 #define DEFAULT_EVENTS "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
+#define DETAILED_EVENTS "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses"
 
 static uint64_t repeats = 1, interval_ms;
 static double duration;
 static const char *separator, *output_path;
 static int format;
-static bool json_lines, verbose;
+static bool json_lines, verbose, detailed;
 static volatile sig_atomic_t stopping;
 
 static const struct cli_option options[] = {
+	{ "detailed", 'd', NULL, "also count loads and misses of the first and the last cache", .on = &detailed },
 	{ "repeat", 'r', "N", "run the command N times, and give means with their errors", .number = &repeats,
 	  .least = 1 },
 	{ "interval-print", 'I', "MS", "print the counts of each interval", .number = &interval_ms, .least = 1,
@@ -130,7 +132,10 @@ static enum usp_status count_once(struct session *session, struct usp_error *err
 	if (workload)
 		USP_TRY(usp_workload_release(workload, err));
 	enum usp_status status = watch(session, &counters, start, err);
+	bool reader_left = status != USP_OK && errno == EPIPE;
 	session->exit_status = cli_await_workload(workload, status == USP_OK);
+	if (reader_left) // The signal was put off until the command had ended.
+		raise(SIGPIPE);
 	return status;
 }
 
@@ -164,6 +169,8 @@ static enum usp_status prepare(struct session *session, struct usp_error *err)
 	const char *usual = session->subject.system_wide ? "cpu-clock," DEFAULT_EVENTS : "task-clock," DEFAULT_EVENTS;
 	if (!cli_events.count)
 		USP_TRY(usp_event_specs_parse(&session->specs, usual, err));
+	if (detailed)
+		USP_TRY(usp_event_specs_parse(&session->specs, DETAILED_EVENTS, err));
 	session->counts = (struct usp_counts){ .format = separator    ? USP_COUNTS_SEPARATED
 							 : json_lines ? USP_COUNTS_JSON_LINES
 								      : format,

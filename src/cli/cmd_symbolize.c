@@ -79,6 +79,14 @@ static void answer(struct session *session, const char *text)
 	}
 }
 
+/** A carriage return ends a line too. */
+static void answer_line(struct session *session, char *line)
+{
+	do
+		answer(session, strsep(&line, "\r"));
+	while (line && *line);
+}
+
 /** Answers the whole lines of the input, and keeps the rest. */
 static enum usp_status answer_lines(struct session *session, struct usp_error *err)
 {
@@ -86,7 +94,7 @@ static enum usp_status answer_lines(struct session *session, struct usp_error *e
 	char *line = input->items, *end = line + input->count;
 	for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
 		*newline = '\0';
-		answer(session, line);
+		answer_line(session, line);
 		USP_TRY(usp_buffer_flush_if_full(&session->output, stdout, err));
 	}
 	input->count = end - line;
@@ -108,14 +116,13 @@ static enum usp_status answer_input(struct session *session, struct usp_error *e
 		long size = USP_RETRY(read(STDIN_FILENO, room, READ_SIZE));
 		if (size < 0)
 			return usp_fail_errno(err, "cannot read standard input");
-		if (!size)
-			break;
+		if (!size && !session->input.count)
+			return USP_OK;
 		session->input.count += size;
+		if (!size) // The last line lacks its newline.
+			usp_buffer_char(&session->input, '\n');
 		USP_TRY(answer_lines(session, err));
 	}
-	if (session->input.count)
-		answer(session, usp_buffer_string(&session->input));
-	return USP_OK;
 }
 
 static enum usp_status symbolize(int count, char **addresses, struct usp_error *err)

@@ -1,5 +1,8 @@
 #include "elf/blob.h"
 
+#include <unspool/elf.h>
+
+#include "elf/unpack.h"
 #include "elf/zip.h"
 
 void usp_blob_deinit(struct usp_blob *image)
@@ -24,12 +27,33 @@ static enum usp_status map_file(const char *path, struct usp_blob *out, struct u
 	return USP_OK;
 }
 
+/** Distributions compress their kernels' modules. An archive holds one decompressed, under the name that it had. */
+static enum usp_status unpack_module(const char *path, struct usp_blob *image, struct usp_error *err)
+{
+	usp_unpacker *unpack = usp_ends_with(path, ".ko.xz")	? usp_unpack_xz
+			       : usp_ends_with(path, ".ko.zst") ? usp_unpack_zstd
+			       : usp_ends_with(path, ".ko.gz")	? usp_unpack_zlib
+								: NULL;
+	if (!unpack || usp_is_elf(image->data, image->size))
+		return USP_OK;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer contents = { 0 };
+	if (unpack(image->data, image->size, USP_UNPACK_LIMIT, &contents)) {
+		usp_blob_adopt(image, &contents);
+		return USP_OK;
+	}
+	usp_blob_deinit(image);
+	return contents.failed ? usp_fail_nomem(err)
+			       : usp_fail(err, USP_E_CORRUPT, "%s does not decompress to 1 GiB or less", path);
+}
+
 enum usp_status usp_blob_open(const char *path, struct usp_blob *out, struct usp_error *err)
 {
 	const char *separator = strstr(path, USP_ARCHIVE_SEPARATOR);
 	// A folder's name may end in "!", as that of an unpacked archive does.
-	if (!separator || access(path, F_OK) == 0)
-		return map_file(path, out, err);
+	if (!separator || access(path, F_OK) == 0) {
+		USP_TRY(map_file(path, out, err));
+		return unpack_module(path, out, err);
+	}
 	USP_AUTO_FREE char *archive = strndup(path, separator - path);
 	if (!archive)
 		return usp_fail_nomem(err);

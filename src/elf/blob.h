@@ -1,4 +1,5 @@
-/* The bytes of a file, or of an entry of a ZIP archive named as in "app.apk!/classes.dex". */
+/* The bytes of a file, of a compressed kernel module, or of an entry of a ZIP archive named as in
+ * "app.apk!/classes.dex". */
 #pragma once
 
 #include "base/file.h"

@@ -25,7 +25,7 @@ enum usp_status usp_zip_visit_stored(const struct usp_blob *image USP_UNUSED, co
 bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buffer *out)
 {
 	z_stream stream = { .next_in = data, .avail_in = USP_MIN(size, UINT_MAX) };
-	int result = inflateInit(&stream);
+	int result = inflateInit2(&stream, MAX_WBITS + 32); // With either header.
 	while (result == Z_OK && stream.total_out <= limit && usp_buffer_reserve(out, USP_UNPACK_STEP)) {
 		stream.next_out = (Bytef *)out->items + out->count;
 		stream.avail_out = USP_UNPACK_STEP;

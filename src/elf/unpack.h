@@ -4,9 +4,10 @@
 
 #include "base/buffer.h"
 
-bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buffer *out);
-bool usp_unpack_zstd(const void *data, size_t size, size_t limit, struct usp_buffer *out);
-bool usp_unpack_xz(const void *data, size_t size, size_t limit, struct usp_buffer *out);
+typedef bool usp_unpacker(const void *data, size_t size, size_t limit, struct usp_buffer *out);
+
+usp_unpacker usp_unpack_zlib; // Also takes gzip.
+usp_unpacker usp_unpack_zstd, usp_unpack_xz;
 
 enum {
 	USP_UNPACK_STEP = 256 * 1024

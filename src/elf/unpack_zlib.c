@@ -12,6 +12,7 @@ bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buf
 	struct libdeflate_decompressor *decompressor = libdeflate_alloc_decompressor();
 	enum libdeflate_result result = LIBDEFLATE_INSUFFICIENT_SPACE;
 	size_t room = USP_MAX(size, 1), written = 0;
+	bool gzip = size >= 2 && memcmp(data, "\x1f\x8b", 2) == 0;
 	// It cannot resume, so it starts again if the data proves to need more room.
 	for (bool may_grow = decompressor; may_grow && result == LIBDEFLATE_INSUFFICIENT_SPACE;) {
 		may_grow = room < limit / USUAL_RATIO;
@@ -19,7 +20,8 @@ bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buf
 		char *start = usp_buffer_reserve(out, room);
 		if (!start)
 			break;
-		result = libdeflate_zlib_decompress(decompressor, data, size, start, room, &written);
+		result = (gzip ? libdeflate_gzip_decompress : libdeflate_zlib_decompress)(decompressor, data, size,
+											  start, room, &written);
 	}
 	libdeflate_free_decompressor(decompressor);
 	if (result == LIBDEFLATE_SUCCESS)

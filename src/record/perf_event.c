@@ -34,6 +34,8 @@ static bool relax(const struct usp_event_spec *spec, struct perf_event_attr *att
 		attr->build_id = 0;
 	else if ((cause == EINVAL || cause == EOPNOTSUPP) && attr->precise_ip)
 		attr->precise_ip--;
+	else if (cause == EOPNOTSUPP && !attr->exclude_guest && !attr->exclude_host) // Apple's CPUs count no guest.
+		attr->exclude_guest = 1;
 	else
 		return false;
 	return true;

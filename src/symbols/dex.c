@@ -16,6 +16,7 @@ enum {
 	AT_DATA_OFFSET = 0x6c,
 	AT_CONTAINER_OFFSET = 0x74,
 	LONGEST_NAME = 4096,
+	BUDGET_PER_BYTE = 32,
 };
 
 struct table {
@@ -33,7 +34,7 @@ struct dex {
 struct loader {
 	struct usp_module_state *state;
 	usp_symbol_candidates candidates;
-	size_t budget; // A method takes at least three bytes, unless a damaged file points at it again and again.
+	uint64_t budget; // Of steps and of bytes for names: a damaged file may point at one long name again and again.
 };
 
 static struct usp_cursor data_at(const struct dex *dex, uint32_t offset)
@@ -91,6 +92,8 @@ static bool add_method(struct loader *loader, const struct dex *dex, uint64_t in
 	if (!usp_cursor_bytes(&code, size))
 		return true;
 	struct usp_symbol_candidate method = { .symbol = { address, size, method_name(dex, index) } };
+	size_t cost = method.symbol.name ? strlen(method.symbol.name) : LONGEST_NAME;
+	loader->budget -= USP_MIN(loader->budget, cost);
 	return usp_vec_push(&loader->candidates, method);
 }
 
@@ -184,7 +187,7 @@ void usp_load_dex_symbols(struct usp_module_state *state)
 	const struct usp_blob *image = &usp_state_binary(state)->image;
 	if (!state->binary.path)
 		return;
-	struct loader loader = { .state = state, .budget = image->size };
+	struct loader loader = { .state = state, .budget = (uint64_t)BUDGET_PER_BYTE * image->size };
 	USP_FOR_EACH(offset, &state->dex_offsets)
 		add_dex(&loader, *offset);
 	bool archive = image->size > 2 && memcmp(image->data, "PK", 2) == 0;

@@ -64,7 +64,7 @@ static bool next_record(const struct usp_blob *image, uint64_t *position, struct
 			continue;
 		out->time = cpu_clock ? 0 : time;
 		read_body(&body, body_offset, out);
-		if (!body.failed && out->size)
+		if (!body.failed && out->address + out->size > out->address)
 			return true;
 	}
 }

@@ -5,9 +5,14 @@
 
 #include "base/buffer.h"
 
-/** The start of a buffer's text, after any byte order mark, for usp_next_line. */
+/** The start of a buffer's text, after any byte order mark, for usp_next_line. A NUL, as a crash leaves, ends only its
+ *  line. */
 static inline char *usp_first_line(struct usp_buffer *buffer)
 {
+	if (!buffer->count || buffer->failed)
+		return NULL;
+	for (char *nul = buffer->items; (nul = memchr(nul, '\0', buffer->items + buffer->count - nul));)
+		*nul = '\n';
 	const char *text = usp_buffer_string(buffer);
 	return *text ? buffer->items + (usp_starts_with(text, "\xef\xbb\xbf") ? 3 : 0) : NULL;
 }
@@ -15,7 +20,7 @@ static inline char *usp_first_line(struct usp_buffer *buffer)
 /** Cuts the next line out of the text, without trailing white space. NULL after the last. */
 static inline char *usp_next_line(char **rest)
 {
-	char *line = strsep(rest, "\n");
+	char *line = strsep(rest, "\r\n");
 	for (size_t length = line ? strlen(line) : 0; length && isspace((unsigned char)line[length - 1]);)
 		line[--length] = '\0';
 	return line;

@@ -62,7 +62,7 @@ static void append_jitdump(struct usp_buffer *text, struct usp_module *jitdump)
 			usp_symbol_table_find(usp_state_symbols(usp_state_of(jitdump)), code->offset);
 		if (symbol)
 			usp_buffer_printf(text, "\n%" PRIx64 " %" PRIx64 " %.*s", code->start, code->end - code->start,
-					  (int)strcspn(symbol->name, "\n"), symbol->name);
+					  (int)strcspn(symbol->name, "\r\n"), symbol->name);
 	}
 }
 

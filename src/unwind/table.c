@@ -36,7 +36,7 @@ static void add_quick_table(struct usp_table_section *section, const struct usp_
 		struct usp_segment segment = usp_image_segment(image, i);
 		if (segment.type == PT_LOAD && (segment.flags & PF_X)) {
 			start = USP_MIN(start, segment.address);
-			end = USP_MAX(end, segment.address + segment.file_size);
+			end = USP_MAX(end, segment.address + USP_MIN(segment.file_size, image->size));
 		}
 	}
 	if (section->cfi.frames.size && start < end)

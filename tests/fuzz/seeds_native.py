@@ -1,8 +1,10 @@
 """Seeds for the targets of the unwinder, the ELF reader and the symbolizer."""
+import itertools
 import struct
 from pathlib import Path
 
 from binaries import apk, dex, jitdump, library, pack_symbols
+from harness import run
 
 FRAMES = (Path(__file__).parent / "programs/frames.c").read_text()
 COMPILERS = ["gcc", "i686-linux-gnu-gcc", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc", "riscv64-linux-gnu-gcc"]
@@ -50,8 +52,19 @@ def seed_symbol_maps(folder):
     ])
 
 
+def stripped_go():
+    """A library with Go 1.20's table for one function, since Go's own binaries are far too large."""
+    parts = [b"main.f\0\0", bytes(4), b"a.go\0\0\0\0", b"\0\2\4\x10\x08\0\2\x10\0\0\0\0",
+             struct.pack("<4I", 0, 16, 16, 0) + struct.pack("<11I", 0, 0, 0, 0, 1, 6, 6, 0, 0, 1, 0)]
+    offsets = itertools.accumulate(map(len, parts[:-1]), initial=72)
+    path = library(*SMALL, "-s")
+    (path.parent / "table").write_bytes(struct.pack("<IHBB8Q", 0xFFFFFFF1, 0, 1, 8, 1, 1, 0, *offsets) + b"".join(parts))
+    run("objcopy", "--add-section=.gopclntab=table", path, cwd=path.parent)
+    return path
+
+
 def seed_elf(folder):
     packed = library(*SMALL)
     pack_symbols(packed)
-    write(folder, [*(library(*SMALL, compiler=compiler) for compiler in COMPILERS), packed, library("-c", "-g0"),
-                   library(*SMALL, "-g", "-gz"), library(*SMALL, "-g", "-fcf-protection", "-Wl,-z,ibtplt")])
+    write(folder, [*(library(*SMALL, compiler=compiler) for compiler in COMPILERS), packed, stripped_go(),
+                   library("-c", "-g0"), library(*SMALL, "-g", "-gz"), library(*SMALL, "-g", "-fcf-protection", "-Wl,-z,ibtplt")])

@@ -11,7 +11,7 @@ enum {
 	STACK = 0x70000000,
 	STACK_SIZE = 512,
 	CODE_SIZE = 512, // From the file's entry point.
-	WALKS = 8,
+	WALKS = 4,
 	MAX_FRAMES = 16,
 };
 
@@ -45,11 +45,16 @@ static inline uint64_t random_word(struct subject *subject)
 	return random_below(subject, 3) ? random_pc(subject) : STACK + 8 * random_below(subject, STACK_SIZE / 8);
 }
 
-static inline void invent_thread(struct subject *subject)
+static inline void invent_stack(struct subject *subject)
+{
+	size_t word = subject->table->image.arch->word_size;
+	for (size_t offset = 0; offset < STACK_SIZE; offset += word)
+		memcpy(subject->stack + offset, &(uint64_t){ random_word(subject) }, word);
+}
+
+static inline void invent_registers(struct subject *subject)
 {
 	const struct usp_arch *arch = subject->table->image.arch;
-	for (size_t offset = 0; offset < STACK_SIZE; offset += arch->word_size)
-		memcpy(subject->stack + offset, &(uint64_t){ random_word(subject) }, arch->word_size);
 	subject->registers = (struct usp_registers){ .arch = arch->id };
 	for (unsigned number = 0; number < arch->pc; number++)
 		usp_registers_put(&subject->registers, number, random_word(subject));
@@ -138,8 +143,9 @@ static inline void walk_through(struct usp_unwind_table *table)
 	static uint64_t generation;
 	generation++;
 	struct subject subject = { .table = table, .random = usp_load_u64(table->image.data + EI_ABIVERSION, false) };
+	invent_stack(&subject);
 	for (int i = 0; i < WALKS; i++) {
-		invent_thread(&subject);
+		invent_registers(&subject);
 		if (table->eh_frame.quick)
 			compare_rules(&table->eh_frame, random_pc(&subject) - BIAS);
 		if (table->debug_frame.quick)

@@ -1,6 +1,7 @@
 """stat, list and top."""
 import json
 import re
+import signal
 
 from harness import UNSPOOL, need, run, unspool, unspool_json
 from recorder import RecorderTest, busy, wait_until
@@ -33,6 +34,15 @@ class TestStat(RecorderTest):
         lines = unspool("stat", "-I", 50, "-x,", "-e", "task-clock", busy(), "threads", 200).stdout.splitlines()
         self.assertGreater(len(lines), 3)
         self.assertAlmostEqual(sum(float(line.split(",")[1]) for line in lines if "<" not in line), 200, delta=50)
+
+    def test_detailed(self):
+        self.assertEqual([event["event"] for event in stat_json("-d", "-e", "page-faults", "true")["events"]],
+                         ["page-faults", "L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses"])
+
+    def test_a_closed_pipe_ends_it_quietly(self):
+        process = self.start(UNSPOOL, "stat", "-I", 10, "-p", self.start("cat").pid)
+        process.stdout.close()
+        self.assertEqual((process.wait(), process.stderr.read()), (-signal.SIGPIPE, ""))
 
     def test_attributes_equal_perfs(self):
         need("perf")

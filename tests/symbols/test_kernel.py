@@ -4,6 +4,7 @@ import unittest
 from pathlib import Path
 
 from binaries import SOURCE, build_id, functions, library
+from harness import need, run
 from mapped import Mapped, SearchTest, leaves, notices, put, stacks
 
 LINKED, LOADED, MODULE = 0xFFFFFFFF81000000, 0xFFFFFFFF9A000000, 0xFFFFFFFFC0000000
@@ -14,10 +15,10 @@ def kallsyms(start):
             f"{MODULE:x} t probe\t[driver]\n")
 
 
-def record(*addresses, number=None, start=LOADED, anchor="_text"):
+def record(*addresses, number=None, start=LOADED, anchor="_text", module="driver.ko"):
     recording = Mapped()
     recording.map_kernel(f"[kernel.kallsyms]{anchor}", start, 1 << 25, start)
-    recording.map_kernel("/lib/modules/driver.ko", MODULE, 1 << 16)
+    recording.map_kernel(f"/lib/modules/{module}", MODULE, 1 << 16)
     if number:
         recording.identify("[kernel.kallsyms]", number, kernel=True)
     for address in addresses:
@@ -29,9 +30,10 @@ class TestKernel(SearchTest):
     def test_kallsyms(self):
         recording = record(LOADED + 0x110, LOADED + 0x210, MODULE + 4).save()
         self.assertIn("--kallsyms", notices(recording))
-        copy = put(self.cache / "copy", kallsyms(LOADED).replace("\n", "\r\n"))
-        for flags in ["--kallsyms", copy], ["--symfs", self.archived(recording, "--kallsyms", copy)]:
-            self.assertEqual(leaves(recording, *flags), ["schedule", None, "probe"])
+        for line_end in "\r\n", "\r", "\0\0\n":
+            copy = put(self.cache / "copy", kallsyms(LOADED).replace("\n", line_end))
+            for flags in ["--kallsyms", copy], ["--symfs", self.archived(recording, "--kallsyms", copy)]:
+                self.assertEqual(leaves(recording, *flags), ["schedule", None, "probe"])
 
     def test_kallsyms_of_another_boot(self):
         put(self.cache / ".build-id/ab/cdef0123456789/kallsyms", kallsyms(LINKED))
@@ -66,3 +68,15 @@ class TestKernel(SearchTest):
         at = functions(module)
         self.assertEqual(leaves(record(MODULE + at["hidden"][0], MODULE + at["exported"][0]).save(), "--symfs", module.parent),
                          ["hidden", "exported"])
+
+    def test_compressed_module_file(self):
+        module = library("-c", name="driver.ko")
+        for tool, suffix in ("xz", "xz"), ("zstd", "zst"), ("gzip", "gz"):
+            with self.subTest(tool):
+                need(tool)
+                packed = put(self.symfs / f"driver.ko.{suffix}", run(tool, "-c", module, text=False).stdout)
+                recording = record(MODULE + functions(module)["hidden"][0], module=packed.name).save()
+                for folder in self.symfs, self.archived(recording, "--symfs", self.symfs):
+                    self.assertEqual(leaves(recording, "--symfs", folder), ["hidden"])
+                put(packed, packed.read_bytes()[:-9])
+                self.assertIn("does not decompress", notices(recording, "--symfs", self.symfs))
