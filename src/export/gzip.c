@@ -1,28 +1,22 @@
 #include "export/gzip.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 
 enum {
-	LEVEL = 4, // Higher ones take twice as long to save a few percent.
-	GZIP_WINDOW = MAX_WBITS + 16,
-	MEMORY_LEVEL = 8
+	LEVEL = 1 // Higher ones take twice as long to save a few percent.
 };
 
 enum usp_status usp_buffer_gzip(struct usp_buffer *buffer, struct usp_error *err)
 {
-	if (buffer->count > INT32_MAX)
-		return usp_fail(err, USP_E_UNSUPPORTED, "the output would be over 2 GiB: --time picks a part");
-	z_stream stream = { .next_in = (Bytef *)buffer->items, .avail_in = buffer->count };
-	if (buffer->failed ||
-	    deflateInit2(&stream, LEVEL, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+	struct libdeflate_compressor *compressor = buffer->failed ? NULL : libdeflate_alloc_compressor(LEVEL);
+	if (!compressor)
 		return usp_fail_nomem(err);
 	struct usp_buffer packed = { 0 };
-	stream.avail_out = deflateBound(&stream, buffer->count);
-	stream.next_out = (Bytef *)usp_buffer_reserve(&packed, stream.avail_out);
-	bool whole = stream.next_out && deflate(&stream, Z_FINISH) == Z_STREAM_END;
-	packed.count = stream.total_out;
-	deflateEnd(&stream);
+	size_t bound = libdeflate_gzip_compress_bound(compressor, buffer->count);
+	if (usp_buffer_reserve(&packed, bound))
+		packed.count = libdeflate_gzip_compress(compressor, buffer->items, buffer->count, packed.items, bound);
+	libdeflate_free_compressor(compressor);
 	usp_buffer_deinit(buffer);
 	*buffer = packed;
-	return whole ? USP_OK : usp_fail_nomem(err);
+	return packed.count ? USP_OK : usp_fail_nomem(err);
 }

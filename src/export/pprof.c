@@ -10,11 +10,17 @@ enum {
 	TRUNCATED_FRAME = USP_NO_ID
 };
 
+/* A location that has been written. */
+struct location {
+	uint32_t id, frame_count;
+};
+
 struct writer {
 	struct usp_profile *profile;
-	struct usp_interner strings, function_keys, location_keys;
-	USP_VEC(Usp__Pprof__Mapping) mappings; // By module; the id is 0 in one that is not used.
-	uint32_t *frame_locations;	       // For a frame that is a location by itself; 0 until it is written.
+	struct usp_interner strings, function_keys;
+	USP_VEC(Usp__Pprof__Mapping) mappings;	     // By module; the id is 0 in one that is not used.
+	struct location *frame_locations, truncated; // The former by the location's innermost frame.
+	uint32_t location_count;
 	usp_id_list frames;
 	USP_VEC(uint64_t) locations;
 	struct usp_buffer out;
@@ -25,7 +31,6 @@ static void writer_deinit(struct writer *writer)
 	usp_profile_destroy(writer->profile);
 	usp_interner_deinit(&writer->strings);
 	usp_interner_deinit(&writer->function_keys);
-	usp_interner_deinit(&writer->location_keys);
 	usp_vec_deinit(&writer->mappings);
 	free(writer->frame_locations);
 	usp_vec_deinit(&writer->frames);
@@ -101,11 +106,10 @@ static uint64_t note_mapping(struct writer *writer, const struct usp_profile_fra
 }
 
 /* `frames` are the calls inlined at one address, and then the function that holds them. */
-static uint64_t location_id(struct writer *writer, const uint32_t *frames, size_t count)
+static uint32_t write_location(struct writer *writer, const uint32_t *frames, size_t count)
 {
 	Usp__Pprof__Location location = USP__PPROF__LOCATION__INIT;
-	if (!number(writer, &writer->location_keys, frames, count * sizeof(*frames), &location.id))
-		return location.id;
+	location.id = ++writer->location_count;
 	Usp__Pprof__Line lines[USP_MAX_NAMES], *pointers[USP_MAX_NAMES];
 	location.lines = pointers;
 	for (size_t i = 0; i < count; i++) {
@@ -129,6 +133,14 @@ static uint64_t location_id(struct writer *writer, const uint32_t *frames, size_
 	return location.id;
 }
 
+static void add_location(struct writer *writer, const uint32_t *frames, size_t count)
+{
+	struct location *known = *frames == TRUNCATED_FRAME ? &writer->truncated : &writer->frame_locations[*frames];
+	if (known->frame_count != count)
+		*known = (struct location){ write_location(writer, frames, count), count };
+	writer->locations.items[writer->locations.count++] = known->id;
+}
+
 static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 {
 	const struct usp_profile *profile = writer->profile;
@@ -138,16 +150,15 @@ static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 		return false;
 	const uint32_t *frames = writer->frames.items;
 	for (size_t start = 0, count; start < writer->frames.count; start += count) {
+		// The frames of one address are numbered in a row.
 		for (count = 1; start + count < writer->frames.count && count < USP_MAX_NAMES; count++)
-			if (!usp_frame_function(&profile->table, frames[start + count - 1])->inlined)
+			if (frames[start + count] != frames[start] + count ||
+			    !usp_frame_function(&profile->table, frames[start + count - 1])->inlined)
 				break;
-		uint32_t *known = count == 1 ? &writer->frame_locations[frames[start]] : &(uint32_t){ 0 };
-		*known = *known ?: location_id(writer, frames + start, count);
-		writer->locations.items[writer->locations.count++] = *known;
+		add_location(writer, frames + start, count);
 	}
 	if (usp_context_truncated(&profile->contexts.items[bucket->context]))
-		writer->locations.items[writer->locations.count++] =
-			location_id(writer, &(uint32_t){ TRUNCATED_FRAME }, 1);
+		add_location(writer, &(uint32_t){ TRUNCATED_FRAME }, 1);
 	return true;
 }
 

@@ -12,14 +12,17 @@ enum {
 };
 
 /* One address of one module. */
-struct usp_place {
-	uint32_t first; // Its one frame or, if it has more, their start in `place_frames`.
-	uint16_t count, traits;
+union place {
+	struct {
+		uint32_t first; // Its one frame or, if it has more, their start in `place_frames`.
+		uint16_t count, traits;
+	};
+	uint64_t packed; // Never 0.
 };
 
 struct usp_place_cache {
 	uint64_t generation, address;
-	struct usp_place place;
+	union place place;
 };
 
 static enum usp_status compile_pattern(const char *pattern, regex_t *room, regex_t **out, struct usp_error *err)
@@ -84,21 +87,23 @@ static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, u
 	}
 	if (function == USP_NO_ID || !usp_vec_reserve(&table->frames, 1))
 		return USP_NO_ID;
-	uint64_t key[] = { frame.address, (uintptr_t)frame.file, (uint64_t)frame.line << 32 | function };
-	uint32_t id = usp_intern(&table->frame_keys, key, sizeof(key));
+	// Each address is named once, so a frame that has one is new.
+	uint64_t key[] = { (uintptr_t)frame.file, (uint64_t)frame.line << 32 | function };
+	uint32_t id = table->detail == USP_DETAIL_ADDRESS ? table->frames.count
+							  : usp_intern(&table->frame_keys, key, sizeof(key));
 	if (id == table->frames.count)
 		table->frames.items[table->frames.count++] = frame;
 	return id;
 }
 
 static bool name_place(struct usp_frame_table *table, const struct usp_mapping *mapping, uint64_t address, bool kernel,
-		       struct usp_place *out)
+		       union place *out)
 {
 	struct usp_module *module = mapping ? mapping->module : NULL;
 	struct usp_name names[USP_MAX_NAMES];
 	names[0] = (struct usp_name){ 0 };
 	size_t count = module ? usp_module_names(module, address, table->detail != USP_DETAIL_FUNCTION, names) : 1;
-	*out = (struct usp_place){ .first = table->place_frames.count, .count = count };
+	*out = (union place){ .first = table->place_frames.count, .count = count };
 	for (size_t i = 0; i < count; i++) {
 		uint32_t function =
 			intern_function(table, (struct usp_function){ .name = names[i].function,
@@ -124,18 +129,15 @@ static bool find_place(struct usp_frame_table *table, const struct usp_space *sp
 	// A later mapping can cover an address that has none now, so that is not cached.
 	*entry =
 		(struct usp_place_cache){ .generation = mapping ? usp_space_generation(space) : 0, .address = address };
-	uint64_t key[2] = { 0, table->detail == USP_DETAIL_ADDRESS ? address : 0 };
-	if (mapping) {
-		key[0] = (uintptr_t)mapping->module;
-		key[1] = usp_mapping_address(mapping, address);
-	}
-	uint32_t id = usp_intern(&table->place_keys, key, sizeof(key));
-	if (id < table->places.count) {
-		entry->place = table->places.items[id];
-		return true;
-	}
-	return id != USP_NO_ID && name_place(table, mapping, key[1], kernel, &entry->place) &&
-	       usp_vec_push(&table->places, entry->place);
+	size_t module = mapping && mapping->module ? mapping->module->index + 1 : 0;
+	if (!usp_vec_extend_to(&table->places, module + 1))
+		return false;
+	uint64_t key = mapping				     ? usp_mapping_address(mapping, address)
+		       : table->detail == USP_DETAIL_ADDRESS ? address
+							     : 0;
+	entry->place.packed = usp_map_get(&table->places.items[module], key);
+	return entry->place.packed || (name_place(table, mapping, key, kernel, &entry->place) &&
+				       usp_map_set(&table->places.items[module], key, entry->place.packed));
 }
 
 static bool hide_runtime_frames(struct usp_frame_table *table, usp_id_list *frames)
@@ -174,7 +176,7 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 		if (USP_UNLIKELY(entry->address != address || entry->generation != generation) &&
 		    !find_place(table, usp_stack_space(stack, i), address, kernel, entry))
 			return false;
-		struct usp_place place = entry->place;
+		union place place = entry->place;
 		if (!usp_vec_reserve(out, place.count))
 			return false;
 		if (place.count == 1)
@@ -200,8 +202,9 @@ void usp_frame_table_deinit(struct usp_frame_table *table)
 	usp_interner_deinit(&table->strings);
 	usp_interner_deinit(&table->function_keys);
 	usp_interner_deinit(&table->frame_keys);
-	usp_interner_deinit(&table->place_keys);
 	usp_vec_deinit(&table->function_traits);
+	USP_FOR_EACH(places, &table->places)
+		usp_map_deinit(places);
 	usp_vec_deinit(&table->places);
 	usp_vec_deinit(&table->place_frames);
 	usp_vec_deinit(&table->art_frames);

@@ -38,9 +38,9 @@ struct usp_frame_table {
 	USP_VEC(struct usp_profile_frame) frames;
 
 	regex_t *focus, *ignore, patterns[2];
-	struct usp_interner strings, function_keys, frame_keys, place_keys;
+	struct usp_interner strings, function_keys, frame_keys;
 	USP_VEC(uint8_t) function_traits;
-	USP_VEC(struct usp_place) places;
+	USP_VEC(struct usp_map) places; // By address, for no module and then for each.
 	usp_id_list place_frames;
 	struct usp_place_cache *cache;
 	USP_VEC(struct usp_art_frame) art_frames;
