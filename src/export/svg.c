@@ -16,6 +16,7 @@ enum {
 	SHORTEST_LABEL = 9 // A name that is cut to less is mostly dots.
 };
 static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
+#define PAPER "#fdfcfa"
 
 struct box {
 	uint64_t start, next; // The weight to its left, and to the left of its next child.
@@ -119,25 +120,38 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 	usp_buffer_text(out, "</text></g>\n");
 }
 
-static void write_frame(struct graph *graph, const char *title, const char *summary)
+static unsigned height(const struct graph *graph)
+{
+	return TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
+}
+
+static void write_opening(struct graph *graph)
+{
+	usp_buffer_printf(
+		&graph->out,
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\" "
+		"font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"" PAPER "\"/>\n",
+		WIDTH, height(graph), WIDTH, height(graph), usp_asset("svg-flame.css"));
+}
+
+/* It comes after the boxes, since the script keeps the heading in sight above those of a tall graph. */
+static void write_captions(struct graph *graph, const char *title, const char *summary)
 {
 	struct usp_buffer *out = &graph->out;
-	unsigned height = TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
-	usp_buffer_printf(
-		out,
-		"<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"DejaVu Sans Mono, "
-		"Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
-		"<rect width=\"100%%\" height=\"100%%\" fill=\"#fdfcfa\"/>\n"
-		"<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
-		WIDTH, height, usp_asset("svg-flame.css"), WIDTH / 2);
+	usp_buffer_printf(out,
+			  "<g id=\"heading\"><rect width=\"100%%\" height=\"48\" fill=\"" PAPER "\"/>\n"
+			  "<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
+			  WIDTH / 2);
 	usp_words_xml(out, title);
 	usp_buffer_printf(out, "</text>\n<text x=\"%d\" y=\"40\" text-anchor=\"middle\" fill=\"#666\">", WIDTH / 2);
 	usp_words_xml(out, summary);
 	usp_buffer_printf(out,
-			  "</text>\n<text id=\"reset\" x=\"%d\" y=\"22\"/><text id=\"details\" x=\"%d\" y=\"%u\"/>\n"
+			  "</text>\n<text id=\"reset\" x=\"%d\" y=\"22\"/>"
 			  "<text id=\"search\" x=\"%d\" y=\"22\" text-anchor=\"end\"/>"
-			  "<text id=\"matched\" x=\"%d\" y=\"40\" text-anchor=\"end\"/>\n",
-			  MARGIN, MARGIN, height - 10, WIDTH - MARGIN, WIDTH - MARGIN);
+			  "<text id=\"matched\" x=\"%d\" y=\"40\" text-anchor=\"end\"/></g>\n"
+			  "<text id=\"details\" x=\"%d\" y=\"%u\"/>\n",
+			  MARGIN, WIDTH - MARGIN, WIDTH - MARGIN, MARGIN, height(graph) - 10);
 }
 
 static enum usp_status draw(struct graph *graph, const char *title, const char *summary, FILE *file,
@@ -149,7 +163,7 @@ static enum usp_status draw(struct graph *graph, const char *title, const char *
 		return usp_fail_nomem(err);
 	lay_out(graph);
 
-	write_frame(graph, title, summary);
+	write_opening(graph);
 	usp_buffer_text(&graph->out, "<g id=\"frames\">\n");
 	if (is_visible(graph, USP_ROOT))
 		write_box(graph, USP_ROOT, &(struct usp_flame_name){ .text = "all" });
@@ -159,7 +173,9 @@ static enum usp_status draw(struct graph *graph, const char *title, const char *
 			write_box(graph, node, &flame->names.items[flame->tree.nodes.items[node].label]);
 		USP_TRY(usp_buffer_flush_if_full(&graph->out, file, err));
 	}
-	usp_buffer_printf(&graph->out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
+	usp_buffer_text(&graph->out, "</g>\n");
+	write_captions(graph, title, summary);
+	usp_buffer_printf(&graph->out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
 	return usp_buffer_flush(&graph->out, file, err);
 }
 

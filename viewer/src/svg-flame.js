@@ -90,5 +90,18 @@
       ask();
     }
   });
+  // A tall graph opens at its roots, and its heading stays in sight.
+  const picture = /** @type {SVGSVGElement} */ (element("frames").parentNode);
+  function placeHeading() {
+    const { top, width } = picture.getBoundingClientRect();
+    const hidden = Math.max((picture.parentElement?.getBoundingClientRect().top ?? 0) - top, 0);
+    element("heading").setAttribute("transform", `translate(0 ${(hidden * picture.viewBox.baseVal.width) / width})`);
+  }
+  for (const type of ["scroll", "resize", "load"]) window.addEventListener(type, placeHeading, true);
+  if (!picture.parentElement) {
+    const { width, height } = picture.viewBox.baseVal;
+    picture.style.cssText = `width: 100%; height: ${(100 * height) / width}vw`;
+    window.addEventListener("load", () => scrollTo(0, picture.getBoundingClientRect().height));
+  }
   search(new URLSearchParams(location.search).get("s") ?? "");
 })();
