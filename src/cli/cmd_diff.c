@@ -1,3 +1,4 @@
+#include "cli/given.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -30,11 +31,11 @@ static const struct cli_option options[] = {
 
 static int chosen_format(void)
 {
-	static const char *const endings[] = { [JSON] = ".json", [SVG] = ".svg", [HTML] = ".html" };
+	static const char *const endings[] = { [JSON] = ".json", [SVG] = ".svg", [HTML] = ".html", ".htm" };
 	const char *ending = strrchr(output_path ?: "", '.');
-	for (int i = JSON; format < 0 && ending && i <= HTML; i++)
+	for (int i = JSON; format < 0 && ending && i < (int)USP_COUNT(endings); i++)
 		if (strcasecmp(ending, endings[i]) == 0)
-			return i;
+			return USP_MIN(i, HTML);
 	return format < 0 ? TEXT : format;
 }
 
@@ -55,7 +56,7 @@ static enum usp_status write_diff(const struct usp_diff *diff, const char *title
 	}
 }
 
-static enum usp_status compare(struct cli_input inputs[2], char **paths, bool *regressed, struct usp_error *err)
+static enum usp_status compare(struct cli_input inputs[2], const char **paths, bool *regressed, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *before = NULL;
 	USP_AUTO(usp_profile) struct usp_profile *after = NULL;
@@ -83,17 +84,21 @@ static enum usp_status compare(struct cli_input inputs[2], char **paths, bool *r
 
 static int run(int count, char **operands)
 {
-	if (count != 2)
+	const cli_list *flagged = cli_given("input")->list;
+	if (flagged->count + count != 2)
 		return cli_usage_error("give two inputs: the earlier, and the later");
+	const char *paths[2];
+	for (size_t i = 0; i < 2; i++)
+		paths[i] = i < flagged->count ? flagged->items[i] : operands[i - flagged->count];
 	struct cli_input inputs[2] = { 0 };
 	struct usp_error err;
-	int exit_status = cli_input_open_path(&inputs[0], operands[0]);
+	int exit_status = cli_input_open_path(&inputs[0], paths[0]);
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
 	bool regressed = false;
-	exit_status = cli_input_open_path(&inputs[1], operands[1]);
+	exit_status = cli_input_open_path(&inputs[1], paths[1]);
 	if (exit_status == CLI_SUCCESS)
-		exit_status = cli_input_finish(&inputs[1], compare(inputs, operands, &regressed, &err), &err);
+		exit_status = cli_input_finish(&inputs[1], compare(inputs, paths, &regressed, &err), &err);
 	cli_input_finish(&inputs[0], USP_OK, NULL);
 	return regressed ? CLI_FAILURE : exit_status;
 }

@@ -1,6 +1,7 @@
 #include <strings.h>
 
 #include "cli/export.h"
+#include "cli/given.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -61,7 +62,9 @@ static const char *default_title(const struct usp_trace *trace)
 
 int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
 {
-	struct cli_input input = { 0 };
+	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
+	struct cli_input input = { .pairs_spans =
+					   draws_spans && *cli_given("span-key")->text && !*cli_given("where")->text };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
@@ -72,6 +75,10 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 		struct usp_export job = { .trace = input.trace,
 					  .symbolizer = input.symbolizer,
 					  .profile = cli_profile_options,
+					  .named_spans = { input.filter.during
+								   ?: input.pairs_spans ? "*"
+											: NULL,
+							   input.filter.span_key },
 					  .notices = cli_notices,
 					  .title = title ?: default_title(input.trace),
 					  .no_source = cli_export_no_source,

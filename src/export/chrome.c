@@ -84,7 +84,7 @@ static enum usp_status write_event(void *context, const struct usp_event *event,
 	return end_entry(writer, "}}", err);
 }
 
-static enum usp_status write_threads_and_spans(struct writer *writer, struct usp_error *err)
+static enum usp_status write_threads(struct writer *writer, struct usp_error *err)
 {
 	const struct usp_activity *activity = &writer->activity;
 	for (uint32_t id = 0; id < activity->threads.count; id++) {
@@ -98,10 +98,26 @@ static enum usp_status write_threads_and_spans(struct writer *writer, struct usp
 			USP_TRY(end_entry(writer, "}}", err));
 		}
 	}
+	return USP_OK;
+}
+
+/* The slices of a thread have to nest. So a span that need not is a pair of asynchronous entries. */
+static enum usp_status write_spans(struct writer *writer, struct usp_error *err)
+{
+	const struct usp_activity *activity = &writer->activity;
 	USP_FOR_EACH(span, &activity->spans) {
-		begin_entry(writer, activity->span_names.keys.items[span->name].data, ",\"cat\":\"span\",\"ph\":\"X\"",
-			    span->thread, span->begin);
-		usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin, MICROSECONDS);
+		const char *name = activity->span_names.keys.items[span->name].data;
+		if (span->keyed) {
+			uint64_t id = span - activity->spans.items + 1;
+			begin_entry(writer, name, ",\"cat\":\"span\",\"ph\":\"b\"", span->thread, span->begin);
+			usp_json_put_number(&writer->out, ",\"id\":", id);
+			USP_TRY(end_entry(writer, "}", err));
+			begin_entry(writer, name, ",\"cat\":\"span\",\"ph\":\"e\"", span->thread, span->end);
+			usp_json_put_number(&writer->out, ",\"id\":", id);
+		} else {
+			begin_entry(writer, name, ",\"cat\":\"span\",\"ph\":\"X\"", span->thread, span->begin);
+			usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin, MICROSECONDS);
+		}
 		USP_TRY(end_entry(writer, "}", err));
 	}
 	return USP_OK;
@@ -155,8 +171,9 @@ enum usp_status usp_export_chrome(struct usp_export *job, struct usp_error *err)
 	options.profile.context = &writer;
 	options.profile.all_events = true;
 	usp_buffer_text(&writer.out, "{\"traceEvents\":[");
-	USP_TRY(usp_export_activity(job, &options, &writer.activity, err));
-	USP_TRY(write_threads_and_spans(&writer, err));
+	USP_TRY(usp_export_activity(job, options, &writer.activity, err));
+	USP_TRY(write_threads(&writer, err));
+	USP_TRY(write_spans(&writer, err));
 	USP_TRY(write_samples(&writer, err));
 	usp_buffer_text(&writer.out, "\n],\"stackFrames\":{");
 	USP_TRY(write_stack_frames(&writer, err));

@@ -183,6 +183,14 @@ static enum usp_status write_markers(struct writer *writer, uint32_t thread, str
 	return USP_OK;
 }
 
+/* That of its main thread. Without one the profiler calls every process "Parent Process". */
+static const char *process_name(const struct usp_activity *activity, const struct usp_thread *thread)
+{
+	uint32_t main =
+		usp_interner_find(&activity->thread_keys, &(uint64_t){ (uint32_t)thread->pid }, sizeof(uint64_t));
+	return (main == USP_NO_ID ? thread : &activity->threads.items[main])->comm ?: "[unknown]";
+}
+
 static enum usp_status write_thread(struct writer *writer, uint32_t id, struct usp_error *err)
 {
 	const struct usp_thread *thread = &writer->activity.threads.items[id];
@@ -190,6 +198,7 @@ static enum usp_status write_thread(struct writer *writer, uint32_t id, struct u
 	writer->text.count = 0;
 	usp_thread_name(thread, &writer->text);
 	usp_json_put_text(out, id ? ",\n{\"name\":" : "\n{\"name\":", usp_buffer_string(&writer->text));
+	usp_json_put_text(out, ",\"processName\":", process_name(&writer->activity, thread));
 	usp_buffer_printf(
 		out, ",\"pid\":%d,\"tid\":%d,\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null",
 		USP_MAX(thread->pid, 0), usp_thread_number(&writer->activity, id));
@@ -221,6 +230,9 @@ static void write_meta(struct writer *writer, const struct usp_export *job)
 	usp_json_put_text(out, ",\"abi\":", usp_trace_source_facts(job->trace, 0)->arch ?: "");
 	usp_json_put_time(out, ",\"interval\":", timed ? USP_MAX(profile->weight / profile->count, 1) : 1000000,
 			  MILLISECONDS);
+	// Without an end, which is exclusive, the profiler hides the markers that come after the last sample.
+	put_time(writer,
+		 ",\"profilingStartTime\":0,\"profilingEndTime\":", (int64_t)((uint64_t)profile->last_time + 1000));
 	usp_json_put_time(out, ",\"startTime\":", dated ? (uint64_t)profile->first_time + offset : 0, MILLISECONDS);
 	usp_buffer_text(out, ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
 			     "\"asyncstack\":0,\"presymbolicated\":true,\"categories\":[");
@@ -250,7 +262,11 @@ enum usp_status usp_export_firefox(struct usp_export *job, struct usp_error *err
 {
 	USP_AUTO_DEINIT(writer) struct writer writer = { .file = job->file };
 	struct usp_activity_options options = { job->profile, .events = true, .spans = true };
-	USP_TRY(usp_export_activity(job, &options, &writer.activity, err));
+	USP_TRY(usp_export_activity(job, options, &writer.activity, err));
+	if (job->profile.weight && strcmp(writer.activity.profile->unit, "samples") != 0)
+		usp_notice(&job->notices,
+			   "this format has no weights, so each sample counts as one; the Firefox Profiler "
+			   "also opens --format simpleperf-proto, which has them");
 	writer.graft.profile = writer.activity.profile;
 	usp_vec_sort(&writer.activity.events, compare_events);
 	usp_vec_sort(&writer.activity.spans, compare_spans);

@@ -9,10 +9,11 @@ enum usp_status usp_export_profile(const struct usp_export *job, struct usp_prof
 	return USP_OK;
 }
 
-enum usp_status usp_export_activity(const struct usp_export *job, const struct usp_activity_options *options,
+enum usp_status usp_export_activity(const struct usp_export *job, struct usp_activity_options options,
 				    struct usp_activity *out, struct usp_error *err)
 {
-	USP_TRY(usp_activity_read(job->trace, job->symbolizer, options, out, err));
-	usp_profile_explain(out->profile, options->profile.all_events, &job->notices);
+	options.named_spans = job->named_spans;
+	USP_TRY(usp_activity_read(job->trace, job->symbolizer, &options, out, err));
+	usp_profile_explain(out->profile, options.profile.all_events, &job->notices);
 	return USP_OK;
 }

@@ -9,6 +9,7 @@ struct usp_export {
 	struct usp_trace *trace; // Not yet read.
 	struct usp_symbolizer *symbolizer;
 	struct usp_profile_options profile; // What the user asked for.
+	struct usp_spans_options named_spans;
 	struct usp_notices notices;
 	const char *title;
 	bool no_source; // A page quotes no source files.
@@ -18,7 +19,7 @@ struct usp_export {
 /** Reads the trace into a profile with the user's options, as changed in `job`, and gives its caveats as notices. */
 enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err);
 /** The same for the formats that have a timeline. Also after a failure, the caller deinitialises *out. */
-enum usp_status usp_export_activity(const struct usp_export *job, const struct usp_activity_options *options,
+enum usp_status usp_export_activity(const struct usp_export *job, struct usp_activity_options options,
 				    struct usp_activity *out, struct usp_error *err);
 
 enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err);

@@ -7,7 +7,7 @@
 #include "profile/graft.h"
 
 enum {
-	MOST_EVENTS = 20000000 // A browser's tab has room for little more.
+	MOST_EVENTS = 10000000 // With more, a page takes gigabytes, and half a minute to open.
 };
 
 /* As KINDS in viewer/src/data.js. */
@@ -227,7 +227,7 @@ enum usp_status usp_export_html(struct usp_export *job, struct usp_error *err)
 	options.profile.observe = count_event;
 	options.profile.context = &tally;
 	USP_AUTO_DEINIT(usp_page) struct usp_page page = { .job = job };
-	USP_TRY(usp_export_activity(job, &options, &page.activity, err));
+	USP_TRY(usp_export_activity(job, options, &page.activity, err));
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer data = { 0 };
 	USP_TRY(pack(&page, &data, err));
 

@@ -165,7 +165,7 @@ enum usp_status usp_export_simpleperf(struct usp_export *job, struct usp_error *
 	USP_AUTO_DEINIT(writer) struct writer writer = { 0 };
 	struct usp_activity_options options = { .profile = job->profile };
 	options.profile.detail = USP_DETAIL_ADDRESS;
-	USP_TRY(usp_export_activity(job, &options, &writer.activity, err));
+	USP_TRY(usp_export_activity(job, options, &writer.activity, err));
 	usp_buffer_append(&writer.out, header, sizeof(header));
 	if (!place_frames(&writer) || !write_meta(&writer))
 		return usp_fail_nomem(err);

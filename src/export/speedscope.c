@@ -71,7 +71,7 @@ static enum usp_status write_thread(struct writer *writer, const struct usp_thre
 enum usp_status usp_export_speedscope(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(writer) struct writer writer = { 0 };
-	USP_TRY(usp_export_activity(job, &(struct usp_activity_options){ .profile = job->profile }, &writer.activity,
+	USP_TRY(usp_export_activity(job, (struct usp_activity_options){ .profile = job->profile }, &writer.activity,
 				    err));
 	struct usp_buffer *out = &writer.out;
 	usp_buffer_text(out, "{\"$schema\":\"https://www.speedscope.app/file-format-schema.json\"");

@@ -1,17 +1,24 @@
 #include "profile/activity.h"
 
 #include "event/format.h"
-#include "trace/spans.h"
+
+enum pairing {
+	NAMED,
+	OTHERS,
+	PAIRINGS
+};
 
 struct reader {
 	struct usp_activity *activity;
 	const struct usp_activity_options *options;
-	struct usp_spans *spans; // NULL if there are none to pair.
+	struct usp_spans *spans[PAIRINGS]; // NULL if there are none to pair.
+	int64_t now;
 };
 
 static void reader_deinit(struct reader *reader)
 {
-	usp_spans_destroy(reader->spans);
+	usp_spans_destroy(reader->spans[NAMED]);
+	usp_spans_destroy(reader->spans[OTHERS]);
 }
 
 uint32_t usp_activity_thread(struct usp_activity *activity, const struct usp_event *event)
@@ -53,11 +60,31 @@ static bool keep_event(struct usp_activity *activity, const struct usp_event *ev
 	return !text->failed && usp_vec_push(&activity->events, kept);
 }
 
-static bool keep_span(struct usp_activity *activity, const struct usp_span *span, int64_t end)
+static bool keep_span(struct reader *reader, enum pairing pairing, const struct usp_span *span)
 {
-	uint32_t name = usp_intern(&activity->span_names, span->name, strlen(span->name));
-	return name != USP_NO_ID &&
-	       usp_vec_push(&activity->spans, (struct usp_activity_span){ span->begin, end, span->note, name });
+	struct usp_activity *activity = reader->activity;
+	struct usp_activity_span kept = { .begin = span->begin,
+					  .end = span->end == INT64_MAX ? reader->now : span->end,
+					  .thread = span->note,
+					  .name = usp_intern(&activity->span_names, span->name, strlen(span->name)),
+					  .keyed = pairing == NAMED && reader->options->named_spans.key };
+	return kept.name != USP_NO_ID && usp_vec_push(&activity->spans, kept);
+}
+
+/* An event belongs to the first pairing that has a use for it. */
+static enum usp_status pair_event(struct reader *reader, const struct usp_event *event, uint32_t thread,
+				  struct usp_error *err)
+{
+	struct usp_span_change change = { 0 };
+	for (enum pairing pairing = NAMED; pairing < PAIRINGS && !change.begun && !change.ended; pairing++) {
+		if (reader->spans[pairing])
+			USP_TRY(usp_spans_feed(reader->spans[pairing], event, &change, err));
+		if (change.begun)
+			change.begun->note = thread;
+		if (change.ended && !keep_span(reader, pairing, change.ended))
+			return usp_fail_nomem(err);
+	}
+	return USP_OK;
 }
 
 static enum usp_status observe(void *context, const struct usp_event *event, struct usp_error *err)
@@ -70,14 +97,8 @@ static enum usp_status observe(void *context, const struct usp_event *event, str
 	if (thread == USP_NO_ID ||
 	    (options->events && usp_type_is_traced(event->type) && !keep_event(reader->activity, event, thread)))
 		return usp_fail_nomem(err);
-	if (!reader->spans)
-		return USP_OK;
-	struct usp_span_change change;
-	USP_TRY(usp_spans_feed(reader->spans, event, &change, err));
-	if (change.begun)
-		change.begun->note = thread;
-	return !change.ended || keep_span(reader->activity, change.ended, change.ended->end) ? USP_OK
-											     : usp_fail_nomem(err);
+	reader->now = event->time;
+	return pair_event(reader, event, thread, err);
 }
 
 static int compare_spans(const void *left, const void *right)
@@ -88,11 +109,13 @@ static int compare_spans(const void *left, const void *right)
 
 static bool finish_spans(struct reader *reader)
 {
-	size_t position = 0;
-	for (const struct usp_span *span;
-	     reader->spans && (span = usp_spans_next_unfinished(reader->spans, &position));)
-		if (!keep_span(reader->activity, span, reader->activity->profile->last_time))
-			return false;
+	for (enum pairing pairing = NAMED; pairing < PAIRINGS; pairing++) {
+		struct usp_spans *spans = reader->spans[pairing];
+		size_t position = 0;
+		for (const struct usp_span *span; spans && (span = usp_spans_next_unfinished(spans, &position));)
+			if (!keep_span(reader, pairing, span))
+				return false;
+	}
 	usp_vec_sort(&reader->activity->spans, compare_spans);
 	return true;
 }
@@ -128,9 +151,12 @@ enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer
 {
 	*out = (struct usp_activity){ 0 };
 	USP_AUTO_DEINIT(reader) struct reader reader = { .activity = out, .options = options };
+	const struct usp_catalog *catalog = usp_trace_catalog(trace);
+	if (options->spans && options->named_spans.span)
+		USP_TRY(usp_spans_create(catalog, &options->named_spans, &reader.spans[NAMED], err));
 	if (options->spans) {
-		enum usp_status status = usp_spans_create(
-			usp_trace_catalog(trace), &(struct usp_spans_options){ .span = "*" }, &reader.spans, err);
+		enum usp_status status = usp_spans_create(catalog, &(struct usp_spans_options){ .span = "*" },
+							  &reader.spans[OTHERS], err);
 		if (status != USP_OK && status != USP_E_INVALID) // That one says that no events pair up.
 			return status;
 	}

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "profile/profile.h"
+#include "trace/spans.h"
 
 enum {
 	USP_MAX_FIELD_TEXT = 64 << 20 // Past this many bytes, events are kept without their fields.
@@ -24,11 +25,14 @@ struct usp_activity_event {
 struct usp_activity_span {
 	int64_t begin, end; // One that never ended lasts until the last event.
 	uint32_t thread, name;
+	bool keyed; // Paired by a field, so it may overlap others of its thread.
 };
 
 struct usp_activity_options {
 	struct usp_profile_options profile;
 	bool events, spans; // Whether to keep those.
+	// Spans that the user named, or none. Other pairs of events make spans that nest on their thread.
+	struct usp_spans_options named_spans;
 };
 
 /** All zero is empty. It must not outlast the trace. */
