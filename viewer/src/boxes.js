@@ -1,6 +1,25 @@
-// The boxes of a flame graph, either way up. A box works out its children only when it is wide enough to show them.
+// The boxes of the three graphs. A box works out its children only when it is wide enough to show them.
 
 /** @import { Selection } from "#model.js" */
+/** @import { State } from "#state.js" */
+/** @typedef {ReturnType<Selection["graph"]>} Graph */
+
+/** No screen has room for a run that is a smaller part of the whole. */
+const MOST_RUNS = 10000;
+
+/**
+ * @param {Selection} selection
+ * @param {State} state
+ * @returns {Box}
+ */
+export function rootBox(selection, state) {
+  const graph = selection.graph(state);
+  const Kind = state.view === "inverted" ? CallerBox : state.view === "order" ? RunBox : CalleeBox;
+  const root = new Kind(graph, undefined, 0);
+  root.weight = selection.weight;
+  root.count = selection.count;
+  return root;
+}
 
 export class Box {
   /** @type {Box[] | undefined} */
@@ -9,62 +28,49 @@ export class Box {
   count = 0;
   /** The weight to its left. */
   start = 0;
-  /** @type {number[]} What the samples in it have reached, as nodes of the calls. */
-  nodes = [];
-  /** @type {number[]} When inverted: where each of those began. */
-  leaves = [];
 
   /**
-   * @param {Selection} selection
-   * @param {boolean} inverted
+   * @param {Graph} graph
    * @param {Box | undefined} parent
-   * @param {number} func -1 for the root.
+   * @param {number} node Of the graph's tree.
    */
-  constructor(selection, inverted, parent, func) {
-    this.selection = selection;
-    this.inverted = inverted;
+  constructor(graph, parent, node) {
+    this.graph = graph;
     this.parent = parent;
-    this.func = func;
+    this.node = node;
+    /** -1 for the root. */
+    this.func = graph.tree.label[node];
     /** @type {number} */
     this.depth = parent ? parent.depth + 1 : 0;
   }
 
-  /**
-   * @param {Selection} selection
-   * @param {boolean} inverted From the functions that were running up to their callers.
-   */
-  static root(selection, inverted) {
-    const root = new Box(selection, inverted, undefined, -1);
-    root.weight = selection.weight;
-    root.count = selection.count;
-    const { self } = selection.weights;
-    if (!inverted) root.nodes.push(0);
-    else for (let node = 1; node < self.length; node++) if (self[node]) root.leaves.push(node);
-    return root;
-  }
-
-  /** Heaviest first. */
   get children() {
-    if (!this.#children) {
-      this.#children = this.inverted ? this.#callers() : this.#callees();
-      this.#children.sort((a, b) => b.weight - a.weight || a.func - b.func);
-      let { start } = this;
-      for (const child of this.#children) {
-        child.start = start;
-        start += child.weight;
-      }
-    }
-    return this.#children;
+    return (this.#children ??= this.findChildren());
   }
 
-  /** @returns {number[]} The functions from the root to here. */
-  get path() {
+  /** @returns {Box[]} From left to right. */
+  findChildren() {
+    return [];
+  }
+
+  /** @param {Box[]} children Are placed side by side, heaviest first. */
+  arrange(children) {
+    let { start } = this;
+    for (const child of children.sort((a, b) => b.weight - a.weight || a.func - b.func)) {
+      child.start = start;
+      start += child.weight;
+    }
+    return children;
+  }
+
+  /** @returns {Partial<State>} What makes it fill the graph. */
+  get zoomed() {
     const path = [];
     for (let box = /** @type {Box} */ (this); box.parent; box = box.parent) path.push(box.func);
-    return path.reverse();
+    return { zoom: path.reverse() };
   }
 
-  /** @param {number[]} path Is followed as far as it leads. */
+  /** @param {number[]} path Of functions. Is followed as far as it leads. */
   descend(path) {
     let box = /** @type {Box} */ (this);
     for (const func of path) {
@@ -74,37 +80,87 @@ export class Box {
     }
     return box;
   }
+}
 
-  #callees() {
-    const { model, weights, counts } = this.selection;
-    const { end, label } = model.calls;
+/** A path of calls from the root. */
+export class CalleeBox extends Box {
+  /** @override */
+  findChildren() {
+    const { tree, weights, counts } = this.graph;
     const children = [];
-    for (let node = this.nodes[0] + 1; node < end[this.nodes[0]]; node = end[node]) {
+    for (let node = this.node + 1; node < tree.end[this.node]; node = tree.end[node]) {
       if (!weights.total[node]) continue;
-      const child = new Box(this.selection, false, this, label[node]);
+      const child = new CalleeBox(this.graph, this, node);
       child.weight = weights.total[node];
       child.count = counts.total[node];
-      child.nodes.push(node);
       children.push(child);
+    }
+    return this.arrange(children);
+  }
+}
+
+/** A path from a function that was running, up through its callers. */
+class CallerBox extends Box {
+  /** @type {number[]} The nodes where its samples fell. */
+  leaves = [];
+  /** @type {number[]} How far up the path has led from each of those. */
+  reached = [];
+
+  /** @override */
+  findChildren() {
+    const { tree, weights, counts } = this.graph;
+    const leaves = this.parent ? this.leaves : [...weights.self.keys()].filter((node) => weights.self[node]);
+    /** @type {Map<number, CallerBox>} */
+    const children = new Map();
+    leaves.forEach((leaf, i) => {
+      const node = this.parent ? tree.parent[this.reached[i]] : leaf;
+      if (node === 0) return;
+      let child = children.get(tree.label[node]);
+      if (!child) children.set(tree.label[node], (child = new CallerBox(this.graph, this, node)));
+      child.weight += weights.self[leaf];
+      child.count += counts.self[leaf];
+      child.reached.push(node);
+      child.leaves.push(leaf);
+    });
+    return this.arrange([...children.values()]);
+  }
+}
+
+/** Samples of one thread that follow each other, and whose stacks begin alike. */
+class RunBox extends Box {
+  /** @type {Int32Array | undefined} The root has all. */
+  samples;
+
+  /** @override */
+  findChildren() {
+    const { tree, selection } = this.graph;
+    const { node: nodes, thread, weight: weights } = selection.model.data.samples;
+    const samples = this.samples ?? selection.samplesByThread();
+    const children = [];
+    for (let first = 0, end = 0, { start } = this; first < samples.length; first = end) {
+      let node = tree.nodeOf[nodes[samples[first]]];
+      while (node !== this.node && tree.parent[node] !== this.node) node = tree.parent[node];
+      const pastRun = node === this.node ? node + 1 : tree.end[node];
+      let weight = 0;
+      for (; end < samples.length && thread[samples[end]] === thread[samples[first]]; end++) {
+        const leaf = tree.nodeOf[nodes[samples[end]]];
+        if (leaf < node || leaf >= pastRun) break;
+        weight += selection.metric.counted ? 1 : weights[samples[end]];
+      }
+      if (node !== this.node && weight * MOST_RUNS >= selection.weight) {
+        const run = { start, weight, count: end - first, samples: samples.subarray(first, end) };
+        children.push(Object.assign(new RunBox(this.graph, this, node), run));
+      }
+      start += weight;
     }
     return children;
   }
 
-  #callers() {
-    const { model, weights, counts } = this.selection;
-    const { parent, label } = model.calls;
-    /** @type {Map<number, Box>} */
-    const children = new Map();
-    this.leaves.forEach((leaf, i) => {
-      const node = this.parent ? parent[this.nodes[i]] : leaf;
-      if (node === 0) return;
-      let child = children.get(label[node]);
-      if (!child) children.set(label[node], (child = new Box(this.selection, true, this, label[node])));
-      child.weight += weights.self[leaf];
-      child.count += counts.self[leaf];
-      child.nodes.push(node);
-      child.leaves.push(leaf);
-    });
-    return [...children.values()];
+  /** @override */
+  get zoomed() {
+    const { samples } = this;
+    const { time, thread } = this.graph.selection.model.data.samples;
+    if (!samples) return { range: [], threads: [] };
+    return { range: [time[samples[0]], time[samples[samples.length - 1]]], threads: [thread[samples[0]]] };
   }
 }

@@ -2,14 +2,18 @@
 import { barCell, byId, cell, make, pickableRow } from "#dom.js";
 import { eventDetails } from "#events.js";
 import { heaviest, nameCell } from "#functions.js";
-import { briefName, percent, quantity } from "#words.js";
+import { briefName, fitName, percent, quantity } from "#words.js";
 
 /** @import { Scene } from "#main.js" */
-/** @import { Update } from "#state.js" */
+/** @import { State, Update } from "#state.js" */
 
 const MOST_HOTTEST = 30;
 const MOST_NEIGHBOURS = 8;
 const CONTEXT_LINES = 3;
+// In pixels.
+const CHARACTER_WIDTH = 7.3;
+const BESIDE_NAME = 125;
+const NARROWEST_NAME = 200;
 
 /**
  * @param {Scene} scene
@@ -19,11 +23,12 @@ const CONTEXT_LINES = 3;
 function functionList({ selection, state }, update, { id, heading, weights, most }) {
   const { data } = selection.model;
   const functions = heaviest(weights);
+  const room = Math.floor(Math.max(byId("details").clientWidth - BESIDE_NAME, NARROWEST_NAME) / CHARACTER_WIDTH);
   const makeRow = (/** @type {number} */ func) =>
     pickableRow(
       () => update({ func }, { undoable: true }),
       barCell(percent(weights[func], selection.weight), weights[func] / weights[functions[0]]),
-      nameCell(data, func, state.colour, briefName(data.names[func])),
+      nameCell(data, func, state.colour, fitName(briefName(data.names[func]), room)),
     );
   const table = make("table", { id }, ...functions.slice(0, most).map(makeRow));
   const more = make(
@@ -79,11 +84,26 @@ function functionDetails(scene, update) {
     const amount = ` ${key} · ${quantity(weight, selection.metric.unit)}`;
     return make("span", { id: `function-${key}` }, make("b", {}, percent(weight, selection.weight)), amount);
   };
+  /** @type {(text: string, key: string, title: string, change: Partial<State>) => HTMLElement} */
+  const action = (text, key, title, change) =>
+    make("button", { title, ariaKeyShortcuts: key, onclick: () => update(change, { undoable: true }) }, text);
   const module = data.module(state.func);
   return [
     make("h2", { className: "code" }, data.names[state.func]),
     make("p", { className: "faint" }, module ? `${module.path} · ${data.kind(state.func)}` : ""),
     make("p", { className: "figures" }, figure("total"), figure("self")),
+    make(
+      "p",
+      { className: "actions" },
+      action("Focus", "f", "Only the stacks with this function, and graphs that start at it", {
+        focus: state.func,
+        zoom: [],
+      }),
+      action("Hide", "x", "Leave out the stacks with this function", {
+        hidden: [...state.hidden, state.func],
+        func: -1,
+      }),
+    ),
     ...functionList(scene, update, { id: "callers", heading: "Called by", weights: callers, most: MOST_NEIGHBOURS }),
     ...functionList(scene, update, { id: "callees", heading: "Calls", weights: callees, most: MOST_NEIGHBOURS }),
     ...sourceListing(scene),

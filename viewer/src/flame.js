@@ -1,9 +1,10 @@
-// The flame graph, with its root at the top. The canvas covers only the rows that are scrolled into sight.
-import { Box } from "#boxes.js";
+// The graphs, with their root at the top. The canvas covers only the rows that are scrolled into sight.
+import { CalleeBox, rootBox } from "#boxes.js";
 import { functionColour } from "#colours.js";
 import { byId, hideTooltip, make, prepareCanvas, showTooltip, swatch, themeValue } from "#dom.js";
 import { fitName, percent, plural, quantity } from "#words.js";
 
+/** @import { Box } from "#boxes.js" */
 /** @import { Data } from "#data.js" */
 /** @import { Scene } from "#main.js" */
 /** @import { Update } from "#state.js" */
@@ -40,11 +41,13 @@ export class FlameGraph {
 
   /** @param {Scene} scene */
   show(scene) {
-    const inverted = scene.state.view === "inverted";
+    const shape = (/** @type {Scene | undefined} */ of) =>
+      [of?.state.view, of?.state.focus, of?.state.recursion].join();
+    const reshaped = shape(scene) !== shape(this.#shown?.scene);
     let root = this.#shown?.root;
-    if (root?.selection !== scene.selection || root.inverted !== inverted) {
-      if (root?.inverted !== inverted) this.#scroller.scrollTop = 0;
-      root = Box.root(scene.selection, inverted);
+    if (reshaped) this.#scroller.scrollTop = 0;
+    if (reshaped || root?.graph.selection !== scene.selection) {
+      root = rootBox(scene.selection, scene.state);
       this.#cursor = undefined;
     }
     const focus = root.descend(scene.state.zoom);
@@ -141,7 +144,7 @@ export class FlameGraph {
   /** @param {Box | undefined} box */
   #describe(box) {
     if (!box) return [];
-    const { metric, weight } = box.selection;
+    const { metric, weight } = box.graph.selection;
     const kind = this.data.kind(box.func);
     const amount = box.weight === box.count ? "" : ` · ${quantity(box.weight, metric.unit)}`;
     const lines = [
@@ -149,14 +152,14 @@ export class FlameGraph {
       `${percent(box.weight, weight)}${amount} · ${plural(box.count, metric.noun)}`,
     ];
     if (kind === "label") return lines;
-    if (!box.inverted) lines.push(`${percent(box.selection.weights.self[box.nodes[0]], weight)} in itself`);
+    if (box instanceof CalleeBox) lines.push(`${percent(box.graph.weights.self[box.node], weight)} in itself`);
     return [...lines, `${this.data.module(box.func)?.path ?? "no module"} · ${kind}`];
   }
 
   /** @param {Box | undefined} box */
   #zoom(box) {
     this.#cursor = undefined;
-    if (box) this.update({ zoom: box.path, func: box.func }, { undoable: true });
+    if (box) this.update({ ...box.zoomed, func: box.func }, { undoable: true });
   }
 
   /** @param {KeyboardEvent} event */

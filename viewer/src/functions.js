@@ -80,7 +80,7 @@ export class FunctionTable {
 
     const cells = (/** @type {number} */ weight) => [
       barCell(percent(weight, selection.weight), weight / selection.weight),
-      cell("number faint", weight ? quantity(weight, selection.metric.unit) : ""),
+      cell("faint", weight ? quantity(weight, selection.metric.unit) : ""),
     ];
     fillRows(byId("function-rows"), reversed ? listed.reverse() : listed, (func) =>
       pickableRow(

@@ -38,7 +38,8 @@ function update(change, options) {
  * @returns {Scene}
  */
 function makeScene(state, earlier) {
-  const filters = (/** @type {State} */ of) => JSON.stringify([of.metric, of.span, of.threads, of.range]);
+  const filters = (/** @type {State} */ of) =>
+    JSON.stringify([of.metric, of.span, of.threads, of.range, of.focus, of.hidden]);
   return {
     state: tabs.some((tab) => tab.value === state.view) ? state : { ...state, view: firstView },
     selection: earlier && filters(earlier.state) === filters(state) ? earlier.selection : new Selection(model, state),
@@ -60,10 +61,12 @@ function render(wanted) {
   showSummary(scene, update);
   showDetails(scene, update);
 
-  const panel = state.view === "inverted" ? "flame" : state.view;
+  const panel = views.has(state.view) ? state.view : "flame";
   const empty = !selection.weight && panel !== "events";
   for (const id of views.keys()) byId(id).hidden = empty || id !== panel;
   byId("colour").hidden = panel === "events";
+  byId("recursion").hidden = panel !== "flame";
+  byId("recursion").ariaPressed = String(Boolean(state.recursion));
   byId("nothing").hidden = !empty;
   byId("legend").hidden = empty || panel !== "flame";
   timeline.show(scene);
@@ -78,7 +81,11 @@ function stepBack() {
   const { state } = scene;
   if (state.search) update({ search: "" });
   else if (state.zoom.length) update({ zoom: [], func: -1 }, { undoable: true });
-  else update({ range: [], window: [], threads: [], span: "", func: -1, event: -1 }, { undoable: true });
+  else
+    update(
+      { range: [], window: [], threads: [], span: "", focus: -1, hidden: [], func: -1, event: -1 },
+      { undoable: true },
+    );
 }
 
 /** @param {KeyboardEvent} event */
@@ -115,6 +122,8 @@ function setUpControls() {
   for (const id of ["help", "notes"])
     byId(`${id}-button`).onclick = () => /** @type {HTMLDialogElement} */ (byId(id)).showModal();
   byId("theme").onclick = () => update({ theme: document.documentElement.dataset.theme === "dark" ? "light" : "dark" });
+  byId("recursion").onclick = () =>
+    update({ recursion: scene.state.recursion ? "" : "collapsed", zoom: [] }, { undoable: true });
   search.oninput = () => update({ search: search.value });
   prefersDark.onchange = window.onresize = () => render(scene.state);
   window.onpopstate = () => render(parseState(location.hash, data));

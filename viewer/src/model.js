@@ -49,19 +49,51 @@ function listMetrics(data) {
 export class Model {
   /** @type {Tree | undefined} */
   #lines;
+  /** @type {{key: string, tree: Tree} | undefined} */
+  #shape;
 
   /** @param {Data} data */
   constructor(data) {
     this.data = data;
     this.metrics = listMetrics(data);
-    const functions = data.nodes.frame.map((frame) => data.frames.func[frame]);
+    /** By node of the data. */
+    this.functions = data.nodes.frame.map((frame, node) => (node ? data.frames.func[frame] : -1));
     /** Its labels are functions. */
-    this.calls = new Tree(data.nodes.parent, functions);
+    this.calls = new Tree(data.nodes.parent, this.functions);
   }
 
   /** Its labels are frames, which tell source lines apart. */
   get lines() {
     return (this.#lines ??= new Tree(this.data.nodes.parent, this.data.nodes.frame));
+  }
+
+  /**
+   * For each node of the data, whether its stack has one of some functions.
+   * @param {number[]} wanted
+   */
+  stacksWith(wanted) {
+    const { parent } = this.data.nodes;
+    const has = new Uint8Array(parent.length);
+    for (let node = 1; node < has.length; node++)
+      has[node] = has[parent[node]] || Number(wanted.includes(this.functions[node]));
+    return has;
+  }
+
+  /**
+   * The calls as a graph draws them: from the function in focus, and with or without direct recursion.
+   * @param {State} state
+   */
+  shape({ view, focus, recursion }) {
+    if (focus < 0 && !recursion) return this.calls;
+    const key = [view === "inverted", focus, recursion].join();
+    if (this.#shape?.key === key) return this.#shape.tree;
+    const { parent } = this.data.nodes;
+    const within = this.stacksWith([focus]);
+    const labels = this.functions.map((func, node, functions) => {
+      const outside = focus >= 0 && (view === "inverted" ? within[parent[node]] : !within[node]);
+      return outside || (recursion && func === functions[parent[node]]) ? -1 : func;
+    });
+    return (this.#shape = { key, tree: new Tree(parent, labels) }).tree;
   }
 
   /** @param {State} state */
@@ -89,7 +121,7 @@ export class Model {
 }
 
 /**
- * Adds samples to the sums of their nodes, and tells how many. This loop is most of the cost of a new range, and in a
+ * Adds samples to the sums of their nodes. This loop is most of the cost of a new range, and in a
  * function of its own it stays optimised.
  * @param {Data["samples"]} samples
  * @param {number} first
@@ -100,22 +132,17 @@ export class Model {
  * @param {Float64Array} counts
  */
 function addSamples({ type, node, weight }, first, end, passes, { has, counted }, weights, counts) {
-  let count = 0;
   for (let i = first; i < end; i++) {
     if (has[type[i]] === 0 || (passes !== undefined && !passes(i))) continue;
     weights[node[i]] += counted ? 1 : weight[i];
     counts[node[i]] += 1;
-    count++;
   }
-  return count;
 }
 
 /** The samples that pass the filters of a state. */
 export class Selection {
   /** @type {ReturnType<Tree["group"]> | undefined} */
   #functions;
-  /** @type {ReturnType<Tree["sum"]> | undefined} */
-  #counts;
 
   /**
    * @param {Model} model
@@ -130,17 +157,18 @@ export class Selection {
     this.nodeCounts = new Float64Array(nodes.parent.length);
     const { first, end, passes } = this.filter(samples);
     const choosy = state.threads.length || state.span;
-    this.count = addSamples(
-      samples,
-      first,
-      end,
-      choosy ? passes : undefined,
-      this.metric,
-      this.nodeWeights,
-      this.nodeCounts,
-    );
+    addSamples(samples, first, end, choosy ? passes : undefined, this.metric, this.nodeWeights, this.nodeCounts);
+    if (state.focus >= 0) this.#drop(model.stacksWith([state.focus]), 0);
+    if (state.hidden.length) this.#drop(model.stacksWith(state.hidden), 1);
+    this.count = this.nodeCounts.reduce((sum, count) => sum + count, 0);
     this.weights = model.calls.sum(this.nodeWeights);
     this.weight = this.weights.total[0];
+  }
+
+  /** @type {(marks: Uint8Array, unwanted: number) => void} */
+  #drop(marks, unwanted) {
+    for (let node = 0; node < marks.length; node++)
+      if (marks[node] === unwanted) this.nodeWeights[node] = this.nodeCounts[node] = 0;
   }
 
   /**
@@ -169,9 +197,22 @@ export class Selection {
     };
   }
 
-  /** Numbers of samples, by node of the calls. */
-  get counts() {
-    return (this.#counts ??= this.model.calls.sum(this.nodeCounts));
+  /** @param {State} state Gives the tree that its graph draws, with sums by node. */
+  graph(state) {
+    const tree = this.model.shape(state);
+    const weights = tree === this.model.calls ? this.weights : tree.sum(this.nodeWeights);
+    return { selection: this, tree, weights, counts: tree.sum(this.nodeCounts) };
+  }
+
+  /** The indexes of its samples: one thread after another, each in time order. */
+  samplesByThread() {
+    const { samples, threads } = this.model.data;
+    const { first, end, passes } = this.filter(samples);
+    const lists = threads.map(() => /** @type {number[]} */ ([]));
+    for (let i = first; i < end; i++)
+      if (this.metric.has[samples.type[i]] && this.nodeCounts[samples.node[i]] && passes(i))
+        lists[samples.thread[i]].push(i);
+    return Int32Array.from(lists.flat());
   }
 
   /** Weights by function. */

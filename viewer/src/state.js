@@ -9,6 +9,8 @@ const DEFAULTS = {
   colour: "kind",
   sort: "self",
   theme: "",
+  /** Or "collapsed". */
+  recursion: "",
   threads: /** @type {number[]} */ ([]),
   /** From and to, both included. */
   range: /** @type {number[]} */ ([]),
@@ -16,6 +18,10 @@ const DEFAULTS = {
   window: /** @type {number[]} */ ([]),
   /** A path of functions. */
   zoom: /** @type {number[]} */ ([]),
+  /** Only the stacks with this function pass, and the graphs start at it. */
+  focus: -1,
+  /** Stacks with one of these functions do not pass. */
+  hidden: /** @type {number[]} */ ([]),
   func: -1,
   event: -1,
 };
@@ -47,10 +53,12 @@ export function parseState(fragment, data) {
     range: interval("range"),
     window: interval("window"),
     zoom: numbers("zoom", data.names.length),
+    focus: numbers("focus", data.names.length)[0] ?? -1,
+    hidden: numbers("hidden", data.names.length),
     func: numbers("func", data.names.length)[0] ?? -1,
     event: numbers("event", data.events.time.length)[0] ?? -1,
   };
-  for (const key of /** @type {const} */ (["view", "metric", "span", "search", "colour", "sort", "theme"]))
+  for (const key of /** @type {const} */ (["view", "metric", "span", "search", "colour", "sort", "theme", "recursion"]))
     state[key] = given.get(key) ?? state[key];
   return state;
 }

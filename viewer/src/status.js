@@ -1,11 +1,12 @@
 // What the page says about the profile as a whole, and about the part that is selected.
 import { byId, make } from "#dom.js";
-import { instant, integer, percent, plural, quantity, threadName } from "#words.js";
+import { fitName, instant, integer, percent, plural, quantity, threadName } from "#words.js";
 
 /** @import { Scene } from "#main.js" */
 /** @import { State, Update } from "#state.js" */
 
 const ENOUGH_COMPLETE = 0.9;
+const LONGEST_NAME = 40;
 
 /** @param {Scene} scene How far to trust it. */
 export function showHealth({ selection }) {
@@ -37,7 +38,7 @@ export function showHealth({ selection }) {
 /** @type {(scene: Scene, update: Update) => void} */
 export function showSummary({ selection, state, matches }, update) {
   const { metric, count, weight } = selection;
-  const { threads, duration } = selection.model.data;
+  const { threads, duration, names } = selection.model.data;
   const all = metric.types.reduce((sum, type) => sum + type.count, 0);
   const amount = weight === count ? "" : ` · ${quantity(weight, metric.unit)}`;
   byId("summary").textContent = `${count === all ? "" : `${integer(count)} of `}${plural(all, metric.noun)}${amount}`;
@@ -56,6 +57,13 @@ export function showSummary({ selection, state, matches }, update) {
       { threads: [] },
     ]);
   }
+  if (state.focus >= 0)
+    filters.push([`focus on ${fitName(names[state.focus], LONGEST_NAME)}`, { focus: -1, zoom: [] }]);
+  for (const func of state.hidden)
+    filters.push([
+      `without ${fitName(names[func], LONGEST_NAME)}`,
+      { hidden: state.hidden.filter((other) => other !== func) },
+    ]);
   if (state.zoom.length) filters.push(["zoomed in", { zoom: [] }]);
   const chips = filters.map(([text, change]) =>
     make("button", { className: "chip", title: "Remove", onclick: () => update(change, { undoable: true }) }, text),

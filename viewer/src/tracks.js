@@ -10,7 +10,7 @@ import { fitName } from "#words.js";
 const GRAPH = 24;
 const TICKS = 8;
 const SPAN = 13;
-const DEEPEST_SPAN = 4;
+const MOST_LANES = 6;
 const COLUMN = 2;
 const REACH = 3;
 
@@ -51,14 +51,14 @@ export class Track {
     this.thread = thread;
     this.samples = samples;
     this.events = events;
-    /** @type {number[][]} Spans by how many others they lie within. */
+    /** @type {number[][]} Each span is in the first that is free, or else in the last. */
     this.lanes = [];
-    /** @type {number[]} */
-    const ends = [];
+    const freeFrom = new Float64Array(MOST_LANES);
     for (const span of spans) {
-      while (ends.length && ends[ends.length - 1] <= data.spans.time[span]) ends.pop();
-      (this.lanes[Math.min(ends.length, DEEPEST_SPAN - 1)] ??= []).push(span);
-      ends.push(data.spans.time[span] + data.spans.duration[span]);
+      let lane = 0;
+      while (lane < MOST_LANES - 1 && freeFrom[lane] > data.spans.time[span]) lane++;
+      (this.lanes[lane] ??= []).push(span);
+      freeFrom[lane] = data.spans.time[span] + data.spans.duration[span];
     }
     this.lanesTop = GRAPH + (events.length ? TICKS : 0);
     this.height = this.lanesTop + this.lanes.length * SPAN + 2;
@@ -72,14 +72,18 @@ export class Track {
   measure({ from, scale, width }, metric) {
     const { time, weight, type } = this.data.samples;
     const waits = this.data.types.map((each) => each?.waiting && each.unit === "ns");
+    // A wait is told of when the scheduler begins it, or else once it has passed.
+    const switches = this.data.types.map((each) => each?.name.startsWith("sched:"));
     const busy = new Float64Array(Math.ceil(width / COLUMN) + 1);
     const waiting = busy.slice();
     const perTime = scale / COLUMN;
     for (const i of this.samples) {
       const at = (time[i] - from) * perTime;
-      if (waits[type[i]]) spread(waiting, at, at + weight[i] * perTime);
+      const length = weight[i] * perTime;
+      const start = switches[type[i]] ? at : at - length;
+      if (waits[type[i]]) spread(waiting, start, start + length);
       else if (!metric.has[type[i]]) continue;
-      else if (metric.unit === "ns") spread(busy, at - weight[i] * perTime, at);
+      else if (metric.unit === "ns") spread(busy, at - length, at);
       else if (at >= 0 && at < busy.length) busy[Math.floor(at)] += metric.counted ? 1 : weight[i];
     }
     return { busy, waiting };

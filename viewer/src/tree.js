@@ -5,7 +5,7 @@
 export class Tree {
   /**
    * @param {Int32Array} parents Of another tree, in which each node comes after its parent.
-   * @param {Int32Array} labels Its siblings with equal labels merge.
+   * @param {Int32Array} labels Its siblings with equal labels merge, and a node labelled -1 joins its parent.
    */
   constructor(parents, labels) {
     const { merged, firsts, count } = merge(parents, labels);
@@ -76,6 +76,8 @@ function merge(parents, labels) {
   let count = 1;
   for (let node = 1; node < parents.length; node++) {
     const parent = merged[parents[node]];
+    merged[node] = parent;
+    if (labels[node] < 0) continue;
     let slot = Math.imul(Math.imul(parent, 0x85ebca6b) + labels[node], 0x9e3779b1) >>> shift;
     while (slots[slot] && (labels[slots[slot]] !== labels[node] || merged[parents[slots[slot]]] !== parent))
       slot = (slot + 1) & (slots.length - 1);
