@@ -19,6 +19,13 @@ class TestDiff(unittest.TestCase):
     def setUpClass(cls):
         cls.pair = record(BEFORE, comm="v1", path="/v1/old"), record(AFTER, comm="v2", path="/v2/new")
 
+    def test_inputs_and_output_by_flags(self):
+        self.assertEqual(unspool_json("diff", "-i", self.pair[0], "-i", self.pair[1]), unspool_json("diff", *self.pair))
+        unspool("diff", "-i", self.pair[0], *self.pair, status=2)
+        page = scratch() / "change.HTM"
+        unspool("diff", *self.pair, "-o", page)
+        self.assertIn("<!doctype html>", page.read_text())
+
     def test_rows(self):
         result = unspool_json("diff", *self.pair)
         rows = [(row["symbol"], row["self"]["change_percent"], row["total"]["change_percent"], row["total"]["noise"])

@@ -1,13 +1,16 @@
-"""Each format holds the stacks that folded stacks do. speedscope reads its own in the viewer's tests."""
+"""Each format holds the stacks that folded stacks do. test_firefox_profiler.py and the viewer's tests have more readers."""
 import json
+import os
 import re
 import struct
+import tempfile
 import unittest
 from collections import Counter
+from pathlib import Path
 
 import ctf_writer as ctf
-from harness import ROOT, compile_program, corpus, need, run, scratch, unspool
-from recordings import program
+from harness import ROOT, compile_program, corpus, need, run, scratch, unspool, unspool_json
+from recordings import folded, program
 
 HOSTILE = b'</script>"\n\x1b\xff'
 STACKS = {"main;parse;lex": [10, 10, 10], "main;walk;walk": [60], ("main", HOSTILE): [7]}
@@ -30,6 +33,15 @@ def gecko_stacks(profile):
                 names.insert(0, thread["stringTable"][thread["frameTable"]["data"][frame][0]].rpartition(" (in ")[0])
             stacks[tuple(names)] += 1
     return stacks
+
+
+def simpleperf_records(path):
+    data, at = path.read_bytes(), 12
+    assert data[:at] == b"SIMPLEPERF\1\0"
+    while size := struct.unpack_from("<I", data, at)[0]:
+        yield data[at + 4:at + 4 + size]
+        at += 4 + size
+    assert at + 4 == len(data)
 
 
 class TestFormats(unittest.TestCase):
@@ -76,14 +88,24 @@ class TestFormats(unittest.TestCase):
         entries = json.loads(export(self.path, ".chrome.json").read_text())["traceEvents"]
         self.assertEqual(sum(e["args"]["weight"] for e in entries if e.get("cat") == "sample"), 97)
 
+    def test_chrome_spans_that_overlap(self):
+        trace = ctf.write_trace([ctf.begin(0, 11, 1), ctf.begin(1000, 11, 2), ctf.end(3000, 11, 1), ctf.end(7000, 12, 2)])
+        entries = json.loads(unspool("export", "--format", "chrome", trace, "--span-key", "id").stdout)
+        self.assertEqual([(e["ph"], e["id"], e["ts"]) for e in entries["traceEvents"] if e.get("cat") == "span"],
+                         [("b", 1, 0), ("e", 1, 3), ("b", 2, 1), ("e", 2, 7)])
+
+    def test_chrome_has_the_span_of_during(self):
+        entries = json.loads(unspool("export", "--format", "chrome", self.trace, "--during", "app:request_begin..app:work").stdout)
+        self.assertEqual([e["dur"] for e in entries["traceEvents"] if e["ph"] == "X"], [1.5])
+
+    def test_firefox_tells_of_lost_weights(self):
+        self.assertIn("no weights", unspool("export", "--format", "firefox", self.path, "--weight", "time").stderr)
+        self.assertEqual(unspool("export", "--format", "firefox", self.path, "--weight", "samples").stderr, "")
+
     def test_simpleperf(self):
         need("protoc")
-        data, at, records = export(self.path, ".trace").read_bytes(), 12, []
-        self.assertEqual(data[:12], b"SIMPLEPERF\1\0")
-        while size := struct.unpack_from("<I", data, at)[0]:
-            records.append(" ".join(run("protoc", "--decode_raw", input=data[at + 4:at + 4 + size], text=False).stdout.decode().split()))
-            at += 4 + size
-        self.assertEqual(at + 4, len(data))
+        records = [" ".join(run("protoc", "--decode_raw", input=record, text=False).stdout.decode().split())
+                   for record in simpleperf_records(export(self.path, ".trace"))]
         self.assertEqual([re.search(r"4: (\d+) 5: 0 }$", r)[1] for r in records if r[0] == "1"], ["10", "10", "10", "60", "7"])
         self.assertIn("2 { 1: 5 2: 0 }", records)
         self.assertIn('4 { 1: 1 2: 1 3: "demo" }', records)
@@ -99,7 +121,56 @@ class TestFormats(unittest.TestCase):
             self.assertEqual((path.read_bytes(), list(path.parent.iterdir())), (good, [path]))
 
 
+class TestOutputFile(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.path = program(STACKS).write(scratch() / "perf.data")
+
+    def test_spares_its_inputs(self):
+        trace = ctf.write_trace([ctf.work(1, 11, 1)])
+        for source, target in ((self.path, self.path), (trace, trace / "metadata"), (trace, trace / "stream0"), (trace, trace / "new")):
+            before = {path: path.read_bytes() for path in target.parent.iterdir()}
+            self.assertIn("give -o another", unspool("export", "--format", "svg", source, "-o", target, status=1).stderr)
+            self.assertEqual({path: path.read_bytes() for path in target.parent.iterdir()}, before)
+
+    @unittest.skipUnless(os.access("/dev/shm", os.W_OK), "/dev/shm is not writable")
+    def test_a_file_below_dev_is_a_file(self):
+        with tempfile.NamedTemporaryFile(dir="/dev/shm", suffix=".svg", buffering=0) as good:
+            good.write(b"good")
+            unspool("export", self.path, "--focus", "(", "-o", good.name, status=2)
+            self.assertEqual(Path(good.name).read_text(), "good")
+
+    def test_adds_to_a_descriptor(self):
+        with open(scratch() / "log", "a+") as log:
+            print("first", file=log, flush=True)
+            unspool("export", "--format", "folded", self.path, "--focus", "lex", "-o", "/dev/stdout", stdout=log)
+            self.assertEqual(Path(log.name).read_text(), "first\ndemo;main;parse;lex 3\n")
+
+    def test_longest_name(self):
+        path = scratch() / ("é " * 83 + "xx.svg")
+        unspool("export", self.path, "-o", path)
+        self.assertEqual(list(path.parent.iterdir()), [path])
+
+    def test_full_disk(self):
+        for name in "folded svg html pprof firefox speedscope chrome simpleperf-proto perf-script".split():
+            self.assertIn("No space left", unspool("export", "--format", name, self.path, "-o", "/dev/full", status=1).stderr)
+
+
 class TestGoldens(unittest.TestCase):
+    def test_totals_agree(self):
+        need("go")
+        path = corpus("perf/simpleperf/perf_display_bitmaps.data")
+        speedscope, firefox, chrome = (json.loads(export(path, f".{name}.json").read_text()) for name in ("speedscope", "firefox", "chrome"))
+        pprof = run("go", "tool", "pprof", "-raw", "-symbolize=none", export(path, ".pprof")).stdout
+        counts = {"folded": sum(folded(path).values()),
+                  "svg": int(re.search(r"<title>all \((\d+)", export(path, ".svg").read_text())[1]),
+                  "pprof": sum(map(int, re.findall(r"^ +(\d+) +\d+: ", pprof, re.M))),
+                  "speedscope": sum(len(thread["samples"]) for thread in speedscope["profiles"]),
+                  "firefox": sum(gecko_stacks(firefox).values()),
+                  "chrome": sum(entry.get("cat") == "sample" for entry in chrome["traceEvents"]),
+                  "simpleperf": sum(record[0] >> 3 == 1 for record in simpleperf_records(export(path, ".trace")))}
+        self.assertEqual(counts, dict.fromkeys(counts, unspool_json("report", path)["samples"]))
+
     def test_firefox_agrees_with_simpleperf(self):
         golden = json.loads(corpus("perf/golden/perf_with_jit_symbol.gecko.json").read_text())
         ours = json.loads(export(corpus("perf/simpleperf/perf_with_jit_symbol.data"), ".gecko.json").read_text())

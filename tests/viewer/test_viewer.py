@@ -23,6 +23,10 @@ class TestBrowser(unittest.TestCase):
         for source, name in ((known, "known.html"), (known, "known.svg"), (known, "known.speedscope.json"), (trace, "trace.html"),
                              (hostile, "hostile.html"), (program({}).write(folder / "empty.data"), "empty.html")):
             unspool("export", source, "-o", folder / name, *(["--title", "</title><img src=x>"] * (source == hostile)))
+        unspool("export", program({"main" + ";walk" * 500: [1]}).write(folder / "tall.data"), "-o", folder / "tall.svg")
+        unspool("export", trace, "-o", folder / "trace.chrome.json")
+        overlapping = ctf.write_trace([ctf.begin(0, 11, 1), ctf.begin(200, 11, 2), ctf.end(500, 11, 1), ctf.end(1000, 12, 2)])
+        unspool("export", overlapping, "--span-key", "id", "-o", folder / "keyed.html")
         unspool("diff", known, hostile, "-o", folder / "diff.html")
         unspool("record", "-o", folder / "real.data", "--", compile_program(Path(__file__).with_name("hot_line.c"), "-g"))
         unspool("export", folder / "real.data", "-o", folder / "source.html")
@@ -31,6 +35,13 @@ class TestBrowser(unittest.TestCase):
 
 
 class TestView(unittest.TestCase):
+    def test_refuses_too_many_events(self):
+        trace = ctf.write_raw('event { name = "e"; context := struct { u8 x; }; };', bytes(10_000_001))
+        folder = scratch()
+        result = unspool("view", trace, "--no-open", "--focus", "none", "-o", folder / "page.html", status=1)
+        self.assertIn("at most 10 million events", result.stderr)
+        self.assertEqual(list(folder.iterdir()), [])
+
     def test_writes_a_page(self):
         folder = scratch()
         path = program(STACKS).write(folder / "perf.data")

@@ -1,7 +1,7 @@
 // Works the pages that tests/viewer/test_viewer.py made in $PAGES.
 import assert from "node:assert/strict";
 import test from "node:test";
-import { fileUrl, launch, openInSpeedscope } from "./browser.js";
+import { fileUrl, launch, openInSpeedscope, painted } from "./browser.js";
 
 const browser = await launch();
 const page = await browser.newPage({ viewport: { width: 1200, height: 800 } });
@@ -32,6 +32,17 @@ async function point(selector, share, y) {
   return [box.x + share * box.width, box.y + y];
 }
 
+/** @type {(share: number, rows: number) => Promise<string[]>} The names and samples of a graph's boxes, from the top. */
+async function column(share, rows) {
+  const boxes = [];
+  for (let row = 0.5; row < rows; row++) {
+    await page.mouse.move(...(await point("#flame-canvas", share, row * 18)));
+    const [name, figures] = await page.locator("#tooltip div").allTextContents();
+    boxes.push(`${name} ${figures.match(/(\d+) samples/)?.[1]}`);
+  }
+  return boxes;
+}
+
 await test("zooms, searches, and keeps its state in the URL", async () => {
   await open("known.html");
   await shows("#summary", "100 samples · 100 ms");
@@ -50,11 +61,47 @@ await test("inverts and sorts by keyboard", async () => {
   await open("known.html");
   for (const key of ["2", "g", "ArrowDown"]) await page.keyboard.press(key);
   await shows("#callers tr", "50.0% walk", "30.0% parse");
-  await page.keyboard.press("3");
+  await page.keyboard.press("4");
   await page.click("[data-sort=total]");
   await shows("#function-rows .code", "main", "lex", "walk", "parse");
   await page.keyboard.press("d");
   assert.equal(await page.getAttribute("html", "data-theme"), "dark");
+});
+
+await test("focuses on a function, hides one, and collapses recursion", async () => {
+  await open("known.html");
+  await page.locator("#hottest tr", { hasText: "walk" }).click();
+  await page.keyboard.press("f");
+  await shows("#summary, .chip", "70 of 100 samples · 70.0 ms", "focus on walk");
+  assert.deepEqual(await column(0.1, 4), ["all 70", "walk 70", "walk 50", "lex 50"]);
+  await page.keyboard.press("r");
+  assert.deepEqual(await column(0.1, 3), ["all 70", "walk 70", "lex 50"]);
+  await page.keyboard.press("2");
+  assert.deepEqual(await column(0.1, 4), ["all 70", "walk 70", "main 70", "demo 70"]);
+  await page.click(".chip");
+  await page.keyboard.press("x");
+  await page.reload();
+  await page.waitForSelector(".chip");
+  await shows("#hottest tr, .chip", "100.0% lex", "without walk");
+});
+
+await test("draws samples in time order, and zooms to a run of them", async () => {
+  await open("known.html#view=order");
+  assert.deepEqual(await column(0.1, 5), ["all 100", "demo 100", "main 100", "parse 30", "lex 30"]);
+  assert.deepEqual((await column(0.5, 6)).slice(3), ["walk 70", "walk 50", "lex 50"]);
+  await page.mouse.click(...(await point("#flame-canvas", 0.5, 4.5 * 18)));
+  await shows("#summary", "50 of 100 samples · 50.0 ms");
+});
+
+await test("draws spans that overlap, as their key pairs them", async () => {
+  await open("keyed.html");
+  for (const [y, length] of /** @type {const} */ ([
+    [38, "500 ns"],
+    [51, "800 ns"],
+  ])) {
+    await page.mouse.move(...(await point("#tracks-canvas", 0.3, y)));
+    await shows("#tooltip div:nth-child(-n+2)", "app:request", length);
+  }
 });
 
 await test("filters by a dragged range", async () => {
@@ -110,6 +157,22 @@ await test("zooms and searches an SVG", async () => {
   assert.equal(Math.round(Number(await parse.getAttribute("width"))), 1180);
   await page.click("#reset");
   assert.equal(Math.round(Number(await parse.getAttribute("width"))), 354);
+});
+
+await test("opens a tall SVG at its root, with its heading in sight", async () => {
+  await open("tall.svg");
+  await painted(page);
+  for (const selector of ["#frames rect", "#heading"]) {
+    const box = await page.locator(selector).first().boundingBox();
+    assert(box && box.width > 1100 && box.y > -1 && box.y + box.height < 800, `${selector}: ${JSON.stringify(box)}`);
+  }
+});
+
+await test("speedscope reads the spans of a Chrome trace", async () => {
+  await openInSpeedscope(page, `${process.env.PAGES}/trace.chrome.json`);
+  await page.getByText("Sandwich").click();
+  assert.match(await page.locator("tr", { hasText: "app:request" }).innerText(), /600\.00ns/);
+  await page.goto("about:blank");
 });
 
 await test("speedscope reads its format", async () => {
