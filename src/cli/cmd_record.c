@@ -104,7 +104,8 @@ static void summarise(const struct usp_recording *recording)
 		   totals->bytes / (small ? 1e3 : 1e6), small ? "kB" : "MB",
 		   strcmp(path, "-") ? path : "standard output", switch_output ? ".*" : "", stacks);
 	if (totals->lost * 100 > totals->samples)
-		cli_notice("samples came faster than they could be taken: lower -F or --stack-size, or raise -m");
+		cli_notice("samples came faster than they could be taken: lower -F or --stack-size, raise -m, or run a "
+			   "command that has many busy threads under nice");
 	if (totals->throttles)
 		cli_notice("the kernel held sampling back %" PRIu64 " times, as it took too much of the CPU: lower -F",
 			   totals->throttles);

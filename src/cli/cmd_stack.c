@@ -15,6 +15,7 @@ static struct {
 	int mode, format;
 	bool inlines, lines, no_demangle;
 	uint64_t max_frames;
+	cli_list symfs;
 } flags = { .max_frames = 4096 };
 
 static const struct cli_option options[] = {
@@ -25,6 +26,7 @@ static const struct cli_option options[] = {
 	{ "inline", 0, NULL, "show inlined calls, from debug information", .on = &flags.inlines },
 	{ "no-inline", 0, NULL, NULL, .off = &flags.inlines },
 	{ "lines", 0, NULL, "show files and lines, from debug information", .on = &flags.lines },
+	{ "symfs", 0, "DIR", "look for debug files here too; may repeat", .list = &flags.symfs },
 	{ "no-demangle", 0, NULL, "show names as the binaries spell them", .on = &flags.no_demangle },
 	{ 0 },
 };
@@ -122,8 +124,9 @@ static json_object *thread_json(const struct usp_space *space, const struct usp_
 	usp_json_set(object, "tid", json_object_new_int(thread->tid));
 	usp_json_set(object, "comm", usp_json_text(thread->comm));
 	usp_json_set(object, "complete", json_object_new_boolean(thread->end == USP_END_ROOT));
-	usp_json_set(object, "end",
-		     usp_json_text(thread->failure ? thread->failure : usp_unwind_end_text(thread->end)));
+	usp_json_set(object, "end", usp_json_text(usp_unwind_end_text(thread->end)));
+	if (thread->failure)
+		usp_json_set(object, "error", usp_json_text(thread->failure));
 	usp_json_set(object, "stack", stack);
 	return object;
 }
@@ -141,7 +144,9 @@ static enum usp_status print_json(int32_t pid, const struct usp_process_stacks *
 
 static enum usp_status show(int32_t pid, struct usp_error *err)
 {
-	struct usp_symbolizer_options naming = { .no_inline = !flags.inlines,
+	struct usp_symbolizer_options naming = { .symfs = flags.symfs.items,
+						 .symfs_count = flags.symfs.count,
+						 .no_inline = !flags.inlines,
 						 .no_demangle = flags.no_demangle,
 						 .notices = cli_notices };
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = NULL;

@@ -13,5 +13,6 @@ void usp_thread_release(int tid, int signal);
 enum usp_status usp_thread_read_registers(int tid, struct usp_registers *out, uint64_t *pac_mask,
 					  struct usp_error *err);
 
-/** Copies memory in one system call, up to the first page that cannot be read. Returns how many bytes. */
+/** Copies memory in one system call, and returns how many bytes. Linux stops at the first page that cannot be read,
+ *  although its manual says that a range is never split. */
 size_t usp_thread_read_memory(int tid, uint64_t address, void *buffer, size_t size);

@@ -73,6 +73,13 @@ class TestOutput(Comparison):
                 self.assertEqual(process.stdout.readline(), f"{path.parent}/x.c:12\n")
         self.assertEqual(process.returncode, 0)
 
+    def test_each_line_gets_an_answer_however_it_ends(self):
+        path = library()
+        lines = [f"\ufeff{functions(path)['exported'][0]:#x}", "none", f"{functions(path)['exported'][0]:X} "]
+        for end in "\n", "\r\n", "\r":
+            for text in end.join(lines), end.join(lines) + end:
+                self.assertEqual(unspool("symbolize", "-se", path, input=text).stdout, "x.c:12\n??:0\nx.c:12\n")
+
     def test_bad_input(self):
         self.assertIn("a.out", unspool("symbolize", "0", cwd=scratch(), status=1).stderr)
         self.assertIn("not an ELF", unspool("symbolize", "-e", __file__, "0", status=1).stderr)

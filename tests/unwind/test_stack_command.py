@@ -5,6 +5,7 @@ import time
 import unittest
 from pathlib import Path
 
+from binaries import split_debug
 from harness import UNSPOOL, compile_program, need, run, scratch, unspool, unspool_json
 from toolchains import PROGRAMS, X86
 
@@ -66,6 +67,11 @@ class TestStack(unittest.TestCase):
         text = unspool("stack", self.start(self.program, 1).pid, "--max-frames", 6).stdout
         self.assertRegex(text, r"Thread \d+ \(sleep\) \\x1br\):\n  #0 ")
         self.assertRegex(text, r"#5 +0x\w+  descend \(sleepers\)\n  \[truncated: depth limit\]")
+
+    def test_debug_file_in_a_symfs_folder(self):
+        program, symfs = compile_program(PROGRAMS / "sleepers.c", "-g"), scratch()
+        split_debug(program, symfs / "sleepers.debug", link=False)
+        self.assert_stacks(self.start(program, 2), "--symfs", symfs)
 
     def test_32_bit_process(self):
         program = compile_program(PROGRAMS / "sleepers.c", *X86.link_flags, compiler=X86.compiler)
