@@ -58,12 +58,8 @@ static bool declaration(struct checker *checker, struct name *name)
 {
 	if (!word(checker))
 		return false;
-	for (*name = (struct name){ 0 }; looks_at(checker, WORD "*");) {
-		if (!token(checker, "*") && !token(checker, "__attribute__((user))"))
-			*name = run_of(checker, WORD);
-		else
-			name->length = 0;
-	}
+	for (*name = (struct name){ 0 }; looks_at(checker, WORD "*");)
+		*name = token(checker, "*") ? (struct name){ 0 } : run_of(checker, WORD);
 	if (!name->length || !token(checker, "["))
 		return name->length;
 	struct name length = run_of(checker, WORD " ()+-*/");
@@ -129,7 +125,8 @@ static bool table(struct checker *checker)
 static bool cast(struct checker *checker)
 {
 	const char *start = checker->at;
-	bool named = run_of(checker, WORD " ").length;
+	struct name type = run_of(checker, WORD " ");
+	bool named = type.length && !memmem(type.text, type.length, "REC", 3);
 	token(checker, "*");
 	if (named && token(checker, ")") && looks_at(checker, WORD "("))
 		return true;
@@ -141,12 +138,12 @@ static bool operand(struct checker *checker)
 {
 	if (++checker->operands > MOST_OPERANDS)
 		return false;
-	if (token(checker, "("))
-		return cast(checker) ? operand(checker) : expression(checker) && token(checker, ")");
 	if (token(checker, "-") || token(checker, "~") || (!checker->in_table && token(checker, "!")))
 		return looks_at(checker, WORD "(!") && operand(checker);
-	if (token(checker, "REC->"))
+	if (token(checker, "REC->") || token(checker, "(REC)->"))
 		return field_name(checker) && (!token(checker, "[") || (word(checker) && token(checker, "]")));
+	if (token(checker, "("))
+		return cast(checker) ? operand(checker) : expression(checker) && token(checker, ")");
 	if (checker->in_table)
 		return !token(checker, "REC") && word(checker);
 	if (token(checker, "__get_str(") || token(checker, "__get_rel_str(") ||
@@ -170,15 +167,21 @@ static bool binary_operator(struct checker *checker)
 	for (size_t i = 0; i < USP_COUNT(of_constants); i++)
 		if (token(checker, of_constants[i]))
 			return !strchr("+-><", *checker->at);
-	return !checker->in_table &&
-	       (token(checker, "*") || token(checker, "/") || token(checker, "%") || token(checker, "^"));
+	return !checker->in_table && (token(checker, "*") || token(checker, "^"));
+}
+
+/* The parser divides constants, and takes `a / 2 * 0` for `a / (2 * 0)`. */
+static bool divisor(struct checker *checker)
+{
+	struct name number = run_of(checker, WORD);
+	return !checker->in_table && number.length && strtoull(number.text, NULL, 0) && !looks_at(checker, "*/%");
 }
 
 static bool expression(struct checker *checker)
 {
-	if (!operand(checker))
+	if (!operand(checker) || ((token(checker, "/") || token(checker, "%")) && !divisor(checker)))
 		return false;
-	if (looks_at(checker, "|&<>=!+-*/%^"))
+	if (looks_at(checker, "|&<>=!+-*^"))
 		return binary_operator(checker) && expression(checker);
 	return checker->in_table || !token(checker, "?") ||
 	       (expression(checker) && token(checker, ":") && expression(checker));
@@ -194,8 +197,21 @@ static bool print_format(struct checker *checker)
 	return good && token(checker, "\n") && !*checker->at;
 }
 
-size_t usp_format_well_formed_size(const char *text)
+/* The parser leaks on a field's attributes, such as `__attribute__((user))`, and we have no use for them. */
+static void erase_attributes(char *text)
 {
+	const char *end = strstr(text, "\nprint fmt:") ?: strchr(text, '\0');
+	for (char *at = text; (at = strstr(at, "__attribute__((")) && at < end;) {
+		char *close = strstr(at, "))");
+		if (!close)
+			break;
+		memset(at, ' ', close + strspn(close, ")") - at);
+	}
+}
+
+size_t usp_format_screen(char *text)
+{
+	erase_attributes(text);
 	struct checker checker = { .at = text };
 	if (!token(&checker, "name:") || !word(&checker) || !token(&checker, "\n") || !setting(&checker, "ID:", "\n") ||
 	    !token(&checker, "format:\n") || !fields(&checker) || !fields(&checker))

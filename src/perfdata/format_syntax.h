@@ -4,5 +4,6 @@
 
 #include <stddef.h>
 
-/** How much of a tracepoint's `format` file is well-formed: all of it, all but its print format, or nothing. */
-size_t usp_format_well_formed_size(const char *text);
+/** How much of a tracepoint's `format` file is well-formed: all of it, all but its print format, or nothing.
+ *  Blanks the attributes of its fields. */
+size_t usp_format_screen(char *text);

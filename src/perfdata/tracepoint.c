@@ -263,7 +263,7 @@ static struct tep_event *parse(struct tep_handle *tep, const struct usp_tracepoi
 static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *tracepoint, struct usp_arena *arena,
 			    struct usp_error *err)
 {
-	size_t size = usp_format_well_formed_size(tracepoint->text);
+	size_t size = usp_format_screen((char *)tracepoint->text); // It is our copy.
 	if (!size)
 		return USP_OK;
 	errno = 0; // Nothing else tells that the parser ran out of memory.
