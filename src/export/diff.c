@@ -10,7 +10,7 @@ enum {
 	NAME_COLUMN = 2 * AMOUNT_WIDTH + 24,
 	NARROWEST_NAME = 20
 };
-#define NOISE_NOTE "Changes are shares of the first profile; ~ marks those that sampling noise explains."
+#define NOISE_NOTE "Changes are shares of the first profile; ~ marks mere sampling noise."
 
 void usp_diff_summary(const struct usp_diff *diff, struct usp_buffer *out)
 {

@@ -18,16 +18,17 @@ void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *uni
 	usp_text_printable(out, time ? times[step] : unit);
 }
 
-static bool starts_character(char byte)
+/* Those of the character that the byte begins. Chinese, Japanese, Korean and emoji take two. */
+static size_t byte_columns(uint8_t byte)
 {
-	return (byte & 0xc0) != 0x80;
+	return (byte & 0xc0) == 0x80 ? 0 : (byte >= 0xe3 && byte <= 0xed) || byte >= 0xf0 ? 2 : 1;
 }
 
-static size_t columns(const struct usp_buffer *text)
+static size_t columns(const char *text)
 {
 	size_t count = 0;
-	for (size_t i = 0; i < text->count; i++)
-		count += starts_character(text->items[i]);
+	for (; *text; text++)
+		count += byte_columns(*text);
 	return count;
 }
 
@@ -55,13 +56,33 @@ static void elide(struct usp_buffer *out, const char *name, const char brackets[
 	}
 }
 
-static size_t offset_of_column(const struct usp_buffer *text, size_t column)
+/* Where the longest start of the text ends that takes at most `width` columns. */
+static const char *end_of_head(const char *text, size_t width)
 {
-	size_t pos = 0;
-	for (; pos < text->count; pos++)
-		if (starts_character(text->items[pos]) && column-- == 0)
-			break;
-	return pos;
+	for (; *text && byte_columns(*text) <= width; text++)
+		width -= byte_columns(*text);
+	return text;
+}
+
+/* Where its longest end of at most `width` columns begins. */
+static const char *start_of_tail(const char *text, size_t width)
+{
+	for (size_t count = columns(text); *text && (count > width || !byte_columns(*text)); text++)
+		count -= byte_columns(*text);
+	return text;
+}
+
+/* Outer scopes go as wholes, unless that leaves too little. Otherwise the middle goes. */
+static void cut(struct usp_buffer *out, const char *name, size_t width)
+{
+	const char *tail = strstr(start_of_tail(name, width - 1), "::");
+	if (!tail || columns(tail) < width / 3) {
+		size_t head = (width - 1) / 3;
+		usp_buffer_append(out, name, end_of_head(name, head) - name);
+		tail = start_of_tail(name, width - 1 - head);
+	}
+	usp_buffer_text(out, ELLIPSIS);
+	usp_buffer_text(out, tail);
 }
 
 size_t usp_words_fit(struct usp_buffer *out, const char *name, size_t width)
@@ -73,22 +94,19 @@ size_t usp_words_fit(struct usp_buffer *out, const char *name, size_t width)
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer longer = { 0 };
 	usp_text_printable(&text, name);
-	for (size_t i = 0; i < USP_COUNT(steps) && width && columns(&text) > width; i++) {
+	for (size_t i = 0; i < USP_COUNT(steps) && width && columns(usp_buffer_string(&text)) > width; i++) {
 		longer.count = 0;
 		usp_buffer_append(&longer, text.items, text.count);
 		elide(&text, usp_buffer_string(&longer), steps[i].brackets, steps[i].most);
 	}
-	out->failed |= text.failed || longer.failed;
-	size_t count = columns(&text);
-	if (!width || count <= width) {
+	size_t start = out->count;
+	if (width && columns(usp_buffer_string(&text)) > width)
+		cut(out, usp_buffer_string(&text), width);
+	else
 		usp_buffer_append(out, text.items, text.count);
-		return count;
-	}
-	size_t head = (width - 1) / 3, tail = offset_of_column(&text, count - (width - 1 - head));
-	usp_buffer_append(out, text.items, offset_of_column(&text, head));
-	usp_buffer_text(out, ELLIPSIS);
-	usp_buffer_append(out, text.items + tail, text.count - tail);
-	return width;
+	const char *all = usp_buffer_string(out);
+	out->failed |= text.failed || longer.failed;
+	return out->failed ? 0 : columns(all + start);
 }
 
 static void replace(struct usp_buffer *out, const char *text, const char *special, const char *const replacements[])

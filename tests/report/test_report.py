@@ -86,17 +86,24 @@ class TestText(unittest.TestCase):
         for command in ("report", "script"):
             self.assertNotIn("\x1b", unspool(command, self.path).stdout)
 
-    def test_a_terminal_gets_colour_and_names_that_fit(self):
-        name = "std::vector<std::pair<std::basic_string<char, std::char_traits<char> >, int> >::push_back(int const&)"
+    def row_in_terminal(self, name):
         program({(name,): [1]}).write(self.path)
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
         termios.tcsetwinsize(theirs, (24, 70))
         unspool("report", self.path, stdout=theirs, env={**os.environ, "TERM": "xterm", "PAGER": "cat", "NO_COLOR": ""})
-        row = os.read(ours, 4096).decode().splitlines()[-1]
-        self.assertIn("\x1b[31m100.00%", row)
-        self.assertTrue(row.endswith(" std::vector<…>::push_back(int const&)"), row)
+        return os.read(ours, 4096).decode().splitlines()[-1]
+
+    def test_a_terminal_gets_colour_and_names_that_fit(self):
+        self.assertIn("\x1b[31m100.00%", self.row_in_terminal("main"))
+        for name, shown in {
+            "std::vector<std::pair<std::basic_string<char, std::char_traits<char> >, int> >::push_back(int const&)":
+                "std::vector<…>::push_back(int const&)",
+            "android::uirenderer::renderthread::RenderThread::threadLoop()": "…::renderthread::RenderThread::threadLoop()",
+            "始" * 20 + "終" * 20: "始" * 7 + "…" + "終" * 14,
+        }.items():
+            self.assertEqual(self.row_in_terminal(name).rpartition("  ")[2], shown)
 
     def test_a_failed_export_leaves_the_earlier_file(self):
         picture = self.path.with_name("flame.svg")
