@@ -14,6 +14,9 @@ struct usp_page {
 	struct usp_interner files;  // Source paths.
 };
 
+/** Gives all of the page's data, and fills in `stacks`, `labels` and `files` on the way. `out` is empty. */
+enum usp_status usp_page_pack(struct usp_page *page, struct usp_buffer *out, struct usp_error *err);
+
 /** All but the columns of numbers. NULL when out of memory. */
 json_object *usp_page_describe(const struct usp_page *page);
 
