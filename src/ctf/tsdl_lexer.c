@@ -18,7 +18,7 @@ static enum usp_status skip_blanks(struct tsdl_parser *parser)
 		if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
 			parser->line += *at++ == '\n';
 		} else if (at[0] == '/' && at[1] == '/') {
-			at = strchrnul(at, '\n');
+			at += strcspn(at, "\r\n");
 		} else if (at[0] == '/' && at[1] == '*') {
 			const char *close = strstr(at + 2, "*/");
 			if (!close)

@@ -83,10 +83,11 @@ static enum usp_status parse_word(struct parser *parser, const char *what, const
 		}
 		at++;
 	} else {
-		usp_buffer_append(&word, at, strcspn(at, " \t\r\n()!<>=~&|\"'"));
-		if (!word.count)
+		size_t length = strcspn(at, " \t\r\n()!<>=~&|\"'");
+		if (!length)
 			return usp_fail(parser->err, USP_E_INVALID, "expected %s", what);
-		at += word.count;
+		usp_buffer_append(&word, at, length);
+		at += length;
 	}
 	parser->at = at;
 	*out = usp_arena_strdup(&parser->where->arena, usp_buffer_string(&word));

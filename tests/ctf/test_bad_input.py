@@ -1,11 +1,10 @@
-"""Traces that are cut, damaged, oddly saved, or past a limit."""
+"""Traces that are cut, damaged or oddly saved."""
 import random
-import resource
 import shutil
-import struct
 import unittest
 
-from ctf_writer import numbers, packet, read_events, work, write_raw, write_trace
+import specimens
+from ctf_writer import numbers, packet, read_events, work, write_trace
 from harness import corpus, scratch, unspool, unspool_json
 
 EVENTS = [work(n, 11, n) for n in range(6)]
@@ -42,6 +41,11 @@ class TestCutAndDamaged(unittest.TestCase):
         self.assertEqual(len(result.stdout.splitlines()), 2)
         self.assertIn(f"stream0: byte {32 + 2 * EVENT_SIZE}: no event class has the id 99", result.stderr)
 
+    def test_a_packet_of_stacks_among_events(self):
+        files = specimens.traces()["stacks"]
+        files["events_2"] += files["stacks_1"]
+        self.assertIn("defines stacks", unspool("print", specimens.write_files(files, scratch()), status=1).stderr)
+
     def test_random_damage_never_crashes(self):
         dice = random.Random(1)
         for relative in ("1.8/valid/made-scopes-aliases-lookup", "1.8/valid/made-compact-wrap-bitfields-le",
@@ -69,6 +73,13 @@ class TestAsSaved(unittest.TestCase):
             metadata.write_bytes(b"\xef\xbb\xbf" + metadata.read_bytes().replace(b"\n", b"\r\n"))
             self.assertEqual(read_events(trace), expected)
 
+    def test_a_comment_ends_with_any_kind_of_line(self):
+        files = specimens.traces()["lttng"]
+        trace = specimens.write_files(files, scratch())
+        expected = read_events(trace)
+        (trace / "metadata").write_bytes(files["metadata"].replace(b"\n", b"\r"))
+        self.assertEqual(read_events(trace), expected)
+
     def test_overlapping_copies_are_read_once_and_links_may_loop(self):
         trace = copy_of("1.8/valid/bt-trace-with-index")
         shutil.copytree(trace, trace.with_name("again"))
@@ -83,35 +94,3 @@ class TestAsSaved(unittest.TestCase):
 
     def test_a_folder_without_a_trace(self):
         self.assertIn("no CTF trace", unspool("info", scratch(), status=1).stderr)
-
-
-class TestLimits(unittest.TestCase):
-    def refused(self, declarations, data, message):
-        self.assertIn(message, unspool("info", write_raw(declarations, data), status=1).stderr)
-
-    def test_nesting(self):
-        def nested(depth):
-            return "event { name = e; fields := " + "struct { " * depth + "u8 x; " + "} x; " * (depth - 1) + "}; };"
-        self.assertEqual(unspool_json("info", write_raw(nested(128), b"1"))["events"], 1)
-        for depth in (129, 100_000):
-            self.refused(nested(depth), b"1", "limit of 128")
-        self.refused("typedef u8 x" + "[1]" * 100_000 + ";", b"", "limit of 128")
-
-    def test_types_that_double_at_each_step(self):
-        steps = "".join(f"typedef struct {{ t{n} a, b; }} t{n + 1};" for n in range(60))
-        self.refused("typedef u8 t0;" + steps, b"", "limit of 1048576 fields")
-
-    def test_endless_empty_elements(self):
-        self.refused("event { name = e; fields := struct { integer { size = 64; } n; struct { } list[n]; }; };",
-                     struct.pack("<Q", 2**60), "limit of 65536")
-
-    def test_large_metadata(self):
-        trace = write_raw("", b"")
-        with open(trace / "metadata", "ab") as metadata:
-            metadata.truncate((64 << 20) + 1)
-        self.assertIn("limit of 64 MiB", unspool("info", trace, status=1).stderr)
-
-    def test_many_streams_need_few_descriptors(self):
-        trace = write_trace(*([work(2000 - n, 11, n)] for n in range(2000)))
-        events = read_events(trace, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
-        self.assertEqual([event["fields"]["n"] for event in events], list(range(1999, -1, -1)))

@@ -5,8 +5,9 @@ import struct
 import threading
 import unittest
 
+import specimens
 from harness import need, run, scratch, unspool, unspool_json
-from recordings import Recording, field, folded, program
+from recordings import Recording, events, field, folded, program
 
 STACKS = {"main;parse": [3, 4], "main;eval;add": [5]}
 FOLDED = {"demo;main;parse": 2, "demo;main;eval;add": 1}
@@ -47,12 +48,18 @@ class TestForms(unittest.TestCase):
 
     def test_a_record_may_straddle_compressed_ones(self):
         need("zstd")
+        self.assertEqual(folded(specimens.compressed(program(STACKS)).write(self.path)), FOLDED)
+
+    def test_a_guests_sample_takes_no_name_from_the_host(self):
+        recording = program({"main": [1]})
+        recording.add(9, recording.records[-1][8:], misc=5)
+        self.assertEqual(folded(recording.write(self.path)), {"demo;main": 1, "demo;[unknown]": 1})
+
+    def test_filtered_samples_are_not_lost(self):
         recording = program(STACKS)
-        packed = run("zstd", "-c", input=b"".join(recording.records), text=False).stdout
-        recording.records = []
-        recording.add(81, packed[:40])
-        recording.add(83, struct.pack("<Q", len(packed) - 40) + packed[40:] + bytes(3))
-        self.assertEqual(folded(recording.write(self.path)), FOLDED)
+        for count, misc in (2, 0), (30, 1 << 15):
+            recording.add(13, struct.pack("<QIIQ", count, 1, 1, 5), misc)
+        self.assertEqual(unspool_json("info", recording.write(self.path))["lost"], 2)
 
     def test_a_leaders_sample_counts_for_its_group(self):
         need("perf")
@@ -101,6 +108,28 @@ class TestForms(unittest.TestCase):
         self.assertEqual(found, {"__/__/out": b"ab", "lib/a.so": b"cd"})
 
 
+class TestTracepoints(unittest.TestCase):
+    def recording(self, text):
+        return specimens.tracepoint(text + "\n").write(scratch() / "perf.data")
+
+    def test_print_formats(self):
+        for print_format, wording in specimens.WORDINGS.items():
+            self.assertIn(f"test:sample: {wording}\n", unspool("script", self.recording(specimens.FIELDS + print_format)).stdout)
+
+    def test_a_print_format_that_is_unsafe_leaves_the_fields(self):
+        for argument in ("1 / 0", "4 / 2 * 0", "REC->kind % REC->state", "REC->absent", "REC->address[REC->site]", "REC->",
+                         "(" * 20000 + "1" + ")" * 20000, "1" + " + 1" * 20000, '__print_flags(REC->kind, "", { 1 / 0, "" })'):
+            self.assertIn("state=5", unspool("script", self.recording(f'{specimens.FIELDS}"%d", {argument}')).stdout)
+
+    def test_the_attributes_of_a_field_are_skipped(self):
+        text = specimens.FIELDS.replace("void *", 'void __attribute__((btf_type_tag("user"))) *') + '""'
+        self.assertEqual(events(self.recording(text))[0]["fields"]["site"], 2**64 - 4096)
+
+    def test_damaged_fields_leave_the_event(self):
+        (event,) = events(self.recording(specimens.FIELDS.replace("comm[8]", "comm[8") + '""'))
+        self.assertNotIn("fields", event)
+
+
 class TestDamage(unittest.TestCase):
     def setUp(self):
         self.path = scratch() / "bad.data"
@@ -111,6 +140,11 @@ class TestDamage(unittest.TestCase):
             result = unspool("report", self.path, status=1)
             self.assertRegex(result.stderr, f"^unspool: {self.path}: .*{cause}.*\n$")
         self.assertIn("No such file", unspool("report", self.path.with_name("absent"), status=1).stderr)
+
+    def test_a_cut_before_the_records(self):
+        for size in (1, 15, 103, 104, 231, 247):
+            self.path.write_bytes(program(STACKS).file_bytes()[:size])
+            self.assertIn(f"cut short at byte {size}, within its header", unspool("info", self.path, status=1).stderr)
 
     def test_a_cut_gives_the_whole_records_and_a_warning(self):
         recording = program(STACKS)

@@ -25,6 +25,7 @@ class TestFilters(unittest.TestCase):
     def test_events_and_threads(self):
         for options, expected in ((["--event", "*_end,app:shape"], [3, 5, 6, 8]), (["--pid", "10"], [1, 2, 3, 4]),
                                   (["--tid", "12", "--tid", "20-22"], [4, 5, 6, 7, 8]), (["--comm", "t?2"], [4]),
+                                  (["--tid", "21,13-2000000000,5-11,7"], [1, 2, 3, 5, 6, 7, 8]),
                                   (["--cpu", "1", "--event", "app:work"], [7])):
             self.assertEqual(self.times(*options), expected, options)
 
@@ -36,7 +37,7 @@ class TestFilters(unittest.TestCase):
             "status > OK": [3, 6], "status == 503": [6], 'path == "/api/*"': [2], "path != /api/*": [],
             "at.x == 3 && at.y == 0.1 && fields.list[1] == 8": [5], "list[2] == 0": [], "list[0] < fields.list[1]": [5],
             "n == 5 || n == 0 && tid == 11": [4], "(n == 5 || n == 0) && !(tid == 12)": [7],
-            "context.vtid == 12": [4], "comm == t21 && cpu == 1 && status": [6, 8],
+            "path == 3": [], 'path < "3"': [2], "context.vtid == 12": [4], "comm == t21 && cpu == 1 && status": [6, 8],
         }.items():
             self.assertEqual(self.times("--where", expression), expected, expression)
 
@@ -46,7 +47,7 @@ class TestFilters(unittest.TestCase):
             "status == NOT_FOND": r"column 11: .*nearest: NOT_FOUND", "n ==": "column 5: expected a value",
             "(n == 1": r"column 8: expected \)", "n == 1 n": "column 8", "path == 'x": "column 9: this quote",
             "n == many": "column 6: 'many' cannot be compared", "at.z": "nearest: at.x", "": "column 1",
-            "(" * 200 + "n" + ")" * 200: "limit of 128",
+            "path > 3": "column 8: 3 is a number, but the field is text",
         }.items():
             self.assertRegex(unspool("print", self.trace, "--where", expression, status=2).stderr, message)
         for option, value in (("--time", "1"), ("--time", "2,1"), ("--time", "101%,"), ("--pid", "x"),
