@@ -267,11 +267,10 @@ enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_d
 
 static enum usp_status restate_space(struct usp_recording *recording, int32_t pid, struct usp_error *err)
 {
-	size_t count;
-	const struct usp_mapping *mappings =
-		usp_space_mappings(usp_machine_space(recording->tracker.tasks.machine, pid), &count);
-	for (size_t i = 0; i < count; i++)
-		USP_TRY(emit_mapping(recording, pid, &mappings[i], err));
+	const struct usp_space *space = usp_machine_space(recording->tracker.tasks.machine, pid);
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end))
+		USP_TRY(emit_mapping(recording, pid, mapping, err));
 	return USP_OK;
 }
 

@@ -5,10 +5,23 @@
 #include "base/search.h"
 #include "base/vec.h"
 
+enum {
+	LONGEST_RUN = 128,
+	MOST_NEW_RUNS = 3, // For what is left of two, and a mapping between them.
+};
+
+/** Neighbouring mappings, at least one. A run never changes, so spaces share it, and adding one of a JIT compiler's
+ *  many functions copies only a run. */
+struct run {
+	atomic_size_t references;
+	size_t count;
+	struct usp_mapping mappings[];
+};
+
 struct usp_space {
 	atomic_size_t references;
 	uint64_t generation;
-	USP_VEC(struct usp_mapping) mappings; // Sorted, and apart.
+	USP_VEC(struct run *) runs; // Their mappings are sorted, and apart.
 };
 
 static uint64_t new_generation(void)
@@ -17,26 +30,33 @@ static uint64_t new_generation(void)
 	return ++last;
 }
 
-/** The index of the first mapping that ends after the address. */
-static size_t first_ending_after(const struct usp_space *space, uint64_t address)
+/** The first run that ends after the address, or else the last. The space has one. */
+static size_t run_for(const struct usp_space *space, uint64_t address)
 {
-	return USP_COUNT_LEADING(i, space->mappings.count, space->mappings.items[i].end <= address);
+	struct run *const *runs = space->runs.items;
+	return USP_COUNT_LEADING(i, space->runs.count - 1, runs[i]->mappings[runs[i]->count - 1].end <= address);
+}
+
+const struct usp_mapping *usp_space_next(const struct usp_space *space, uint64_t address)
+{
+	if (!space || !space->runs.count)
+		return NULL;
+	const struct run *run = space->runs.items[run_for(space, address)];
+	size_t index = USP_COUNT_LEADING(i, run->count, run->mappings[i].end <= address);
+	return index < run->count ? &run->mappings[index] : NULL;
 }
 
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address)
 {
-	if (!space)
-		return NULL;
-	size_t index = first_ending_after(space, address);
-	if (index == space->mappings.count || space->mappings.items[index].start > address)
-		return NULL;
-	return &space->mappings.items[index];
+	const struct usp_mapping *mapping = usp_space_next(space, address);
+	return mapping && mapping->start <= address ? mapping : NULL;
 }
 
 const struct usp_mapping *usp_space_mappings(const struct usp_space *space, size_t *count)
 {
-	*count = space ? space->mappings.count : 0;
-	return space ? space->mappings.items : NULL;
+	const struct run *last = space && space->runs.count ? space->runs.items[space->runs.count - 1] : NULL;
+	*count = last ? last->count : 0;
+	return last ? last->mappings : NULL;
 }
 
 uint64_t usp_space_generation(const struct usp_space *space)
@@ -51,29 +71,39 @@ struct usp_space *usp_space_ref(struct usp_space *space)
 	return space;
 }
 
+static void unref_runs(struct run *const *runs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (atomic_fetch_sub(&runs[i]->references, 1) == 1)
+			free(runs[i]);
+}
+
 void usp_space_unref(struct usp_space *space)
 {
 	if (!space || atomic_fetch_sub(&space->references, 1) != 1)
 		return;
-	free(space->mappings.items);
+	unref_runs(space->runs.items, space->runs.count);
+	free(space->runs.items);
 	free(space);
 }
 
-/** Makes *slot a space that nobody else holds, with room for a mapping that splits another. */
+/** Makes *slot a space that nobody else holds, with room for new runs. */
 static bool make_writable(struct usp_space **slot)
 {
 	struct usp_space *shared = *slot;
 	if (shared && shared->references == 1)
-		return usp_vec_reserve(&shared->mappings, 2);
-	size_t count = shared ? shared->mappings.count : 0;
+		return usp_vec_reserve(&shared->runs, MOST_NEW_RUNS);
+	size_t count = shared ? shared->runs.count : 0;
 	struct usp_space *copy = calloc(1, sizeof(*copy));
-	if (!copy || !usp_vec_reserve(&copy->mappings, count + 2)) {
+	if (!copy || !usp_vec_reserve(&copy->runs, count + MOST_NEW_RUNS)) {
 		free(copy);
 		return false;
 	}
-	if (count)
-		memcpy(copy->mappings.items, shared->mappings.items, count * sizeof(struct usp_mapping));
-	copy->mappings.count = count;
+	for (size_t i = 0; i < count; i++) {
+		copy->runs.items[i] = shared->runs.items[i];
+		atomic_fetch_add_explicit(&copy->runs.items[i]->references, 1, memory_order_relaxed);
+	}
+	copy->runs.count = count;
 	copy->references = 1;
 	// The two may now gain different mappings at one address.
 	copy->generation = new_generation();
@@ -89,35 +119,59 @@ static bool already_maps(const struct usp_space *space, const struct usp_mapping
 	       old->module == mapping->module && old->executable == mapping->executable && old->jit == mapping->jit;
 }
 
+/** Copies what a run maps from `start` to `end`, and returns where the next copy goes. */
+static struct usp_mapping *copy_between(const struct run *run, uint64_t start, uint64_t end, struct usp_mapping *to)
+{
+	for (const struct usp_mapping *from = run->mappings; from < run->mappings + run->count; from++) {
+		*to = *from;
+		to->start = USP_MAX(from->start, start);
+		to->end = USP_MIN(from->end, end);
+		to->offset += to->start - from->start;
+		to += to->start < to->end;
+	}
+	return to;
+}
+
+/** Replaces the runs from `first` up to `end` by as few as hold these mappings. */
+static bool replace_runs(struct usp_space *space, size_t first, size_t end, const struct usp_mapping *mappings,
+			 size_t count)
+{
+	struct run *made[MOST_NEW_RUNS], **runs = space->runs.items;
+	size_t parts = (count + LONGEST_RUN - 1) / LONGEST_RUN;
+	for (size_t i = 0; i < parts; i++) {
+		size_t from = count * i / parts, size = count * (i + 1) / parts - from;
+		made[i] = malloc(sizeof(struct run) + size * sizeof(*mappings));
+		if (!made[i]) {
+			unref_runs(made, i);
+			return false;
+		}
+		*made[i] = (struct run){ .references = 1, .count = size };
+		memcpy(made[i]->mappings, mappings + from, size * sizeof(*mappings));
+	}
+	unref_runs(runs + first, end - first);
+	memmove(runs + first + parts, runs + end, (space->runs.count - end) * sizeof(struct run *));
+	memcpy(runs + first, made, parts * sizeof(struct run *));
+	space->runs.count += parts - (end - first);
+	return true;
+}
+
 bool usp_space_map(struct usp_space **slot, const struct usp_mapping *mapping)
 {
-	struct usp_mapping added = *mapping; // It may lie in the array that is about to move.
+	struct usp_mapping added = *mapping; // It may lie in a run that is about to go.
 	if (added.start >= added.end || already_maps(*slot, &added))
 		return true;
 	if (!make_writable(slot))
 		return false;
 	struct usp_space *space = *slot;
-	struct usp_mapping *items = space->mappings.items;
-	size_t first = first_ending_after(space, added.start), last = first;
-	while (last < space->mappings.count && items[last].start < added.end)
-		last++;
-
-	struct usp_mapping pieces[3];
-	size_t count = 0;
-	if (first < last && items[first].start < added.start) {
-		pieces[count] = items[first];
-		pieces[count++].end = added.start;
-	}
-	pieces[count++] = added;
-	if (first < last && items[last - 1].end > added.end) {
-		pieces[count] = items[last - 1];
-		pieces[count].offset += added.end - pieces[count].start;
-		pieces[count++].start = added.end;
-	}
-	memmove(items + first + count, items + last, (space->mappings.count - last) * sizeof(*items));
-	memcpy(items + first, pieces, count * sizeof(*items));
-	space->mappings.count += count - (last - first);
-	if (first < last)
+	if (!space->runs.count)
+		return replace_runs(space, 0, 0, &added, 1);
+	const struct usp_mapping *old = usp_space_next(space, added.start);
+	if (old && old->start < added.end)
 		space->generation = new_generation();
-	return true;
+	size_t first = run_for(space, added.start), last = run_for(space, added.end);
+	struct usp_mapping kept[2 * LONGEST_RUN + 1];
+	struct usp_mapping *next = copy_between(space->runs.items[first], 0, added.start, kept);
+	*next++ = added;
+	next = copy_between(space->runs.items[last], added.end, UINT64_MAX, next);
+	return replace_runs(space, first, last + 1, kept, next - kept);
 }

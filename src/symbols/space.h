@@ -10,7 +10,10 @@ struct usp_space;
 /** NULL for no mapping, or no space. The result is valid while the space is. */
 const struct usp_mapping *usp_space_find(const struct usp_space *space, uint64_t address);
 
-/** All of them, in order of address. Accepts NULL. */
+/** The first mapping that ends after the address, likewise. */
+const struct usp_mapping *usp_space_next(const struct usp_space *space, uint64_t address);
+
+/** The highest few, in order of address. Accepts NULL. */
 const struct usp_mapping *usp_space_mappings(const struct usp_space *space, size_t *count);
 
 /** Never 0, and never reused. Two spaces of one generation agree on every address that both map, so a cache of
