@@ -31,7 +31,7 @@ static inline enum usp_status usp_never_ok(enum usp_status status)
 /** Appends ": " and errno's text to the message, and picks the status by errno. */
 #define usp_fail_errno(err, ...) usp_never_ok(usp_error_set_errno(err, __VA_ARGS__))
 
-/** For a first look at an input, whose faults the real pass will meet again: only a lack of memory is a failure. */
+/** Where an input's faults are reported later, after its good events: only a lack of memory fails at once. */
 static inline enum usp_status usp_only_nomem(enum usp_status status, struct usp_error *err)
 {
 	return status == USP_E_NOMEM ? usp_fail_nomem(err) : USP_OK;

@@ -41,20 +41,23 @@ static enum usp_status seek(struct usp_source *source, int64_t time, struct usp_
 	return USP_OK;
 }
 
-static __attribute__((noinline)) void start(struct ctf_reader *reader)
+static __attribute__((noinline)) enum usp_status start(struct ctf_reader *reader, struct usp_error *err)
 {
 	usp_ctf_actors_deinit(&reader->actors);
 	reader->source.facts.lost = reader->source.facts.lost_packets = 0;
 	reader->heap_count = 0;
 	reader->failure.status = USP_OK;
 	USP_FOR_EACH(stream, &reader->streams) {
-		struct usp_error *err = reader->failure.status == USP_OK ? &reader->failure : NULL;
-		if (usp_ctf_stream_seek(stream, reader->start_time, err) == USP_OK && stream->event)
+		enum usp_status status = usp_ctf_stream_seek(stream, reader->start_time,
+							     reader->failure.status == USP_OK ? &reader->failure : NULL);
+		USP_TRY(usp_only_nomem(status, err));
+		if (status == USP_OK && stream->event)
 			reader->heap[reader->heap_count++] =
 				(struct usp_heap_item){ stream->time, stream - reader->streams.items };
 	}
 	usp_heap_build(reader->heap, reader->heap_count);
 	reader->started = true;
+	return USP_OK;
 }
 
 static inline enum usp_status advance_first(struct ctf_reader *reader, struct usp_error *err)
@@ -88,7 +91,7 @@ static enum usp_status next(struct usp_source *source, struct usp_event **event,
 {
 	struct ctf_reader *reader = (struct ctf_reader *)source;
 	if (USP_UNLIKELY(!reader->started))
-		start(reader);
+		USP_TRY(start(reader, err));
 	else if (reader->heap_count)
 		USP_TRY(advance_first(reader, err));
 	while (reader->heap_count) {
