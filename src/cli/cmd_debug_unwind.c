@@ -48,7 +48,7 @@ static int run(int count, char **operands)
 
 const struct cli_command cli_debug_unwind = {
 	.name = "debug-unwind",
-	.summary = "unwinds kept stacks again, step by step; lists embedded files",
+	.summary = "unwind kept stacks again, step by step; list embedded files",
 	.operands = "[FILE]",
 	.details = "It takes the recordings of record --keep-stacks, of perf record --call-graph dwarf, and of "
 		   "simpleperf's\n"

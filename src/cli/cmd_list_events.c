@@ -70,7 +70,7 @@ static int run(int count, char **patterns)
 
 const struct cli_command cli_list_events = {
 	.name = "list",
-	.summary = "the events that this machine offers",
+	.summary = "list the events that this machine offers",
 	.operands = "[hw|sw|cache|pmu|tracepoint|GLOB...]",
 	.examples = "unspool list\n"
 		    "unspool list 'sched:*'",

@@ -153,7 +153,7 @@ static int run(int count, char **command)
 
 const struct cli_command cli_record = {
 	.name = "record",
-	.summary = "samples a program, with its call stacks",
+	.summary = "sample a program, with its call stacks",
 	.operands = "[--] [COMMAND [ARGUMENT...]]",
 	.details =
 		"Follows the command, its threads and its children, and exits as the command did. With -p, -t or -a, "

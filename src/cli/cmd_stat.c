@@ -210,7 +210,7 @@ static int run(int count, char **command)
 
 const struct cli_command cli_stat = {
 	.name = "stat",
-	.summary = "counts events while a program runs",
+	.summary = "count events while a program runs",
 	.operands = "[--] [COMMAND [ARGUMENT...]]",
 	.details = "Exits as the command did. A count that shared the hardware's counters is scaled to the whole time.",
 	.examples = "unspool stat -- make\n"

@@ -1,5 +1,6 @@
 // For the targets whose input names code.
 #pragma once
+#undef NDEBUG
 #include <assert.h>
 
 #include "symbols/symbolizer.h"

@@ -1,5 +1,6 @@
 // For the targets whose input is an ELF file: walks a made-up stack through its code, and compares the ways to do so.
 #pragma once
+#undef NDEBUG
 #include <assert.h>
 
 #include "unwind/cfi_machine.h"
