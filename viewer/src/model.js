@@ -57,7 +57,7 @@ export class Model {
     this.data = data;
     this.metrics = listMetrics(data);
     /** By node of the data. */
-    this.functions = data.nodes.frame.map((frame, node) => (node ? data.frames.func[frame] : -1));
+    this.functions = data.nodes.frame.map((frame) => data.frames.func[frame]).fill(-1, 0, 1);
     /** Its labels are functions. */
     this.calls = new Tree(data.nodes.parent, this.functions);
   }
@@ -160,7 +160,8 @@ export class Selection {
     addSamples(samples, first, end, choosy ? passes : undefined, this.metric, this.nodeWeights, this.nodeCounts);
     if (state.focus >= 0) this.#drop(model.stacksWith([state.focus]), 0);
     if (state.hidden.length) this.#drop(model.stacksWith(state.hidden), 1);
-    this.count = this.nodeCounts.reduce((sum, count) => sum + count, 0);
+    this.counts = model.calls.sum(this.nodeCounts);
+    this.count = this.counts.total[0];
     this.weights = model.calls.sum(this.nodeWeights);
     this.weight = this.weights.total[0];
   }
@@ -200,8 +201,8 @@ export class Selection {
   /** @param {State} state Gives the tree that its graph draws, with sums by node. */
   graph(state) {
     const tree = this.model.shape(state);
-    const weights = tree === this.model.calls ? this.weights : tree.sum(this.nodeWeights);
-    return { selection: this, tree, weights, counts: tree.sum(this.nodeCounts) };
+    if (tree === this.model.calls) return { selection: this, tree, weights: this.weights, counts: this.counts };
+    return { selection: this, tree, weights: tree.sum(this.nodeWeights), counts: tree.sum(this.nodeCounts) };
   }
 
   /** The indexes of its samples: one thread after another, each in time order. */
@@ -212,7 +213,13 @@ export class Selection {
     for (let i = first; i < end; i++)
       if (this.metric.has[samples.type[i]] && this.nodeCounts[samples.node[i]] && passes(i))
         lists[samples.thread[i]].push(i);
-    return Int32Array.from(lists.flat());
+    const all = new Int32Array(this.count);
+    let filled = 0;
+    for (const list of lists) {
+      all.set(list, filled);
+      filled += list.length;
+    }
+    return all;
   }
 
   /** Weights by function. */
