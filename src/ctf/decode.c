@@ -104,6 +104,7 @@ static enum ctf_fault read_leb128(struct ctf_decoder *decoder, bool is_signed, s
 	if (cur.pos > 10 || (cur.pos == 10 && last != 0 && last != (is_signed ? 0x7f : 1)))
 		return CTF_LONG_INTEGER;
 	decoder->pos += cur.pos * 8;
+	decoder->leb128_bits = USP_MIN(cur.pos * 7, 64);
 	return CTF_FINE;
 }
 
@@ -216,7 +217,8 @@ static __attribute__((noinline)) enum ctf_fault run_other(struct ctf_decoder *de
 		decoder->registers[op->reg] = value->integer;
 		return CTF_FINE;
 	default:
-		decoder->clock = ctf_advance_clock(decoder->clock, value->integer, UINT64_MAX >> (64 - op->bits));
+		decoder->clock = ctf_advance_clock(decoder->clock, value->integer,
+						   UINT64_MAX >> (64 - (op->bits ?: decoder->leb128_bits)));
 		return CTF_FINE;
 	}
 }

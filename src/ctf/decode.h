@@ -40,7 +40,8 @@ struct ctf_decoder {
 	uint64_t readable; // At least `limit`: how far a load may reach.
 	uint64_t *registers;
 	uint64_t clock;
-	bool big_endian; // Of the last number, which the rest of its byte must share.
+	uint8_t leb128_bits; // Of the last variable-length integer.
+	bool big_endian;     // Of the last number, which the rest of its byte must share.
 	struct ctf_pool *pool;
 };
 

@@ -210,7 +210,7 @@ static enum usp_status apply_roles(struct linker *linker, struct usp_field *fiel
 			USP_TRY(choose_clock(linker, type));
 			notes->moves_clock = true;
 			linker->stream->seekable |=
-				role->root == CTF_PACKET_CONTEXT && !field->row && type->base.bits % 64 == 0;
+				role->root == CTF_PACKET_CONTEXT && !field->row && type->base.bits == 64;
 		} else if (role->value != CTF_ROLE_UUID) { // That is not checked: valid traces have it wrong.
 			USP_TRY(save_to(linker, field, role->value));
 		}

@@ -71,10 +71,10 @@ static bool emit(struct compiler *compiler, struct ctf_op op)
 
 static bool follow_with(struct compiler *compiler, enum ctf_opcode code, const struct usp_field *field, uint32_t reg)
 {
-	uint64_t bits = field->type->bits ? field->type->bits : 64;
 	return usp_vec_push(
 		&compiler->after_run,
-		(struct ctf_op){ .code = code, .slot = field->slot, .reg = reg, .bits = bits, .field = field });
+		(struct ctf_op){
+			.code = code, .slot = field->slot, .reg = reg, .bits = field->type->bits, .field = field });
 }
 
 static bool add_load(struct compiler *compiler, const struct usp_field *field, uint32_t save)

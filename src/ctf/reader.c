@@ -48,8 +48,8 @@ static __attribute__((noinline)) enum usp_status start(struct ctf_reader *reader
 	reader->heap_count = 0;
 	reader->failure.status = USP_OK;
 	USP_FOR_EACH(stream, &reader->streams) {
-		enum usp_status status = usp_ctf_stream_seek(stream, reader->start_time,
-							     reader->failure.status == USP_OK ? &reader->failure : NULL);
+		enum usp_status status = usp_ctf_stream_seek(
+			stream, reader->start_time, reader->failure.status == USP_OK ? &reader->failure : NULL);
 		USP_TRY(usp_only_nomem(status, err));
 		if (status == USP_OK && stream->event)
 			reader->heap[reader->heap_count++] =

@@ -267,7 +267,8 @@ static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *
 	if (!size)
 		return USP_OK;
 	errno = 0; // Nothing else tells that the parser ran out of memory.
-	struct tep_handle *tep = usp_vec_reserve(&set->print_formats, set->print_formats.count + 1) ? tep_alloc() : NULL;
+	struct tep_handle *tep =
+		usp_vec_reserve(&set->print_formats, set->print_formats.count + 1) ? tep_alloc() : NULL;
 	if (!tep)
 		return usp_fail_nomem(err);
 	struct tep_event *event = parse(tep, tracepoint, size);

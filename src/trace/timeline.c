@@ -21,7 +21,8 @@ enum usp_status usp_timeline_start(struct usp_timeline *timeline, struct usp_err
 	if (!(timeline->heap = calloc(timeline->inputs.count, sizeof(*timeline->heap))))
 		return usp_fail_nomem(err);
 	USP_FOR_EACH(input, &timeline->inputs) {
-		enum usp_status status = read_head(input, timeline->failure.status == USP_OK ? &timeline->failure : NULL);
+		enum usp_status status =
+			read_head(input, timeline->failure.status == USP_OK ? &timeline->failure : NULL);
 		USP_TRY(usp_only_nomem(status, err));
 		if (status != USP_OK)
 			input->head = NULL;
