@@ -38,6 +38,8 @@ static bool token(struct checker *checker, const char *text)
 static struct name run_of(struct checker *checker, const char *characters)
 {
 	size_t length = looks_at(checker, characters) ? strspn(checker->at, characters) : 0;
+	if (memmem(checker->at, length, "_PR_FMT", strlen("_PR_FMT"))) // The parser takes some such words for strings.
+		length = 0;
 	checker->at += length;
 	return (struct name){ checker->at - length, length };
 }
@@ -58,8 +60,12 @@ static bool declaration(struct checker *checker, struct name *name)
 {
 	if (!word(checker))
 		return false;
-	for (*name = (struct name){ 0 }; looks_at(checker, WORD "*");)
-		*name = token(checker, "*") ? (struct name){ 0 } : run_of(checker, WORD);
+	for (*name = (struct name){ 0 }; looks_at(checker, WORD "*");) {
+		bool star = token(checker, "*");
+		*name = star ? (struct name){ 0 } : run_of(checker, WORD);
+		if (!star && !name->length)
+			return false;
+	}
 	if (!name->length || !token(checker, "["))
 		return name->length;
 	struct name length = run_of(checker, WORD " ()+-*/");
@@ -67,7 +73,7 @@ static bool declaration(struct checker *checker, struct name *name)
 		return false;
 	if (!length.length && looks_at(checker, WORD))
 		*name = run_of(checker, WORD);
-	return true;
+	return name->length;
 }
 
 static bool fields(struct checker *checker)

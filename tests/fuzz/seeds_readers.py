@@ -7,6 +7,7 @@ FILTERS = [  # --where, --time, --during, --span-key, --event, --comm, --pid, --
     'status == CLIENT_ERROR && (path == "/a*" || !(id < 0x10))\n\napp:request\nid',
     "at.y >= 1.5 || list[1] != fields.count || context.vtid == 0b1\n10%,90%",
     "n <= -1 || name == 'app:[w]?rk' || time > 5 && cpu\n+0.000000005,1700000000.5\napp:*_begin..app:work",
+    "choices[1].B != x || choices[0].list[0] || context.kind > A || rows[1][0]",
     "\n,50%\n\n\napp:*,x\nt1?\n10,20-30\n11\n0-1",
 ]
 
@@ -40,6 +41,8 @@ def seed_ctf_stream(folder):
 
 
 def seed_filter(folder):
-    os.environ["FUZZ_FILTER_TRACE"] = str(specimens.requests())
+    trace = specimens.requests()
+    specimens.write_files(specimens.traces()["lttng"], trace / "kernel")
+    os.environ["FUZZ_FILTER_TRACE"] = str(trace)
     for index, lines in enumerate(FILTERS):
         (folder / f"filter{index}").write_text(lines)

@@ -110,7 +110,7 @@ class TestForms(unittest.TestCase):
 
 class TestTracepoints(unittest.TestCase):
     def recording(self, text):
-        return specimens.tracepoint(text + "\n").write(scratch() / "perf.data")
+        return specimens.tracepoint(text).write(scratch() / "perf.data")
 
     def test_print_formats(self):
         for print_format, wording in specimens.WORDINGS.items():

@@ -49,7 +49,7 @@ def tracepoint(text):
     """A recording of one event with this format and PAYLOAD."""
     recording = Recording()
     recording.event, recording.sample_type = (2, 7), USUAL | RAW
-    recording.features[1] = tracing_data(text)
+    recording.features[1] = tracing_data(text + "\n")
     recording.sample([0x1000], 5, tail=struct.pack("<I", len(PAYLOAD) + 4) + PAYLOAD + bytes(4))
     return recording
 
@@ -80,6 +80,7 @@ def every_field():
     recording.register_mask, recording.read_format = 0xFF0FFF, 0xF
     registers = [0] * 6 + [0x7010, 0x7000, 0x1000] + [0] * 11
     stack = [0, 0, 0x7020, 0x1010, 0, 0x1020]
+    recording.add(64, recording.attr() + struct.pack("<Q", 2))  # A second event.
     for time in (1, 2):
         recording.add(9, struct.pack("<QQIIQQQQIIQ5QQII4Q21Q8Q", 1, 0x1000, 1, 1, time, 0, 1, 1, 0, 0, 9, 1, 0, 0, time, 1, 0, 4, 0,
                                      1, 0, 0, 0, 2, *registers, 48, *stack, 48))
@@ -131,7 +132,7 @@ def compressed(recording):
 
 def recordings():
     """{name: bytes}"""
-    traced = tracepoint(FIELDS + next(iter(WORDINGS)))
+    traced = tracepoint(FIELDS + list(WORDINGS)[2])
     return {"perf": perf().file_bytes(), "big-endian": perf(big_endian=True).file_bytes(), "pipe": perf().pipe_bytes(),
             "every-field": every_field().pipe_bytes(), "simpleperf": simpleperf().file_bytes(),
             "hiperf": hiperf().file_bytes(), "gzip": gzip.compress(hiperf().file_bytes(), mtime=0),
