@@ -183,7 +183,15 @@ static inline enum ctf_fault read_choice(struct ctf_decoder *decoder, const stru
 {
 	uint64_t selector = decoder->registers[op->reg];
 	bool variant = op->field->type->class == USP_TYPE_VARIANT;
-	for (const struct ctf_choice *choice = op->choices; choice < op->choices + op->count; choice++) {
+	const struct ctf_choice *choice = op->choices, *end = choice + op->count;
+	while (op->sorted && end - choice > 1) {
+		const struct ctf_choice *middle = choice + (end - choice) / 2;
+		if (middle->low <= selector)
+			choice = middle;
+		else
+			end = middle;
+	}
+	for (; choice < end; choice++) {
 		if (selector - choice->low > choice->span)
 			continue;
 		struct usp_value *row = NULL;

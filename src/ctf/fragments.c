@@ -117,9 +117,8 @@ static void read_trace_class(struct ctf_json_parser *parser, json_object *fragme
 			return;
 		}
 		const char *text = json_object_get_string(value);
-		struct usp_fact fact = { usp_arena_strdup(&schema->arena, key),
-					 text ? usp_arena_strdup(&schema->arena, text) : NULL };
-		usp_ctf_json_check(parser, fact.key && fact.value && usp_vec_push(&schema->environment, fact));
+		usp_ctf_json_check(parser,
+				   text && usp_ctf_add_setting(schema, key, usp_arena_strdup(&schema->arena, text)));
 	}
 }
 

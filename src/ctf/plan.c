@@ -3,6 +3,7 @@
 enum {
 	LONGEST_RUN = 1 << 20, // Bits.
 	MOST_CHOICES = 1 << 20,
+	FEW_CHOICES = 16, // Are searched one by one.
 };
 
 struct compiler {
@@ -166,7 +167,7 @@ static bool choose_by_label(const struct usp_field *field, const struct usp_type
 		    !add_choice(choices, field, option, (struct ctf_range){ entry->low, entry->high }))
 			return false;
 	}
-	return true;
+	return !escaped.failed;
 }
 
 static bool choose_by_range(const struct usp_field *field, const struct usp_type *selector, choice_list *choices)
@@ -180,6 +181,22 @@ static bool choose_by_range(const struct usp_field *field, const struct usp_type
 			if (!add_choice(choices, field, option, ranges->items[i]))
 				return false;
 	}
+	return true;
+}
+
+static int compare_choices(const void *a, const void *b)
+{
+	return USP_COMPARE(((const struct ctf_choice *)a)->low, ((const struct ctf_choice *)b)->low);
+}
+
+/* Where ranges overlap the first one counts, so those keep their order. */
+static bool sort_if_apart(choice_list *choices)
+{
+	usp_vec_sort(choices, compare_choices);
+	USP_FOR_EACH(choice, choices)
+		if (choice->span > UINT64_MAX - choice->low ||
+		    (choice > choices->items && choice->low - choice[-1].low <= choice[-1].span))
+			return false;
 	return true;
 }
 
@@ -200,7 +217,10 @@ static enum usp_status compile_choice(struct compiler *compiler, const struct us
 	USP_FOR_EACH(choice, &choices)
 		choice->body = bodies[choice->option];
 	struct ctf_op op = { .code = CTF_OP_CHOICE, .reg = notes->source, .count = choices.count, .field = field };
-	op.choices = usp_arena_copy(&compiler->schema->arena, choices.items, choices.count * sizeof(*choices.items));
+	size_t size = choices.count * sizeof(*choices.items);
+	struct ctf_choice *kept = usp_arena_copy(&compiler->schema->arena, choices.items, size);
+	op.sorted = kept && choices.count > FEW_CHOICES && sort_if_apart(&choices);
+	op.choices = op.sorted ? memcpy(kept, choices.items, size) : kept;
 	return op.choices && emit(compiler, op) ? USP_OK : usp_fail_nomem(compiler->err);
 }
 

@@ -49,6 +49,7 @@ struct ctf_op {
 	uint32_t slot;
 	uint32_t reg; // Holds the length or the selector, or is saved to. CTF_NO_REGISTER if `count` is the length.
 	bool big_endian;
+	bool sorted; // Its choices are in order, and apart.
 	uint64_t align_mask, bits, count;
 	union {
 		const struct ctf_load *loads;

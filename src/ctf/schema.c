@@ -34,6 +34,7 @@ void usp_ctf_schema_deinit(struct ctf_schema *schema)
 	usp_vec_deinit(&schema->events);
 	usp_vec_deinit(&schema->types);
 	usp_vec_deinit(&schema->global_types);
+	usp_interner_deinit(&schema->setting_keys);
 	usp_interner_deinit(&schema->clock_ids);
 	usp_interner_deinit(&schema->words);
 	usp_arena_deinit(&schema->arena);
@@ -179,12 +180,19 @@ bool usp_ctf_clock_time(const struct ctf_clock *clock, uint64_t cycles, int64_t 
 	       !__builtin_mul_overflow(*ns, USP_NS_PER_S, ns) && !__builtin_add_overflow(*ns, rest, ns);
 }
 
+bool usp_ctf_add_setting(struct ctf_schema *schema, const char *key, const char *value)
+{
+	uint32_t index = value ? usp_intern(&schema->setting_keys, key, strlen(key)) : USP_NO_ID;
+	if (index != schema->environment.count)
+		return index != USP_NO_ID;
+	return usp_vec_push(&schema->environment,
+			    (struct usp_fact){ schema->setting_keys.keys.items[index].data, value });
+}
+
 const char *usp_ctf_environment(const struct ctf_schema *schema, const char *key)
 {
-	USP_FOR_EACH(entry, &schema->environment)
-		if (strcmp(entry->key, key) == 0)
-			return entry->value;
-	return NULL;
+	uint32_t index = usp_interner_find(&schema->setting_keys, key, strlen(key));
+	return index < schema->environment.count ? schema->environment.items[index].value : NULL;
 }
 
 static int compare_stream_id(const void *id, const void *stream)

@@ -152,6 +152,7 @@ struct ctf_schema {
 	bool big_endian;
 	const char *identity; // Equal for the parts of one trace; may be NULL.
 	USP_VEC(struct usp_fact) environment;
+	struct usp_interner setting_keys; // Numbered as `environment` is.
 	struct ctf_scope packet_header;
 	USP_VEC(struct ctf_clock *) clocks;
 	USP_VEC(struct ctf_stream_class) streams; // Once linked, in order of id.
@@ -180,6 +181,8 @@ size_t usp_ctf_find_member(const struct ctf_type *type, const char *spelling);
 /** Takes a copy. Fails if its id is in use. */
 enum usp_status usp_ctf_add_clock(struct ctf_schema *schema, const struct ctf_clock *clock, struct usp_error *err);
 const struct ctf_clock *usp_ctf_find_clock(const struct ctf_schema *schema, const char *id);
+/** Adds to the environment, where a key keeps its first value. False when out of memory, as a NULL `value` means. */
+USP_MUST_CHECK bool usp_ctf_add_setting(struct ctf_schema *schema, const char *key, const char *value);
 /** The value of an entry of the environment, or NULL. */
 const char *usp_ctf_environment(const struct ctf_schema *schema, const char *key);
 struct ctf_stream_class *usp_ctf_find_stream_class(const struct ctf_schema *schema, uint64_t id);

@@ -84,11 +84,11 @@ static enum usp_status end_trace(struct tsdl_parser *parser, struct block *block
 
 static enum usp_status env_entry(struct tsdl_parser *parser, struct block *block USP_UNUSED, const struct entry *entry)
 {
-	struct usp_fact fact = { entry->name, entry->value.text };
+	const char *value = entry->value.text;
 	if (entry->value.kind == TSDL_NUMBER)
-		fact.value = usp_arena_printf(&parser->schema->arena, "%s%" PRIu64, entry->value.negative ? "-" : "",
-					      entry->value.magnitude);
-	return fact.value && usp_vec_push(&parser->schema->environment, fact) ? USP_OK : usp_fail_nomem(parser->err);
+		value = usp_arena_printf(&parser->schema->arena, "%s%" PRIu64, entry->value.negative ? "-" : "",
+					 entry->value.magnitude);
+	return usp_ctf_add_setting(parser->schema, entry->name, value) ? USP_OK : usp_fail_nomem(parser->err);
 }
 
 static enum usp_status clock_entry(struct tsdl_parser *parser, struct block *block, const struct entry *entry)

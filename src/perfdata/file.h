@@ -15,6 +15,7 @@ struct usp_perf_embedded {
 	const char *path;
 	const uint8_t *data;
 	size_t size;
+	struct usp_perf_embedded *next; // With the same path, once modules have been loaded.
 };
 
 struct usp_perf_meta {

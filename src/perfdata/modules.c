@@ -11,6 +11,7 @@
 struct usp_perf_path {
 	struct usp_module_build_id build_id;
 	const char *stored_as; // hiperf maps a kernel module by its bare name, and keeps its symbols under its path.
+	struct usp_perf_embedded *first_embedded, *last_embedded;
 };
 
 static struct usp_perf_path *path_entry(struct usp_perf_modules *modules, const char *path, size_t length)
@@ -109,22 +110,30 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 }
 
 /* A recording of ours can embed two files of one path. Each module takes the one with its build id. */
-static enum usp_status load_embedded(struct usp_perf_modules *modules, const struct usp_perf_embedded *embedded,
-				     struct usp_error *err)
+static enum usp_status load_embedded(struct usp_perf_modules *modules, struct usp_error *err)
 {
-	struct usp_perf_path *entry = entry_of(modules, embedded->path);
-	if (!entry)
-		return usp_fail_nomem(err);
-	struct usp_module *module = usp_symbolizer_module(modules->symbolizer, embedded->path,
-							  usp_classify_path(embedded->path, false).kind,
-							  entry->build_id.size ? &entry->build_id : NULL);
-	if (!module)
-		return usp_fail_nomem(err);
-	// It is copied, because the symbolizer outlives us. One that is no ELF file leaves its module without a file.
-	for (size_t i = 0; (module = usp_symbolizer_module_at(modules->symbolizer, i)); i++)
-		if (strcmp(module->path, embedded->path) == 0 &&
-		    usp_module_use_memory(module, embedded->data, embedded->size, true, err) == USP_E_NOMEM)
-			return USP_E_NOMEM;
+	struct usp_perfdata *file = modules->file;
+	USP_FOR_EACH(embedded, &file->embedded) {
+		struct usp_perf_path *entry = entry_of(modules, embedded->path);
+		if (!entry || !usp_symbolizer_module(modules->symbolizer, embedded->path,
+						     usp_classify_path(embedded->path, false).kind,
+						     entry->build_id.size ? &entry->build_id : NULL))
+			return usp_fail_nomem(err);
+		*(entry->first_embedded ? &entry->last_embedded->next : &entry->first_embedded) = embedded;
+		entry->last_embedded = embedded;
+	}
+	struct usp_module *module;
+	for (size_t i = 0; file->embedded.count && (module = usp_symbolizer_module_at(modules->symbolizer, i)); i++) {
+		const struct usp_perf_path *entry = entry_of(modules, module->path);
+		if (!entry)
+			return usp_fail_nomem(err);
+		// It is copied, because the symbolizer outlives us. One that is no ELF file leaves its module without a
+		// file.
+		for (const struct usp_perf_embedded *embedded = entry->first_embedded; embedded;
+		     embedded = embedded->next)
+			USP_TRY(usp_only_nomem(
+				usp_module_use_memory(module, embedded->data, embedded->size, true, NULL), err));
+	}
 	return USP_OK;
 }
 
@@ -149,9 +158,7 @@ enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct u
 		usp_symbolizer_set_foreign(modules->symbolizer);
 	USP_FOR_EACH(stored, &file->modules)
 		USP_TRY(load_stored(modules, stored, err));
-	USP_FOR_EACH(embedded, &file->embedded)
-		USP_TRY(load_embedded(modules, embedded, err));
-	return USP_OK;
+	return load_embedded(modules, err);
 }
 
 enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const struct usp_perf_record *record,

@@ -121,6 +121,13 @@ class TestTraces(LimitTest):
         self.accepted(bits(2**21))
         self.refused(bits(2**21 + 8), "limit of 2097152")
 
+    def test_a_large_environment_and_a_large_variant(self):
+        count = 150_000
+        each = lambda pattern: "".join(pattern.format(n) for n in range(count))
+        self.accepted(write_raw(f"env {{ {each('k{}=1;')} }};" + event(each("u8 a{0}[env.k{0}];")), bytes(count)), megabytes=512)
+        variant = event(f"enum : integer {{ size = 32; }} {{ {each('L{},')} }} tag; variant <tag> {{ {each('u8 L{};')} }} v;")
+        self.accepted(write_raw(variant, struct.pack("<IB", count - 1, 0) * count), events=count, megabytes=512)
+
     def test_many_streams_need_few_descriptors(self):
         trace = write_trace(*([work(2000 - n, 11, n)] for n in range(2000)))
         result = unspool("print", "--format", "jsonl", trace, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256)))
