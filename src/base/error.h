@@ -31,6 +31,14 @@ static inline enum usp_status usp_never_ok(enum usp_status status)
 /** Appends ": " and errno's text to the message, and picks the status by errno. */
 #define usp_fail_errno(err, ...) usp_never_ok(usp_error_set_errno(err, __VA_ARGS__))
 
+/** Passes on a failure that was kept, or USP_OK if none was. */
+static inline enum usp_status usp_error_repeat(const struct usp_error *kept, struct usp_error *err)
+{
+	if (kept->status != USP_OK && err)
+		*err = *kept;
+	return kept->status;
+}
+
 /** Where an input's faults are reported later, after its good events: only a lack of memory fails at once. */
 static inline enum usp_status usp_only_nomem(enum usp_status status, struct usp_error *err)
 {

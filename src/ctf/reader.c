@@ -15,7 +15,6 @@ struct ctf_reader {
 	size_t heap_count;
 	bool started;
 	int64_t start_time;
-	struct usp_error failure; // Of a stream that had no good event. The other streams are read first.
 	struct usp_event event;
 };
 
@@ -46,10 +45,11 @@ static __attribute__((noinline)) enum usp_status start(struct ctf_reader *reader
 	usp_ctf_actors_deinit(&reader->actors);
 	reader->source.facts.lost = reader->source.facts.lost_packets = 0;
 	reader->heap_count = 0;
-	reader->failure.status = USP_OK;
+	struct usp_error *failure = &reader->source.facts.put_off; // Of a stream that has no good event.
+	failure->status = USP_OK;
 	USP_FOR_EACH(stream, &reader->streams) {
-		enum usp_status status = usp_ctf_stream_seek(
-			stream, reader->start_time, reader->failure.status == USP_OK ? &reader->failure : NULL);
+		enum usp_status status =
+			usp_ctf_stream_seek(stream, reader->start_time, failure->status == USP_OK ? failure : NULL);
 		USP_TRY(usp_only_nomem(status, err));
 		if (status == USP_OK && stream->event)
 			reader->heap[reader->heap_count++] =
@@ -108,8 +108,7 @@ static enum usp_status next(struct usp_source *source, struct usp_event **event,
 		USP_TRY(advance_first(reader, err));
 	}
 	*event = NULL;
-	return reader->failure.status == USP_OK ? USP_OK
-						: usp_fail(err, reader->failure.status, "%s", reader->failure.message);
+	return usp_error_repeat(&source->facts.put_off, err);
 }
 
 static enum usp_status find_last_time(struct usp_source *source, struct usp_error *err)

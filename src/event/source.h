@@ -47,6 +47,7 @@ struct usp_source_facts {
 	/* If the input was cut short: USP_E_TRUNCATED, and a message that names the file. The reader then ends as if
 	 * all were well. Write it with usp_error_set(&facts->cut, USP_E_TRUNCATED, ...). */
 	struct usp_error cut;
+	struct usp_error put_off;     // A failure that `next` keeps until the good events have been read.
 	const struct usp_fact *extra; // For `info`.
 	size_t extra_count;
 };

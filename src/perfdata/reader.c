@@ -210,9 +210,7 @@ enum usp_status usp_perf_reader_next(struct usp_perf_reader *reader, struct usp_
 	}
 	if (!earliest) {
 		*out = (struct usp_perf_record){ 0 };
-		if (reader->failure.status != USP_OK && err)
-			*err = reader->failure;
-		return reader->failure.status;
+		return usp_error_repeat(&reader->failure, err);
 	}
 	*out = usp_perf_queue_take(&earliest->queue);
 	usp_perf_scanner_release(&earliest->scanner, out->offset);

@@ -124,9 +124,7 @@ static enum usp_status end(struct source *source, struct usp_error *err)
 	const struct usp_perfdata *file = source->replay.file;
 	if (file->cut)
 		usp_error_set(&source->base.facts.cut, USP_E_TRUNCATED, "%s is cut short: %s", file->path, file->cut);
-	if (source->failure.status != USP_OK && err)
-		*err = source->failure;
-	return source->failure.status;
+	return usp_error_repeat(&source->failure, err);
 }
 
 /* What one event is of, and what it weighs. */

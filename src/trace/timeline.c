@@ -61,9 +61,7 @@ static __attribute__((noinline)) enum usp_status refill(struct usp_timeline *tim
 {
 	while (!timeline->heap_count && timeline->next_group < timeline->group_count)
 		USP_TRY(load_group(timeline, timeline->next_group++, err));
-	if (timeline->heap_count || timeline->failure.status == USP_OK)
-		return USP_OK;
-	return usp_fail(err, timeline->failure.status, "%s", timeline->failure.message);
+	return timeline->heap_count ? USP_OK : usp_error_repeat(&timeline->failure, err);
 }
 
 static __attribute__((noinline)) enum usp_status merge_next(struct usp_timeline *timeline, struct usp_event **event,

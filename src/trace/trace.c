@@ -78,12 +78,17 @@ enum usp_status usp_trace_seek(struct usp_trace *trace, int64_t ns, struct usp_e
 	trace->from = USP_MAX(ns, trace->filter.window.begin);
 	trace->failure.status = USP_OK;
 	trace->ended = usp_timeline_seek(&trace->timeline, trace->from, true, &trace->failure) != USP_OK;
-	return trace->ended ? usp_fail(err, trace->failure.status, "%s", trace->failure.message) : USP_OK;
+	return usp_error_repeat(&trace->failure, err);
 }
 
-static __attribute__((cold)) void report_cuts(struct usp_trace *trace)
+/* A window of time can end before the failures that were put off have come. */
+static __attribute__((cold)) void report_faults(struct usp_trace *trace)
 {
+	if (trace->failure.status == USP_OK)
+		trace->failure = trace->timeline.failure;
 	USP_FOR_EACH(input, &trace->timeline.inputs) {
+		if (trace->failure.status == USP_OK)
+			trace->failure = input->source->facts.put_off;
 		const struct usp_error *cut = &input->source->facts.cut;
 		if (cut->status != USP_OK && trace->strict && trace->failure.status == USP_OK)
 			trace->failure = *cut;
@@ -102,7 +107,7 @@ enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event *
 		if (status != USP_OK || !next || ((next->has & USP_HAS_TIME) && next->time > filter->window.end)) {
 			trace->failure.status = status;
 			trace->ended = true;
-			report_cuts(trace);
+			report_faults(trace);
 			break;
 		}
 		bool in_time = next->has & USP_HAS_TIME ? next->time >= trace->from : !filter->has_window;
@@ -114,8 +119,7 @@ enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event *
 		}
 	}
 	*event = NULL;
-	return trace->failure.status == USP_OK ? USP_OK
-					       : usp_fail(err, trace->failure.status, "%s", trace->failure.message);
+	return usp_error_repeat(&trace->failure, err);
 }
 
 uint64_t usp_trace_lost(const struct usp_trace *trace)

@@ -41,6 +41,13 @@ class TestCutAndDamaged(unittest.TestCase):
         self.assertEqual(len(result.stdout.splitlines()), 2)
         self.assertIn(f"stream0: byte {32 + 2 * EVENT_SIZE}: no event class has the id 99", result.stderr)
 
+    def test_a_stream_without_a_good_event_is_reported_whatever_the_time(self):
+        bad = [(2, 11, 99, b"")]
+        for inputs in [write_trace(EVENTS, bad)], [write_trace(EVENTS), write_trace(bad)]:
+            result = unspool("print", "--time", ",+0.000000002", *inputs, status=1)
+            self.assertEqual(len(result.stdout.splitlines()), 3)
+            self.assertIn("no event class has the id 99", result.stderr)
+
     def test_a_packet_of_stacks_among_events(self):
         files = specimens.traces()["stacks"]
         files["events_2"] += files["stacks_1"]
