@@ -1,6 +1,7 @@
 #include "unwind/exidx.h"
 
 #include "base/search.h"
+#include "unwind/cfi_step.h"
 #include "unwind/registers.h"
 
 enum {
@@ -140,14 +141,19 @@ struct usp_rule usp_exidx_compile(struct usp_exidx_entry entry)
 	return usp_rule_make(&usp_arch_arm, base, offset, slots[LR], slots[R11], slots[R7]);
 }
 
-static enum usp_unwind_end pop_registers(uint32_t mask, struct usp_memory *memory, struct usp_registers *registers)
+static enum usp_unwind_end pop_registers(uint32_t mask, const struct usp_frame_inputs *inputs,
+					 struct usp_registers *registers)
 {
 	uint32_t address = registers->values[SP];
 	registers->values[SP] = address + 4u * __builtin_popcount(mask); // Unless sp is itself among them.
 	for (; mask; mask &= mask - 1, address += 4) {
+		unsigned number = __builtin_ctz(mask);
+		if (number != PC &&
+		    !usp_slot_is_live(inputs->arch, inputs->memory, address, inputs->registers->values[SP]))
+			continue;
 		uint64_t value;
-		USP_STEP(usp_memory_read(memory, address, 4, &value));
-		usp_registers_put(registers, __builtin_ctz(mask), value);
+		USP_STEP(usp_memory_read(inputs->memory, address, 4, &value));
+		usp_registers_put(registers, number, value);
 	}
 	return USP_END_UNKNOWN;
 }
@@ -161,7 +167,7 @@ enum usp_unwind_end usp_exidx_step(struct usp_exidx_entry entry, const struct us
 		if (operation.kind == REFUSE)
 			return USP_END_NO_INFO;
 		if (operation.kind == POP)
-			USP_STEP(pop_registers(operation.value, inputs->memory, caller));
+			USP_STEP(pop_registers(operation.value, inputs, caller));
 		else if (operation.kind == ADD)
 			caller->values[SP] = (uint32_t)(caller->values[SP] + operation.value);
 		else if (usp_registers_has(caller, operation.value))

@@ -5,7 +5,7 @@
 
 #include "unwind/cfi_machine.h"
 #include "unwind/quick.h"
-#include "unwind/table.h"
+#include "unwind/walk.h"
 
 enum {
 	BIAS = 0x10000,
@@ -113,19 +113,44 @@ static inline void compare_rules(struct usp_table_section *section, uint64_t add
 	       is_ambiguous(&section->cfi, address));
 }
 
-/** One walk may get further than the other, but they never name different callers. */
-static inline void compare_modes(struct subject *subject, uint64_t generation)
+static inline void find_place(struct usp_walk *walk, uint64_t address, struct usp_place *place)
 {
-	struct stack quick = walk(subject, (struct usp_stack_copy){ .mode = USP_UNWIND_QUT, .generation = generation });
-	struct stack exact = walk(subject, (struct usp_stack_copy){ .mode = USP_UNWIND_DWARF });
-	bool ambiguous = false;
-	size_t same = 0, common = USP_MIN(quick.result.count, exact.result.count);
-	while (same < common && quick.addresses[same] == exact.addresses[same])
-		same++;
-	for (size_t i = 0; same < common && i <= same; i++)
-		ambiguous |= is_ambiguous(&subject->table->eh_frame.cfi, quick.addresses[i] - BIAS) ||
-			     is_ambiguous(&subject->table->debug_frame.cfi, quick.addresses[i] - BIAS);
-	assert(same == common || ambiguous);
+	place->code = find_code((void *)walk->context, address);
+}
+
+static inline void begin(struct usp_walk *walk, const struct subject *subject, enum usp_unwind_mode mode)
+{
+	static const struct usp_walk_source source = { .find = find_place };
+	const struct usp_arch *arch = subject->table->image.arch;
+	*walk = (struct usp_walk){
+		arch, &source, subject, .mode = mode, .code_mask = arch->code_mask, .registers = subject->registers
+	};
+	usp_walk_begin(walk, true);
+	usp_memory_set_copy(&walk->memory, STACK, subject->stack, STACK_SIZE);
+}
+
+static inline bool agree_if_known(uint64_t a, uint64_t b)
+{
+	return !a || !b || a == b;
+}
+
+/** Quick rules or the interpreter may get further, but they never give a caller different registers. */
+static inline void compare_modes(struct subject *subject)
+{
+	struct usp_walk quick, exact;
+	begin(&quick, subject, USP_UNWIND_QUT);
+	begin(&exact, subject, USP_UNWIND_DWARF);
+	struct usp_frame a, b;
+	uint64_t callee = 0;
+	for (int i = 0; i < MAX_FRAMES && usp_walk_next(&quick, &a) && usp_walk_next(&exact, &b); i++) {
+		if (a.pc != b.pc || a.sp != b.sp || !agree_if_known(quick.frame.fp, exact.frame.fp) ||
+		    !agree_if_known(quick.frame.thumb_fp, exact.frame.thumb_fp)) {
+			assert(is_ambiguous(&subject->table->eh_frame.cfi, callee) ||
+			       is_ambiguous(&subject->table->debug_frame.cfi, callee));
+			return;
+		}
+		callee = a.pc - a.after_call - BIAS;
+	}
 }
 
 /** The loop for cached rules finds what careful steps do. */
@@ -151,7 +176,7 @@ static inline void walk_through(struct usp_unwind_table *table)
 			compare_rules(&table->eh_frame, random_pc(&subject) - BIAS);
 		if (table->debug_frame.quick)
 			compare_rules(&table->debug_frame, random_pc(&subject) - BIAS);
-		compare_modes(&subject, generation);
+		compare_modes(&subject);
 		compare_loops(&subject, i ? USP_UNWIND_MIX : USP_UNWIND_FP, generation);
 	}
 }
