@@ -23,7 +23,7 @@ static enum usp_unwind_end find_cfa(struct usp_walk *walk, struct usp_rule rule,
 		base = frame->fp;
 	else if (rule.kind == USP_RULE_THUMB_FP)
 		base = frame->thumb_fp;
-	else if (rule.kind == USP_RULE_PLT && (int)((frame->pc - !frame->interrupted) & 15) >= rule.fp_offset)
+	else if (rule.kind == USP_RULE_PLT && (int)(frame->pc & 15) >= rule.fp_offset)
 		offset += walk->arch->word_size;
 	if (!base)
 		return USP_END_MISSING_REGISTER;
