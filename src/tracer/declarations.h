@@ -6,7 +6,7 @@
 
 /** Lasts as long as the process. */
 struct usp_event_class {
-	/** Twice the serial of the folder whose metadata has the class, plus 1 if it has a stack there. */
+	/** The serial of the folder whose metadata has the class, and whether it has a stack there, in one load. */
 	_Atomic uint32_t stamp;
 	uint32_t id;
 	const struct usp_payload_field *fields;
@@ -16,6 +16,21 @@ struct usp_event_class {
 	bool wants_stack;
 	struct usp_event_class *next; // In order of id.
 };
+
+static inline uint32_t usp_stamp(uint32_t serial, bool has_stack)
+{
+	return 2 * serial + has_stack;
+}
+
+static inline uint32_t usp_stamp_serial(uint32_t stamp)
+{
+	return stamp / 2;
+}
+
+static inline bool usp_stamp_has_stack(uint32_t stamp)
+{
+	return stamp % 2;
+}
 
 /** All zero is empty. */
 struct usp_declarations {

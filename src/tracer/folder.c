@@ -15,11 +15,12 @@ static bool make_folder(struct usp_folder *folder)
 	char name[64] = "", *path = folder->scratch.path;
 	prctl(PR_GET_NAME, name);
 	for (char *c = name; *c; c++)
-		*c = *c == '/' || (unsigned char)*c <= ' ' || (*c == '.' && c == name) ? '_' : *c;
+		if (*c == '/' || (unsigned char)*c <= ' ' || (*c == '.' && c == name))
+			*c = '_';
 	stpcpy(name + strlen(name), "-");
 	if (!usp_tracer_path(path, "", name, folder->pid))
 		return false;
-	char *end = stpcpy(name, path + 1);
+	char *end = stpcpy(name, path + strlen("/"));
 	for (uint32_t attempt = 1;
 	     usp_tracer_path(folder->path, folder->session->parent, name, attempt > 1 ? attempt : 0); attempt++) {
 		if (mkdir(folder->path, 0777) == 0)
@@ -109,7 +110,7 @@ static bool put_on_one_line(int fd, const char *text)
 static bool append_class(struct usp_folder *folder, int fd, const struct usp_event_class *class)
 {
 	const char *context = class->wants_stack ? "context := struct { " USP_TSDL_STACK_MEMBER " }; " : "";
-	uint64_t start = usp_align_up(folder->metadata_size, 2);
+	uint64_t start = usp_align_up(folder->metadata_size, 2); // No page ends between the slashes.
 	uint64_t end = start + strlen("//") + strlen(class->head) + strlen(context) + strlen(class->tail);
 	if (!usp_tracer_may_grow_to(end) || lseek(fd, (off_t)folder->metadata_size, SEEK_SET) < 0 ||
 	    !put_blanks(fd, end - folder->metadata_size) || lseek(fd, (off_t)start, SEEK_SET) < 0 ||
@@ -128,7 +129,7 @@ void usp_folder_publish(struct usp_folder *folder, struct usp_event_class *class
 		return;
 	USP_AUTO_CLOSE int fd = open(folder->scratch.path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
 	for (; fd >= 0 && class && append_class(folder, fd, class); class = class->next) {
-		class->stamp = 2 * folder->serial + class->wants_stack;
+		class->stamp = usp_stamp(folder->serial, class->wants_stack);
 		folder->last_published = class;
 	}
 	if (class)

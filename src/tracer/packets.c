@@ -10,6 +10,8 @@
 #define MADV_POPULATE_WRITE 23 // Linux 5.14.
 #endif
 
+#define CTF_MAGIC 0xc1fc1fc1
+
 enum {
 	FIRST_PACKET_SIZE = 16 << 10,
 	UNITS_PER_WRITE = 32,
@@ -51,7 +53,7 @@ bool usp_tracer_may_grow_to(uint64_t size)
 
 static struct usp_packet_header empty_packet(const struct usp_packets *packets, size_t size)
 {
-	return (struct usp_packet_header){ .magic = 0xc1fc1fc1,
+	return (struct usp_packet_header){ .magic = CTF_MAGIC,
 					   .stream_class = packets->class,
 					   .begin_time = packets->time,
 					   .end_time = packets->time,

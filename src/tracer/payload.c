@@ -1,8 +1,11 @@
 #include "tracer/payload.h"
 
+/* A draft counts from the start of its packet. Past this it is sure to be dropped, and counting on could overflow. */
+#define HOPELESS_SIZE (2 * (size_t)USP_MAX_EVENT_SIZE)
+
 static bool is_too_large(const struct usp_draft *draft)
 {
-	return draft->used > 2 * (size_t)USP_MAX_EVENT_SIZE;
+	return draft->used > HOPELESS_SIZE;
 }
 
 static inline void put_string(struct usp_draft *draft, const char *string)
@@ -46,7 +49,7 @@ static void put_values(struct usp_draft *draft, const struct usp_payload_field *
 {
 	bool numbers = !field->is_string && !field->members;
 	if (count > USP_MAX_EVENT_SIZE / (numbers ? field->width : 1))
-		draft->used += 2 * (size_t)USP_MAX_EVENT_SIZE;
+		draft->used += HOPELESS_SIZE;
 	else if (values && numbers)
 		usp_draft_put(draft, values, count * field->width);
 	else

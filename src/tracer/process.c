@@ -9,7 +9,7 @@
 
 enum {
 	MAX_NESTING = 4, // Of signal handlers that emit while they interrupt an event. Each level has its own writer.
-	SUCCESSION_PROBES = 8,
+	SUCCESSION_PROBES = 8, // The writers that a new thread tries, in turn, for one whose thread has ended.
 };
 
 /* The kernel zeroes this in the child of a fork, however that was made. */
@@ -62,7 +62,8 @@ static void release_lock(const struct held_lock *held)
 static bool open_folder(void)
 {
 	process->folder = usp_folder_create(session, ++last_serial);
-	if ((process->failed = !process->folder))
+	process->failed = !process->folder;
+	if (process->failed)
 		return false;
 	process->identity = process->identity ? process->identity : last_serial;
 	process->serial = last_serial;
@@ -73,7 +74,10 @@ static bool open_folder(void)
 static void enqueue(struct usp_writer *writer)
 {
 	writer->next = NULL;
-	*(process->writer_count++ ? &process->last->next : &process->first) = writer;
+	if (process->writer_count++)
+		process->last->next = writer;
+	else
+		process->first = writer;
 	process->last = writer;
 }
 
@@ -123,7 +127,7 @@ static __attribute__((noinline)) bool prepare(struct usp_writer **slot, const st
 			usp_writer_destroy(*slot);
 		*slot = NULL;
 	}
-	if (slot && class->stamp / 2 == process->serial && (*slot || (*slot = find_writer())))
+	if (slot && usp_stamp_serial(class->stamp) == process->serial && (*slot || (*slot = find_writer())))
 		return true;
 	usp_folder_count_loss(process->folder);
 	return false;
@@ -146,8 +150,10 @@ void usp_tracepoint_write(const struct usp_tracepoint *tracepoint, const void *r
 	do {
 		struct usp_writer *writer = *slot;
 		uint32_t stamp = atomic_load_explicit(&class->stamp, memory_order_acquire);
-		if (USP_LIKELY(writer && writer->serial == stamp / 2 && writer->serial == process->serial)) {
-			usp_writer_write(writer, class, record, stamp % 2 ? __builtin_return_address(0) : NULL);
+		if (USP_LIKELY(writer && writer->serial == usp_stamp_serial(stamp) &&
+			       writer->serial == process->serial)) {
+			usp_writer_write(writer, class, record,
+					 usp_stamp_has_stack(stamp) ? __builtin_return_address(0) : NULL);
 			atomic_store_explicit(&writer->releases, 0, memory_order_release);
 			break;
 		}

@@ -13,6 +13,7 @@ enum {
 	OWN_FRAMES = 4, // At most so many lie below the caller's.
 	KNOWN_MODULES = 128,
 	FIRST_SLOTS = 256,
+	SMALLEST_PAGE = 4096, // No two modules share one.
 	LARGEST_PACKET = 64 << 10,
 };
 
@@ -127,9 +128,9 @@ static uint64_t hash_modules(struct usp_stacks *stacks, const struct usp_stack_d
 	uint64_t hash = 0, last_page = 0;
 	for (uint32_t i = 0; i < stack->count; i++) {
 		uint64_t address = stack->addresses[i];
-		if (address / USP_PACKET_UNIT == last_page)
+		if (address / SMALLEST_PAGE == last_page)
 			continue;
-		last_page = address / USP_PACKET_UNIT;
+		last_page = address / SMALLEST_PAGE;
 		uint64_t identity = identify(stacks, address);
 		hash = identity ? usp_hash_u64(hash ^ identity) : hash;
 	}
@@ -157,7 +158,8 @@ static bool define_if_sought(void *context, const struct usp_maps_line *line)
 						.build_id_size = id.size <= UINT8_MAX ? id.size : 0,
 						.build_id = id.data,
 						.path = *line->path ? line->path : "//anon" };
-	if ((search->failed = !usp_define_module(&stacks->packets, &module)))
+	search->failed = !usp_define_module(&stacks->packets, &module);
+	if (search->failed)
 		return false;
 	for (struct known_module *known = stacks->modules; known < stacks->modules + KNOWN_MODULES; known++)
 		if (known->start < line->end && line->start < known->end)
@@ -226,6 +228,7 @@ uint32_t usp_stacks_capture(struct usp_stacks *stacks, const void *caller)
 	uint64_t call = ((uintptr_t)caller & walk->code_mask) - 1;
 	while (own < count && stacks->addresses[own] != call)
 		own++;
+	// The first frame is known even if the walk to it was guessed, so the guesses start after it.
 	struct usp_stack_definition stack = { .end = count - own > MAX_FRAMES ? USP_END_DEPTH_LIMIT : walk->end,
 					      .first_guessed = guessed ? USP_MAX(guessed, own + 1) - own : 0,
 					      .count = USP_MIN(count - own, (size_t)MAX_FRAMES),

@@ -4,6 +4,10 @@
 
 #include "tracer/definitions.h"
 
+enum {
+	SERIALS_IN_A_ROW = 100 // Past these, counting up from 2 for each of many equal names would take too long.
+};
+
 static const char trace_block[] = "typealias floating_point { exp_dig = 8; mant_dig = 24; align = 8; } := float32_t;\n"
 				  "typealias floating_point { exp_dig = 11; mant_dig = 53; align = 8; } := float64_t;\n"
 				  "trace {\n"
@@ -132,17 +136,20 @@ const char *usp_tsdl_identifier(struct usp_interner *used, const char *prefix, c
 {
 	static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer word = { 0 };
-	usp_buffer_text(&word, *prefix || *name > '9' ? prefix : "_");
+	bool starts_well = *prefix || (*name && (*name < '0' || *name > '9'));
+	usp_buffer_text(&word, starts_well ? prefix : "_");
 	for (; *name; name++)
 		usp_buffer_char(&word, strchr(allowed, *name) ? *name : '_');
 	usp_buffer_text(&word, suffix);
 	if (is_keyword(usp_buffer_string(&word)))
 		usp_buffer_char(&word, '_');
 	size_t stem = word.count;
-	for (unsigned serial = 2; !word.failed && usp_interner_find(used, word.items, word.count) != USP_NO_ID;
+	for (size_t serial = 2; !word.failed && usp_interner_find(used, word.items, word.count) != USP_NO_ID;
 	     serial++) {
+		if (serial > SERIALS_IN_A_ROW)
+			serial = USP_MAX(serial, used->keys.count + 1);
 		word.count = stem;
-		usp_buffer_printf(&word, "_%u", serial);
+		usp_buffer_printf(&word, "_%zu", serial);
 	}
 	return word.failed ? NULL : usp_intern_string(used, usp_buffer_string(&word));
 }

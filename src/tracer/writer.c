@@ -9,6 +9,7 @@
 
 enum {
 	LARGEST_PACKET = 512 << 10,
+	PACKETS_PER_RING_PART = 8,	     // At least, so that a file ends near its share of the ring.
 	NAMING_INTERVAL = 100 * 1000 * 1000, // A thread may change its name.
 };
 
@@ -23,7 +24,8 @@ struct usp_writer *usp_writer_create(struct usp_folder *folder)
 	writer->ticks.usable = folder->session->ticks_usable;
 	writer->packets.folder = folder->path;
 	writer->packets.number = ++folder->last_file;
-	writer->packets.largest = ring_part ? USP_MIN(ring_part / 8, (uint64_t)LARGEST_PACKET) : LARGEST_PACKET;
+	writer->packets.largest =
+		ring_part ? USP_MIN(ring_part / PACKETS_PER_RING_PART, (uint64_t)LARGEST_PACKET) : LARGEST_PACKET;
 	writer->packets.time = usp_now();
 	return writer;
 }
