@@ -7,6 +7,7 @@ export default [
     languageOptions: { globals: globals.browser },
     rules: {
       eqeqeq: "error",
+      "no-nested-ternary": "error",
       "no-shadow": "error",
       "no-var": "error",
       "prefer-const": "error",

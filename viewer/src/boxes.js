@@ -14,7 +14,7 @@ const MOST_RUNS = 10000;
  */
 export function rootBox(selection, state) {
   const graph = selection.graph(state);
-  const Kind = state.view === "inverted" ? CallerBox : state.view === "order" ? RunBox : CalleeBox;
+  const Kind = { inverted: CallerBox, order: RunBox }[state.view] ?? CalleeBox;
   const root = new Kind(graph, undefined, 0);
   root.weight = selection.weight;
   root.count = selection.count;

@@ -1,3 +1,5 @@
+// The colours of functions, spans and events, in either theme.
+
 /** @import { Data } from "#data.js" */
 
 /** Hue and saturation. */

@@ -2,7 +2,7 @@
 // length; an empty name; a description in JSON and a NUL; and the text of the events' fields.
 // Times are nanoseconds since the first event.
 
-export const KINDS = /** @type {const} */ (["native", "kernel", "JIT", "inlined", "unnamed", "label"]);
+const KINDS = /** @type {const} */ (["native", "kernel", "JIT", "inlined", "unnamed", "label"]);
 
 /**
  * @typedef {object} EventType

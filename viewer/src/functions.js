@@ -74,9 +74,8 @@ export class FunctionTable {
     const listed = heaviest(total)
       .filter((func) => (!matches || matches[func]) && (self[func] || data.kind(func) !== "label"))
       .sort(Object.hasOwn(orders, key) ? orders[key] : orders.self);
-    const ascending = (key === "name" || key === "module") !== reversed;
-    for (const heading of this.#headings)
-      heading.ariaSort = heading.dataset.sort !== key ? "none" : ascending ? "ascending" : "descending";
+    const direction = (key === "name" || key === "module") !== reversed ? "ascending" : "descending";
+    for (const heading of this.#headings) heading.ariaSort = heading.dataset.sort === key ? direction : "none";
 
     const cells = (/** @type {number} */ weight) => [
       barCell(percent(weight, selection.weight), weight / selection.weight),

@@ -40,11 +40,11 @@ function update(change, options) {
 function makeScene(state, earlier) {
   const filters = (/** @type {State} */ of) =>
     JSON.stringify([of.metric, of.span, of.threads, of.range, of.focus, of.hidden]);
+  const findMatches = () => (state.search ? model.match(state.search) : undefined);
   return {
     state: tabs.some((tab) => tab.value === state.view) ? state : { ...state, view: firstView },
     selection: earlier && filters(earlier.state) === filters(state) ? earlier.selection : new Selection(model, state),
-    matches:
-      earlier?.state.search === state.search ? earlier.matches : state.search ? model.match(state.search) : undefined,
+    matches: earlier?.state.search === state.search ? earlier.matches : findMatches(),
   };
 }
 

@@ -16,8 +16,11 @@ export function showHealth({ selection }) {
   const known = metric.types.reduce((sum, type) => sum + type.truncated, complete);
   const unnamed = modules.filter((module) => module.unnamed).length;
   /** @type {(text: string, verdict: boolean | undefined) => HTMLElement} */
-  const badge = (text, verdict) =>
-    make("span", { className: `badge ${verdict === undefined ? "" : verdict ? "good" : "bad"}` }, text);
+  const badge = (text, verdict) => {
+    const element = make("span", { className: "badge" }, text);
+    if (verdict !== undefined) element.classList.add(verdict ? "good" : "bad");
+    return element;
+  };
 
   const badges = [badge(`${integer(lost)} lost`, !lost)];
   if (metric.types.some((type) => type.stacks)) {

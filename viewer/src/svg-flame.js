@@ -39,7 +39,8 @@
       box.rect.setAttribute("x", String(LEFT + from * scale));
       box.rect.setAttribute("width", String(width));
       box.text.setAttribute("x", String(LEFT + from * scale + 3));
-      box.text.textContent = room < 3 ? "" : box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
+      const label = box.name.length <= room ? box.name : `${box.name.slice(0, room - 1)}…`;
+      box.text.textContent = room < 3 ? "" : label;
     }
     element("reset").textContent = focus === root ? "" : "Reset zoom";
   }

@@ -7,11 +7,15 @@ import { fitName } from "#words.js";
 /** @import { Metric } from "#model.js" */
 /** @typedef {{from: number, scale: number, width: number}} Axis `scale` is pixels for a nanosecond. */
 
+// Heights, in pixels.
 const GRAPH = 24;
 const TICKS = 8;
 const SPAN = 13;
+
 const MOST_LANES = 6;
+/** The width of a bar of activity. */
 const COLUMN = 2;
+/** How far a pointer may be from what it picks. */
 const REACH = 3;
 
 /**

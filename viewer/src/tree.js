@@ -1,3 +1,5 @@
+// Call trees as typed arrays, and the sums over them.
+
 /**
  * A tree in preorder, in which no two siblings have one label: the subtree of `node` is the nodes up to `end[node]`.
  * Node 0 is the root, and its label is -1.

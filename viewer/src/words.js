@@ -23,7 +23,8 @@ export function quantity(weight, unit) {
   if (unit !== "ns" && weight < 1e6) return `${integer(weight)} ${unit}`;
   const step = magnitude(weight);
   const scaled = weight / 1000 ** step;
-  const number = scaled.toFixed(step === 0 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2);
+  const decimals = Number(scaled < 100) + Number(scaled < 10);
+  const number = scaled.toFixed(step ? decimals : 0);
   return unit === "ns" ? `${number} ${TIME_UNITS[step]}` : `${number} ${" kMG"[step]} ${unit}`;
 }
 
