@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
+#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -10,6 +11,12 @@
 #include "perfdata/format.h"
 
 static const char *volatile unfinished;
+
+bool cli_path_ends_with(const char *path, const char *ending)
+{
+	size_t length = strlen(path ?: ""), tail = strlen(ending);
+	return path && length >= tail && strcasecmp(path + length - tail, ending) == 0;
+}
 
 static void remove_unfinished(int number)
 {
@@ -37,8 +44,9 @@ static bool is_recording(const char *path)
 /* Every file of a trace's folder is one of its streams, so even a new one would spoil it. */
 static bool is_in_trace(const char *path)
 {
-	// Of metadata as text, in packets of either byte order, and as CTF 2.
-	static const char *const signatures[] = { "/* CTF", "\x57\x1d\xd1\x75", "\x75\xd1\x1d\x57", "\x1e" };
+	// Of metadata as text, in packets of either byte order, as CTF 2, and after a byte order mark.
+	static const char *const signatures[] = { "/* CTF", "\x57\x1d\xd1\x75",	 "\x75\xd1\x1d\x57",
+						  "\x1e",   "\xef\xbb\xbf/* CT", "\xef\xbb\xbf\x1e" };
 	char metadata[PATH_MAX];
 	snprintf(metadata, sizeof(metadata), "%.*smetadata", (int)(usp_base_name(path) - path), path);
 	uint64_t start = first_bytes(metadata);
@@ -65,16 +73,28 @@ static void remove_on_signals(const char *path)
 	signal(SIGXFSZ, SIG_IGN);
 }
 
+/* Beside the target. A process of another container, or one that was killed, may have had our pid. */
+static FILE *create_temporary(struct cli_output *output)
+{
+	int folder_length = usp_base_name(output->target) - output->target;
+	for (unsigned serial = getpid();; serial++) {
+		char *path;
+		if (asprintf(&path, "%.*s.unspool-%u.tmp", folder_length, output->target, serial) < 0)
+			return NULL;
+		free(output->temporary);
+		output->temporary = path;
+		FILE *file = fopen(path, "wxe");
+		if (file || errno != EEXIST)
+			return file;
+	}
+}
+
 static FILE *open_temporary(struct cli_output *output, const struct stat *earlier)
 {
 	output->target = earlier ? realpath(output->path, NULL) : strdup(output->path);
-	if (!output->target || (earlier && access(output->target, W_OK) != 0) ||
-	    asprintf(&output->temporary, "%.*s.unspool-%d.tmp", (int)(usp_base_name(output->target) - output->target),
-		     output->target, getpid()) < 0) {
-		output->temporary = NULL;
+	if (!output->target || (earlier && access(output->target, W_OK) != 0))
 		return NULL;
-	}
-	FILE *file = fopen(output->temporary, "wxe");
+	FILE *file = create_temporary(output);
 	if (!file)
 		return NULL;
 	if (earlier)
@@ -86,7 +106,7 @@ static FILE *open_temporary(struct cli_output *output, const struct stat *earlie
 enum usp_status cli_output_open(struct cli_output *output, const char *path, struct usp_error *err)
 {
 	*output = (struct cli_output){ .file = stdout, .path = path };
-	if (!path || strcmp(path, "-") == 0)
+	if (cli_is_standard_output(path))
 		return USP_OK;
 	if (is_recording(path))
 		return usp_fail(err, USP_E_EXISTS, "%s is a recording, and would be lost: give -o another name", path);
@@ -109,9 +129,9 @@ enum usp_status cli_output_close(struct cli_output *output, enum usp_status stat
 	cli_progress_clear();
 	if (output->file == stdout)
 		return status;
-	if (status != USP_OK && ferror(output->file))
-		usp_error_prefix(err, "%s", output->path);
 	bool failed = ferror(output->file);
+	if (status != USP_OK && failed)
+		usp_error_prefix(err, "%s", output->path);
 	if ((fclose(output->file) != 0 || failed) && status == USP_OK)
 		status = usp_fail_errno(err, "cannot write %s", output->path);
 	if (output->temporary && status == USP_OK && rename(output->temporary, output->target) != 0)

@@ -9,7 +9,15 @@ struct cli_output {
 	char *target, *temporary; // NULL if we write straight to the path.
 };
 
-/** NULL and "-" are standard output. Refuses to replace a recording. */
+static inline bool cli_is_standard_output(const char *path)
+{
+	return !path || strcmp(path, "-") == 0;
+}
+
+/** Whether a path, which may be NULL, ends so in any letter case. */
+bool cli_path_ends_with(const char *path, const char *ending);
+
+/** Refuses to replace a recording, or to write among the files of a trace. */
 enum usp_status cli_output_open(struct cli_output *output, const char *path, struct usp_error *err);
 
 /** Keeps the file if `status` is USP_OK and all of it was written. Returns the final status. */

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "ctf/actors.h"
@@ -14,6 +15,7 @@
 enum {
 	LARGEST_PACKET = 1 << 20,
 	MAX_STREAMS = 256,
+	LOSSES_FILE = 1, // The files of events follow it.
 	HAS_COMM = USP_HAS_PERIOD << 1,
 	HAS_STACK = USP_HAS_PERIOD << 2,
 };
@@ -91,8 +93,7 @@ static bool declare_class(struct exporter *exporter, const struct usp_event_type
 			return false;
 		usp_buffer_printf(&context, "%s %s; ", context_members[i].type, name);
 	}
-	// babeltrace2 2.0 aborts on a sequence or a variant in an event's own context. The bytes are the same either
-	// way.
+	// babeltrace2 2.0 aborts on a sequence or a variant in an event's context. Moving it changes no bytes.
 	bool moved = false;
 	for (int scope = 0; scope < USP_SCOPE_PAYLOAD; scope++)
 		moved |= type->roots[scope] && usp_ctf_has_references(type->roots[scope]);
@@ -153,7 +154,7 @@ static enum usp_status find_stream(struct exporter *exporter, const struct usp_e
 		return usp_fail(err, USP_E_UNSUPPORTED,
 				"the inputs' clocks cannot be made one: export them one by one");
 	struct usp_packets stream = { .folder = exporter->staged,
-				      .number = exporter->streams.count + 2,
+				      .number = LOSSES_FILE + 1 + exporter->streams.count,
 				      .largest = LARGEST_PACKET,
 				      .time = *time };
 	if (!usp_vec_push(&exporter->streams, stream))
@@ -166,12 +167,15 @@ static enum usp_status write_event(struct exporter *exporter, const struct usp_e
 {
 	uint32_t flags = context_flags(event), stack = 0;
 	uint64_t key = (uint64_t)event->type->id << 32 | flags, id = usp_map_get(&exporter->classes, key), time;
-	if (!id && (!usp_map_set(&exporter->classes, key, id = exporter->classes.count + 1) ||
-		    !declare_class(exporter, event->type, flags, id - 1)))
-		return usp_fail_nomem(err);
+	if (!id) {
+		id = exporter->classes.count + 1;
+		if (!usp_map_set(&exporter->classes, key, id) || !declare_class(exporter, event->type, flags, id - 1))
+			return usp_fail_nomem(err);
+	}
 	struct usp_packets *stream;
 	USP_TRY(find_stream(exporter, event, &time, &stream, err));
-	exporter->stacks.packets.time = exporter->stacks.packets.packet ? exporter->stacks.packets.time : time;
+	if (!exporter->stacks.packets.packet) // Every definition has the time of the first.
+		exporter->stacks.packets.time = time;
 	if (flags & HAS_STACK && !(stack = usp_ctf_stack_writer_add(&exporter->stacks, &event->stack)))
 		return usp_fail_errno(err, "cannot write %s", exporter->name);
 	for (;;) {
@@ -189,7 +193,7 @@ static enum usp_status write_event(struct exporter *exporter, const struct usp_e
 static bool write_losses(struct exporter *exporter)
 {
 	struct usp_packets packets = { .folder = exporter->staged,
-				       .number = 1,
+				       .number = LOSSES_FILE,
 				       .time = exporter->streams.count ? exporter->streams.items->time : 0 };
 	struct usp_packet_header *losses = usp_packets_create_loss_counter(&packets);
 	if (!losses)
@@ -227,7 +231,7 @@ static bool is_taken(const char *path)
 	DIR *folder = opendir(path);
 	if (!folder)
 		return errno == ENOTDIR;
-	unsigned entries = 0;
+	unsigned entries = 0; // An empty folder has two: "." and "..".
 	while (entries <= 2 && readdir(folder))
 		entries++;
 	closedir(folder);
@@ -241,10 +245,14 @@ static enum usp_status stage(struct exporter *exporter, struct usp_error *err)
 	size_t length = strlen(exporter->name);
 	while (length > 1 && exporter->name[length - 1] == '/')
 		length--;
-	errno = ENAMETOOLONG;
-	if (snprintf(exporter->staged, PATH_MAX, "%.*s.XXXXXX", (int)length, exporter->name) < PATH_MAX &&
-	    mkdtemp(exporter->staged))
-		return USP_OK;
+	// Not mkdtemp, whose folder would stay closed to other users whatever the umask.
+	unsigned serial = getpid();
+	do {
+		errno = ENAMETOOLONG;
+		if (snprintf(exporter->staged, PATH_MAX, "%.*s.%u", (int)length, exporter->name, serial++) < PATH_MAX &&
+		    mkdir(exporter->staged, 0777) == 0)
+			return USP_OK;
+	} while (errno == EEXIST);
 	*exporter->staged = '\0';
 	return usp_fail_errno(err, "cannot write %s", exporter->name);
 }
