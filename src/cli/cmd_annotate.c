@@ -42,9 +42,9 @@ const struct cli_command cli_annotate = {
 	.name = "annotate",
 	.summary = "a function's cost by source line and by instruction",
 	.operands = "SYMBOL [INPUT...]",
-	.details = "SYMBOL may lack its namespaces and parameters, and may have been inlined. Shares are of the "
-		   "function's\n"
-		   "own total. Self is what its code took, inlined calls included; Total adds what it called.",
+	.details =
+		"SYMBOL may lack its namespaces and parameters, and may have been inlined. Shares are of the\n"
+		"function's own total. Self is what its code took, inlined calls included; Total adds what it called.",
 	.examples = "unspool annotate parse_header\n"
 		    "unspool annotate Cache::find --symfs symbols/ phone.data",
 	.options = { options, cli_profile_option_table, cli_input_options },

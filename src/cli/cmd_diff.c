@@ -31,12 +31,13 @@ static const struct cli_option options[] = {
 
 static int chosen_format(void)
 {
-	static const char *const endings[] = { [JSON] = ".json", [SVG] = ".svg", [HTML] = ".html", ".htm" };
-	const char *ending = strrchr(output_path ?: "", '.');
-	for (int i = JSON; format < 0 && ending && i < (int)USP_COUNT(endings); i++)
-		if (strcasecmp(ending, endings[i]) == 0)
-			return USP_MIN(i, HTML);
-	return format < 0 ? TEXT : format;
+	if (format >= 0)
+		return format;
+	if (cli_path_ends_with(output_path, ".json"))
+		return JSON;
+	if (cli_path_ends_with(output_path, ".svg"))
+		return SVG;
+	return cli_path_ends_with(output_path, ".html") || cli_path_ends_with(output_path, ".htm") ? HTML : TEXT;
 }
 
 static enum usp_status write_diff(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err)
@@ -69,10 +70,13 @@ static enum usp_status compare(struct cli_input inputs[2], const char **paths, b
 
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
 	usp_buffer_printf(&title, "%s → %s", usp_base_name(paths[0]), usp_base_name(paths[1]));
+	const char *heading = usp_buffer_string(&title);
+	if (title.failed)
+		return usp_fail_nomem(err);
 	struct cli_output output;
 	USP_TRY(cli_output_open(&output, output_path, err));
 	cli_progress_clear();
-	USP_TRY(cli_output_close(&output, write_diff(&diff, usp_buffer_string(&title), output.file, err), err));
+	USP_TRY(cli_output_close(&output, write_diff(&diff, heading, output.file, err), err));
 
 	const char *name;
 	double worst = usp_diff_worst(&diff, &name);

@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "cli/export.h"
 #include "cli/given.h"
 #include "cli/input.h"
@@ -41,10 +39,9 @@ static const struct cli_option options[] = {
 
 static const struct format *format_by_ending(const char *path)
 {
-	size_t length = strlen(path);
 	for (const struct format *format = formats; format < formats + USP_COUNT(formats); format++)
 		for (const char *const *ending = format->endings; *ending; ending++)
-			if (length >= strlen(*ending) && strcasecmp(path + length - strlen(*ending), *ending) == 0)
+			if (cli_path_ends_with(path, *ending))
 				return format;
 	return NULL;
 }
@@ -60,11 +57,18 @@ static const char *default_title(const struct usp_trace *trace)
 	return usp_base_name(usp_trace_source_path(trace, 0));
 }
 
+/* That of --during or, if --span-key is ours to apply, every pair. */
+static struct usp_spans_options named_spans(const struct cli_input *input)
+{
+	const char *all = input->pairs_spans ? "*" : NULL;
+	return (struct usp_spans_options){ .span = input->filter.during ?: all, .key = input->filter.span_key };
+}
+
 int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
 {
 	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
-	struct cli_input input = { .pairs_spans =
-					   draws_spans && *cli_given("span-key")->text && !*cli_given("where")->text };
+	bool only_keyed = *cli_given("span-key")->text && !*cli_given("where")->text;
+	struct cli_input input = { .pairs_spans = draws_spans && only_keyed };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
@@ -75,10 +79,7 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 		struct usp_export job = { .trace = input.trace,
 					  .symbolizer = input.symbolizer,
 					  .profile = cli_profile_options,
-					  .named_spans = { input.filter.during
-								   ?: input.pairs_spans ? "*"
-											: NULL,
-							   input.filter.span_key },
+					  .named_spans = named_spans(&input),
 					  .notices = cli_notices,
 					  .title = title ?: default_title(input.trace),
 					  .no_source = cli_export_no_source,
@@ -90,7 +91,7 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 
 static int export_ctf(int count, char **operands)
 {
-	if (!output_path || strcmp(output_path, "-") == 0)
+	if (cli_is_standard_output(output_path))
 		return cli_usage_error("a CTF trace is a folder: name it with -o");
 	struct cli_input input = { 0 };
 	struct usp_error err;
@@ -100,13 +101,13 @@ static int export_ctf(int count, char **operands)
 
 static int run(int count, char **operands)
 {
-	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path ?: "");
+	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path);
 	if (!format)
 		return cli_usage_error("give --format " FORMAT_NAMES
 				       ", or to -o a name that tells it, such as flame.svg");
 	if (!format->write)
 		return export_ctf(count, operands);
-	if (format->binary && (!output_path || strcmp(output_path, "-") == 0) && isatty(STDOUT_FILENO))
+	if (format->binary && cli_is_standard_output(output_path) && isatty(STDOUT_FILENO))
 		return cli_usage_error("this format is not text: give -o a file's name");
 	return cli_export_inputs(format->write, output_path, output_title, count, operands);
 }

@@ -8,7 +8,7 @@ static enum usp_status open_in(struct cli_output *output, struct usp_buffer *pat
 {
 	path->count = 0;
 	usp_buffer_printf(path, "%s/%s", folder, subfolder);
-	USP_TRY(usp_make_folders(usp_buffer_string(path), err));
+	USP_TRY(path->failed ? usp_fail_nomem(err) : usp_make_folders(usp_buffer_string(path), err));
 	usp_buffer_printf(path, "/%s", name);
 	return path->failed ? usp_fail_nomem(err) : cli_output_open(output, usp_buffer_string(path), err);
 }

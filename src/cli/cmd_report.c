@@ -9,6 +9,8 @@ enum {
 	NO_TREE = -1
 };
 
+static const double text_tree_percent_limit = 0.5;
+
 static const char *sort, *spans, *call_graph;
 static bool children;
 static int tree = NO_TREE, format;
@@ -36,18 +38,24 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
+/* As in "graph,0.5,caller". */
+static bool is_call_graph_value(const char *text)
+{
+	static const char *const words[] = { "graph", "flat", "fractal", "folded", "none", "caller", "callee" };
+	size_t length = strcspn(text, ",");
+	for (size_t i = 0; i < USP_COUNT(words); i++)
+		if (length == strlen(words[i]) && usp_starts_with(text, words[i]))
+			return true;
+	return false;
+}
+
 /* perf takes the value of -g as a word of its own too, and that reaches us as an operand. */
 static void take_call_graph_operand(int *count, char **operands)
 {
-	static const char *const words[] = { "graph", "flat", "fractal", "folded", "none", "caller", "callee" };
 	for (int i = 0; call_graph && !*call_graph && i < *count; i++) {
-		for (size_t word = 0; word < USP_COUNT(words); word++) {
-			if (usp_starts_with(operands[i], words[word]) &&
-			    strchr(",", operands[i][strlen(words[word])])) {
-				call_graph = operands[i];
-				memmove(operands + i, operands + i + 1, (--*count - i) * sizeof(*operands));
-				return;
-			}
+		if (is_call_graph_value(operands[i])) {
+			call_graph = operands[i];
+			memmove(operands + i, operands + i + 1, (--*count - i) * sizeof(*operands));
 		}
 	}
 }
@@ -56,11 +64,12 @@ static enum usp_report_shape chosen_shape(void)
 {
 	if (tree != NO_TREE)
 		return USP_REPORT_CALLERS + tree;
-	if (call_graph && !strstr(call_graph, "none") && format == CLI_SPANS_TEXT)
+	if (call_graph && !strstr(call_graph, "none") && format == CLI_REPORT_TEXT)
 		return strstr(call_graph, "callee") ? USP_REPORT_CALLERS : USP_REPORT_CALLEES;
 	return children ? USP_REPORT_CHILDREN : USP_REPORT_SELF;
 }
 
+/* An empty input passes too. */
 static bool has_stacks(const struct usp_profile *profile)
 {
 	bool any_event = false;
@@ -75,9 +84,9 @@ static bool has_stacks(const struct usp_profile *profile)
 static enum usp_status write_report(const struct usp_report *report, struct usp_error *err)
 {
 	cli_progress_clear();
-	if (format == CLI_SPANS_JSON)
+	if (format == CLI_REPORT_JSON)
 		return usp_report_write_json(report, stdout, err);
-	if (format == CLI_SPANS_CSV)
+	if (format == CLI_REPORT_CSV)
 		return usp_report_write_csv(report, stdout, err);
 	FILE *file = cli_pager_open();
 	return cli_pager_close(file, usp_report_write_text(report, cli_text_style(), file, err));
@@ -99,8 +108,9 @@ static enum usp_status report(struct cli_input *input, struct usp_keys *keys, st
 	report_options.keys = keys;
 	report_options.shape = chosen_shape();
 	if (report_options.percent_limit < 0)
-		report_options.percent_limit =
-			report_options.shape >= USP_REPORT_CALLERS && format == CLI_SPANS_TEXT ? 0.5 : 0;
+		report_options.percent_limit = report_options.shape >= USP_REPORT_CALLERS && format == CLI_REPORT_TEXT
+						       ? text_tree_percent_limit
+						       : 0;
 	USP_AUTO_DEINIT(usp_report) struct usp_report rows = { 0 };
 	USP_TRY(usp_report_build(profile, &report_options, &rows, err));
 	USP_TRY(write_report(&rows, err));

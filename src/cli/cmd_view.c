@@ -90,9 +90,8 @@ const struct cli_command cli_view = {
 	.name = "view",
 	.summary = "opens a profile or a trace in the browser",
 	.operands = "[INPUT...]",
-	.details =
-		"The page is one file, which needs no server and sends nothing anywhere. It is opened with $BROWSER, "
-		"or else xdg-open, and its path is printed.",
+	.details = "The page is one file, which needs no server and sends nothing anywhere. It is opened with\n"
+		   "$BROWSER, or else xdg-open, and its path is printed.",
 	.examples = "unspool view\n"
 		    "unspool view perf.data trace/\n"
 		    "unspool view --no-open -o profile.html",

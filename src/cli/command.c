@@ -11,7 +11,7 @@
 
 enum {
 	MAX_OPTIONS = 128,
-	FIRST_LONG = 256
+	FIRST_LONG = 256 // getopt_long gives this plus the index for a long option, which no letter can be.
 };
 
 const struct cli_command *cli_current;
@@ -35,6 +35,14 @@ const struct cli_option *cli_option_at(const struct cli_command *command, size_t
 	return NULL;
 }
 
+/* Also the number of colons after its letter, for getopt. */
+static int argument_kind(const struct cli_option *option)
+{
+	if (option->implied)
+		return optional_argument;
+	return option->value ? required_argument : no_argument;
+}
+
 static void build_parser(const struct cli_command *command, struct parser *parser)
 {
 	for (const struct cli_option *option = &help_option; option && parser->count < MAX_OPTIONS;
@@ -45,7 +53,7 @@ static void build_parser(const struct cli_command *command, struct parser *parse
 	struct option *longs = parser->longs;
 	for (size_t i = 0; i < parser->count; i++) {
 		const struct cli_option *option = parser->options[i];
-		int colons = option->implied ? optional_argument : option->value ? required_argument : no_argument;
+		int colons = argument_kind(option);
 		if (option->name)
 			*longs++ = (struct option){ option->name, colons, NULL, FIRST_LONG + i };
 		if (option->letter) {

@@ -3,7 +3,7 @@
 
 static void write_choices(const char *choices, FILE *file)
 {
-	for (; choices && *choices; choices++)
+	for (; *choices; choices++)
 		fputc(*choices == '|' ? ' ' : *choices, file);
 }
 
@@ -43,7 +43,26 @@ static void write_zsh_text(const char *text, FILE *file)
 	for (; *text; text++) {
 		if (strchr("[]:\\", *text))
 			fputc('\\', file);
-		fputs(*text == '\'' ? "'\\''" : (char[]){ *text, 0 }, file);
+		if (*text == '\'')
+			fputs("'\\''", file);
+		else
+			fputc(*text, file);
+	}
+}
+
+static void write_zsh_option(const struct cli_option *option, FILE *file)
+{
+	fprintf(file, " \\\n\t'%s--%s", option->list ? "*" : "", option->name);
+	if (option->value)
+		fputs(option->implied ? "=-" : "=", file);
+	fputc('[', file);
+	write_zsh_text(option->help, file);
+	if (option->value && option->choice) {
+		fputs("]:value:(", file);
+		write_choices(option->value, file);
+		fputs(")'", file);
+	} else {
+		fputs(option->value ? "]:value:_files'" : "]'", file);
 	}
 }
 
@@ -51,18 +70,9 @@ static void write_zsh_command(const struct cli_command *command, FILE *file)
 {
 	fprintf(file, "%s) _arguments -S", command->name);
 	const struct cli_option *option;
-	for (size_t i = 0; (option = cli_option_at(command, i)); i++) {
-		if (!option->name || !option->help)
-			continue;
-		fprintf(file, " \\\n\t'%s--%s%s[", option->list ? "*" : "", option->name,
-			option->implied ? "=-"
-			: option->value ? "="
-					: "");
-		write_zsh_text(option->help, file);
-		fputs(option->choice ? "]:value:(" : option->value ? "]:value:_files" : "]", file);
-		write_choices(option->choice ? option->value : "", file);
-		fputs(option->choice ? ")'" : "'", file);
-	}
+	for (size_t i = 0; (option = cli_option_at(command, i)); i++)
+		if (option->name && option->help)
+			write_zsh_option(option, file);
 	fprintf(file, " \\\n\t'%s' ;;\n", command->runs_program ? "*::command:_normal" : "*:file:_files");
 }
 

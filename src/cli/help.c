@@ -10,8 +10,10 @@ static void print_wrapped(const char *text, FILE *file)
 {
 	for (int column = HELP_COLUMN; *text; text += *text == ' ') {
 		int length = strcspn(text, " ");
-		if (column > HELP_COLUMN && column + 1 + length > WIDTH)
-			column = fprintf(file, "\n%*s", HELP_COLUMN, "") - 1;
+		if (column > HELP_COLUMN && column + 1 + length > WIDTH) {
+			fprintf(file, "\n%*s", HELP_COLUMN, "");
+			column = HELP_COLUMN;
+		}
 		column += fprintf(file, "%s%.*s", column > HELP_COLUMN ? " " : "", length, text);
 		text += length;
 	}
@@ -20,13 +22,12 @@ static void print_wrapped(const char *text, FILE *file)
 
 const char *cli_option_spelling(const struct cli_option *option, char text[CLI_SPELLING_SIZE])
 {
-	const char letter[] = { '-', option->letter, 0 };
-	snprintf(text, CLI_SPELLING_SIZE, "%s%s%s%s%s%s%s", option->letter ? letter : "",
-		 option->letter && option->name ? ", " : "", option->name ? "--" : "", option->name ?: "",
-		 option->implied ? "[="
-		 : option->value ? " "
-				 : "",
-		 option->value ?: "", option->implied ? "]" : "");
+	int used = 0;
+	if (option->letter)
+		used = sprintf(text, option->name ? "-%c, " : "-%c", option->letter);
+	used += snprintf(text + used, CLI_SPELLING_SIZE - used, "%s%s", option->name ? "--" : "", option->name ?: "");
+	if (option->value && used < CLI_SPELLING_SIZE)
+		snprintf(text + used, CLI_SPELLING_SIZE - used, option->implied ? "[=%s]" : " %s", option->value);
 	return text;
 }
 
@@ -34,8 +35,10 @@ static void print_option(const struct cli_option *option, FILE *file)
 {
 	char spelling[CLI_SPELLING_SIZE];
 	int column = fprintf(file, "  %s%s", option->letter ? "" : "    ", cli_option_spelling(option, spelling));
-	if (column > HELP_COLUMN - 2)
-		column = fprintf(file, "\n") - 1;
+	if (column > HELP_COLUMN - 2) {
+		fputc('\n', file);
+		column = 0;
+	}
 	fprintf(file, "%*s", HELP_COLUMN - column, "");
 	print_wrapped(option->help, file);
 }

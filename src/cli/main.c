@@ -42,7 +42,7 @@ static void prepare_heap(const struct cli_command *command USP_UNUSED)
 	mallopt(M_TRIM_THRESHOLD, 2 * SIZE);
 	if (command->runs_program) // A recorder stays small, and only needs to keep the pages that it has.
 		return;
-	mallopt(M_TOP_PAD, SIZE);
+	mallopt(M_TOP_PAD, SIZE); // The next allocation that needs room grows the heap by that much.
 	char *before = sbrk(0);
 	void *volatile grown = malloc(2 * USUAL_PAD);
 	free(grown);
@@ -57,11 +57,11 @@ static void prepare_heap(const struct cli_command *command USP_UNUSED)
 static int dispatch(int argc, char **argv)
 {
 	bool help = argc > 0 && (!strcmp(*argv, "help") || !strcmp(*argv, "--help") || !strcmp(*argv, "-h"));
-	if (argc == help) {
+	const char *name = argc > help ? argv[help] : NULL;
+	if (!name) {
 		print_overview(help ? stdout : stderr);
 		return help ? CLI_SUCCESS : CLI_USAGE;
 	}
-	const char *name = argv[help];
 	if (!strcmp(name, "--version") || !strcmp(name, "version")) {
 		printf("unspool %s\n", usp_version());
 		return CLI_SUCCESS;

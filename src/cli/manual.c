@@ -5,10 +5,14 @@
 static void write_text(const char *text, FILE *file)
 {
 	for (const char *at = text; *at; at++) {
-		if ((at == text || at[-1] == '\n') && strchr(".'", *at))
-			fputs("\\&", file);
-		if (*at == '-' || *at == '\\' || *at == '\'')
-			fputs(*at == '-' ? "\\-" : *at == '\\' ? "\\e" : "\\(aq", file);
+		if (*at == '.' && (at == text || at[-1] == '\n'))
+			fputs("\\&.", file);
+		else if (*at == '-')
+			fputs("\\-", file);
+		else if (*at == '\\')
+			fputs("\\e", file);
+		else if (*at == '\'')
+			fputs("\\(aq", file);
 		else
 			fputc(*at, file);
 	}

@@ -5,27 +5,27 @@
 #include "export/span_table.h"
 
 static enum usp_status report(const struct cli_input *input, const char *span, const char *sort,
-			      enum cli_spans_format format, struct usp_error *err)
+			      enum cli_report_format format, struct usp_error *err)
 {
-	struct usp_spans_options options = { .span = span, .key = input->filter.span_key };
-	if (input->filter.during)
-		options.key = NULL;
-	else
+	struct usp_spans_options options = { .span = span };
+	if (!input->filter.during) { // Otherwise the filter has applied these.
+		options.key = input->filter.span_key;
 		options.where = input->filter.where;
+	}
 	USP_AUTO_DEINIT(usp_durations) struct usp_durations durations = { 0 };
 	USP_TRY(usp_durations_init(&durations, input->trace, &options, sort, err));
 	// As elsewhere, bad input is reported after what the good events before it gave.
 	enum usp_status status = usp_durations_gather(&durations, input->trace, err);
 	if (status == USP_E_NOMEM)
 		return status;
-	if (format == CLI_SPANS_JSON)
+	if (format == CLI_REPORT_JSON)
 		USP_TRY(usp_span_table_json(&durations, stdout, err));
 	else
-		USP_TRY((format == CLI_SPANS_CSV ? usp_span_table_csv : usp_span_table_text)(&durations, stdout, err));
+		USP_TRY((format == CLI_REPORT_CSV ? usp_span_table_csv : usp_span_table_text)(&durations, stdout, err));
 	return status;
 }
 
-int cli_report_spans(int count, char **operands, const char *span, const char *sort, enum cli_spans_format format)
+int cli_report_spans(int count, char **operands, const char *span, const char *sort, enum cli_report_format format)
 {
 	struct cli_input input = { .no_stacks = true, .pairs_spans = true };
 	int exit_status = cli_input_open(&input, count, operands);

@@ -7,6 +7,11 @@
 #include "base/clock.h"
 #include "cli/message.h"
 
+enum {
+	EVENTS_PER_CLOCK_READING = 1024,
+	PROGRESS_INTERVAL = USP_NS_PER_S / 2,
+};
+
 static bool is_dumb(void)
 {
 	return strcmp(getenv("TERM") ?: "dumb", "dumb") == 0;
@@ -50,10 +55,10 @@ enum usp_status cli_progress_observe(void *context USP_UNUSED, const struct usp_
 				     struct usp_error *err USP_UNUSED)
 {
 	static uint64_t count, next_time;
-	if (count++ % 1024 || usp_now() < next_time)
+	if (count++ % EVENTS_PER_CLOCK_READING || usp_now() < next_time)
 		return USP_OK;
 	if (next_time && !is_dumb())
 		cli_progress("read %" PRIu64 " events", count - 1);
-	next_time = usp_now() + USP_NS_PER_S / 2;
+	next_time = usp_now() + PROGRESS_INTERVAL;
 	return USP_OK;
 }

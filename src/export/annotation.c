@@ -1,12 +1,9 @@
 #include "export/annotation.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "export/disassembler.h"
-
-enum {
-	LARGEST_SOURCE = 64 << 20
-};
+#include "export/source_text.h"
+#include "profile/names.h"
 
 /* A stack may pass through a body, a line or an address many times, and counts once. */
 struct tally {
@@ -40,9 +37,7 @@ static void annotator_deinit(struct annotator *annotator)
 /* Whether `name` is the function but for its namespaces, its parameters, or an ending such as .constprop.0. */
 static bool is_short_for(const char *name, const char *function)
 {
-	const char *parameters = function + strcspn(function, "(");
-	if (usp_starts_with(parameters, "(anonymous"))
-		parameters += 1 + strcspn(parameters + 1, "(");
+	const char *parameters = function + usp_name_bare_length(function);
 	for (const char *at = function; *name && (at = strstr(at, name)) && at <= parameters; at++)
 		if ((at == function || strchr(": ", at[-1])) && strchr("(<.[", at[strlen(name)]))
 			return true;
@@ -69,7 +64,7 @@ static enum usp_status pick_functions(struct annotator *annotator, const char *n
 static enum usp_status refuse(const struct usp_profile *profile, const char *name, struct usp_error *err)
 {
 	const char *nearest = NULL;
-	size_t least = strlen(name) / 3 + 2;
+	size_t least = strlen(name) / 3 + 2; // About a third of the letters may be wrong.
 	USP_FOR_EACH(function, &profile->table.functions) {
 		size_t distance = function->named && *name ? usp_text_distance(name, function->name) : SIZE_MAX;
 		if (distance && distance < least) {
@@ -170,11 +165,13 @@ static bool list_instruction(void *context, uint64_t address, size_t size, const
 	struct listing *listing = context;
 	struct usp_body *body = listing->body;
 	struct usp_annotated row = { .address = address, .size = size };
-	for (const struct usp_annotated *hit;
-	     listing->next_hit < body->instructions.count &&
-	     (hit = &body->instructions.items[listing->next_hit])->address < address + size;
-	     listing->next_hit++)
+	for (; listing->next_hit < body->instructions.count; listing->next_hit++) {
+		const struct usp_annotated *hit = &body->instructions.items[listing->next_hit];
+		if (hit->address >= address + size)
+			break;
 		usp_cost_add(&row.cost, &hit->cost);
+	}
+	// Of the code that an inlined function lies in, only its own instructions are listed.
 	struct usp_name names[USP_MAX_NAMES];
 	const struct usp_name *own = names + usp_module_names(body->function->module, address, true, names) - 1;
 	if (body->function->inlined) {
@@ -223,21 +220,14 @@ static void merge_lines(usp_annotated_list *lines)
 
 static bool add_source(struct usp_arena *texts, usp_annotated_list *lines)
 {
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer source = { 0 };
-	const char *at = NULL;
-	uint32_t number = 0;
+	USP_AUTO_DEINIT(usp_source_text) struct usp_source_text source = { 0 };
 	USP_FOR_EACH(line, lines) {
-		if (line == lines->items || strcmp(line[-1].file, line->file) != 0) {
-			source.count = 0;
-			at = usp_file_read(line->file, LARGEST_SOURCE, &source, NULL) == USP_OK
-				     ? usp_buffer_string(&source)
-				     : NULL;
-			at = at && usp_starts_with(at, "\xef\xbb\xbf") ? at + 3 : at;
-			number = 1;
-		}
-		for (; at && number < line->line; number++)
-			at = (at = strchr(at, '\n')) ? at + 1 : NULL;
-		if (at && line->line && !(line->text = usp_arena_copy(texts, at, strcspn(at, "\r\n"))))
+		bool new_file = line == lines->items || strcmp(line[-1].file, line->file) != 0;
+		if (new_file && !usp_source_text_read(&source, line->file))
+			return false;
+		size_t length;
+		const char *text = usp_source_text_line(&source, line->line, &length);
+		if (text && !(line->text = usp_arena_copy(texts, text, length)))
 			return false;
 	}
 	return true;

@@ -1,21 +1,8 @@
-/* The cost of a function, by address. */
+/* The cost of a function, by address. What its inlined calls took counts as its own. */
 #pragma once
 
+#include "profile/cost.h"
 #include "profile/profile.h"
-
-/** `self` was spent in the code itself, inlined calls included; `total` adds what it called. */
-struct usp_cost {
-	uint64_t self, total; // Samples.
-	uint64_t self_weight, total_weight;
-};
-
-static inline void usp_cost_add(struct usp_cost *sum, const struct usp_cost *part)
-{
-	sum->self += part->self;
-	sum->total += part->total;
-	sum->self_weight += part->self_weight;
-	sum->total_weight += part->total_weight;
-}
 
 /** An instruction, or without a disassembly an address that has samples; or a line of source. */
 struct usp_annotated {

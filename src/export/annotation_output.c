@@ -4,34 +4,35 @@
 
 #include "base/text.h"
 #include "export/json.h"
+#include "export/words.h"
 
-static const double hot_percent = 5;
-
-static double percent(uint64_t part, uint64_t whole)
-{
-	return whole ? 100.0 * (double)part / (double)whole : 0;
-}
+enum {
+	TAB_WIDTH = 4
+};
 
 static void put_shares(struct usp_buffer *out, const struct usp_cost *cost, const struct usp_body *body, bool colour)
 {
 	const uint64_t counts[] = { cost->self, cost->total }, weights[] = { cost->self_weight, cost->total_weight };
 	for (size_t i = 0; i < USP_COUNT(counts); i++) {
-		double share = percent(weights[i], body->cost.total_weight);
-		bool hot = colour && share >= hot_percent;
+		double share = usp_percent(weights[i], body->cost.total_weight);
+		bool hot = colour && share >= USP_HOT_PERCENT;
 		if (counts[i])
-			usp_buffer_printf(out, "%s%7.2f%%%s", hot ? "\033[31m" : "", share, hot ? "\033[m" : "");
+			usp_buffer_printf(out, "%s%7.2f%%%s", hot ? USP_RED : "", share, hot ? USP_PLAIN : "");
 		else
-			usp_buffer_fill(out, ' ', 8);
+			usp_buffer_fill(out, ' ', strlen(" 100.00%"));
 	}
 }
 
 static void put_source(struct usp_buffer *out, const char *text)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer spaced = { 0 };
-	for (; *text; text++)
-		usp_buffer_fill(&spaced, *text == '\t' ? ' ' : *text, *text == '\t' ? 4 - spaced.count % 4 : 1);
-	usp_text_printable(out, usp_buffer_string(&spaced));
-	out->failed |= spaced.failed;
+	for (; *text; text++) {
+		if (*text == '\t')
+			usp_buffer_fill(&spaced, ' ', TAB_WIDTH - spaced.count % TAB_WIDTH);
+		else
+			usp_buffer_char(&spaced, *text);
+	}
+	usp_text_printable(out, usp_words_part(out, &spaced));
 }
 
 static void put_lines(struct usp_buffer *out, const struct usp_body *body, bool colour)
@@ -69,41 +70,36 @@ static const char *container_of(const struct usp_body *body)
 						       : NULL;
 }
 
+static void put_heading(struct usp_buffer *out, const struct usp_profile *profile, const struct usp_body *body)
+{
+	usp_text_printable(out, body->function->name);
+	const char *container = container_of(body);
+	if (container) {
+		usp_buffer_text(out, ", inlined into ");
+		usp_text_printable(out, container);
+	}
+	usp_buffer_text(out, " in ");
+	usp_text_printable(out, body->function->module->name);
+	usp_buffer_text(out, ", by ");
+	usp_text_printable(out, profile->event);
+	usp_buffer_printf(out, ": %" PRIu64 " samples, %.2f%% of the profile, %.2f%% in its own code\n",
+			  body->cost.total, usp_percent(body->cost.total_weight, profile->weight),
+			  usp_percent(body->cost.self_weight, profile->weight));
+}
+
 enum usp_status usp_annotation_write_text(const struct usp_annotation *annotation, bool colour, FILE *file,
 					  struct usp_error *err)
 {
-	const struct usp_profile *profile = annotation->profile;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
 	USP_FOR_EACH(body, &annotation->bodies) {
-		const char *container = container_of(body);
-		const char *const words[] = { body == annotation->bodies.items ? "" : "\n",
-					      body->function->name,
-					      container ? ", inlined into " : "",
-					      container ?: "",
-					      " in ",
-					      body->function->module->name,
-					      ", by ",
-					      profile->event };
-		usp_buffer_text(&out, words[0]);
-		for (size_t i = 1; i < USP_COUNT(words); i++)
-			usp_text_printable(&out, words[i]);
-		usp_buffer_printf(&out, ": %" PRIu64 " samples, %.2f%% of the profile, %.2f%% in its own code\n",
-				  body->cost.total, percent(body->cost.total_weight, profile->weight),
-				  percent(body->cost.self_weight, profile->weight));
+		if (body != annotation->bodies.items)
+			usp_buffer_char(&out, '\n');
+		put_heading(&out, annotation->profile, body);
 		put_lines(&out, body, colour);
 		put_instructions(&out, body, colour);
 		USP_TRY(usp_buffer_flush(&out, file, err));
 	}
 	return USP_OK;
-}
-
-static json_object *with_cost(json_object *object, const struct usp_cost *cost)
-{
-	usp_json_set(object, "self", json_object_new_uint64(cost->self));
-	usp_json_set(object, "total", json_object_new_uint64(cost->total));
-	usp_json_set(object, "self_weight", json_object_new_uint64(cost->self_weight));
-	usp_json_set(object, "total_weight", json_object_new_uint64(cost->total_weight));
-	return object;
 }
 
 static void set_if_known(json_object *object, const char *key, const char *text)
@@ -123,7 +119,8 @@ static json_object *rows_value(const usp_annotated_list *rows, bool addresses)
 		if (row->file)
 			usp_json_set(value, "line", json_object_new_uint64(row->line));
 		set_if_known(value, "text", row->text);
-		usp_json_push(list, with_cost(value, &row->cost));
+		usp_json_set_cost(value, &row->cost);
+		usp_json_push(list, value);
 	}
 	return list;
 }
@@ -137,7 +134,8 @@ enum usp_status usp_annotation_write_json(const struct usp_annotation *annotatio
 		set_if_known(value, "symbol", body->function->name);
 		set_if_known(value, "module", body->function->module->path);
 		set_if_known(value, "inlined_into", container_of(body));
-		set_if_known(with_cost(value, &body->cost), "why_no_code", body->why_no_code);
+		usp_json_set_cost(value, &body->cost);
+		set_if_known(value, "why_no_code", body->why_no_code);
 		usp_json_set(value, "lines", rows_value(&body->lines, false));
 		usp_json_set(value, "instructions", rows_value(&body->instructions, true));
 		usp_json_push(functions, value);

@@ -6,12 +6,8 @@
 #include "export/json_stream.h"
 #include "trace/selector.h"
 
-enum {
-	MICROSECONDS = 3
-};
-
 struct writer {
-	const struct usp_export *job;
+	FILE *file;
 	struct usp_activity activity;
 	struct usp_buffer out, text;
 	bool has_origin, has_entries;
@@ -33,15 +29,14 @@ static void begin_entry(struct writer *writer, const char *name, const char *pha
 	usp_buffer_text(out, phase);
 	usp_json_put_number(out, ",\"pid\":", USP_MAX(writer->activity.threads.items[thread].pid, 0));
 	usp_json_put_number(out, ",\"tid\":", usp_thread_number(&writer->activity, thread));
-	usp_json_put_time(out, ",\"ts\":", (uint64_t)time - writer->origin, MICROSECONDS);
+	usp_json_put_time(out, ",\"ts\":", (uint64_t)time - writer->origin, USP_MICROSECONDS);
 	writer->has_entries = true;
 }
 
 static enum usp_status end_entry(struct writer *writer, const char *closing, struct usp_error *err)
 {
 	usp_buffer_text(&writer->out, closing);
-	writer->out.failed |= writer->text.failed;
-	return usp_buffer_flush_if_full(&writer->out, writer->job->file, err);
+	return usp_buffer_flush_if_full(&writer->out, writer->file, err);
 }
 
 static void write_argument(struct writer *writer, const struct usp_datum *datum)
@@ -54,22 +49,17 @@ static void write_argument(struct writer *writer, const struct usp_datum *datum)
 	} else {
 		writer->text.count = 0;
 		usp_datum_text(datum, &writer->text);
-		usp_json_put_text(&writer->out, ":", usp_buffer_string(&writer->text));
+		usp_json_put(&writer->out, ":", usp_json_buffer(&writer->text));
 	}
 }
 
-static enum usp_status write_event(void *context, const struct usp_event *event, struct usp_error *err)
+static enum usp_status write_event(void *context, const struct usp_event *event, uint32_t thread, struct usp_error *err)
 {
 	struct writer *writer = context;
-	if (writer->job->profile.observe)
-		USP_TRY(writer->job->profile.observe(writer->job->profile.context, event, err));
 	writer->origin = writer->has_origin ? writer->origin : event->time;
 	writer->has_origin = true;
 	if (!usp_type_is_traced(event->type))
 		return USP_OK;
-	uint32_t thread = usp_activity_thread(&writer->activity, event);
-	if (thread == USP_NO_ID)
-		return usp_fail_nomem(err);
 	begin_entry(writer, event->type->name, ",\"cat\":\"event\",\"ph\":\"i\",\"s\":\"t\"", thread, event->time);
 	usp_buffer_text(&writer->out, ",\"args\":{");
 	const char *separator = "";
@@ -84,19 +74,22 @@ static enum usp_status write_event(void *context, const struct usp_event *event,
 	return end_entry(writer, "}}", err);
 }
 
+static enum usp_status write_name(struct writer *writer, const char *kind, uint32_t thread, struct usp_error *err)
+{
+	writer->text.count = 0;
+	usp_thread_name(&writer->activity.threads.items[thread], &writer->text);
+	begin_entry(writer, kind, ",\"ph\":\"M\"", thread, writer->origin);
+	usp_json_put(&writer->out, ",\"args\":{\"name\":", usp_json_buffer(&writer->text));
+	return end_entry(writer, "}}", err);
+}
+
 static enum usp_status write_threads(struct writer *writer, struct usp_error *err)
 {
-	const struct usp_activity *activity = &writer->activity;
-	for (uint32_t id = 0; id < activity->threads.count; id++) {
-		const struct usp_thread *thread = &activity->threads.items[id];
-		writer->text.count = 0;
-		usp_thread_name(thread, &writer->text);
-		for (int process = 0; process <= (thread->pid > 0 && thread->pid == thread->tid); process++) {
-			begin_entry(writer, process ? "process_name" : "thread_name", ",\"ph\":\"M\"", id,
-				    writer->origin);
-			usp_json_put_text(&writer->out, ",\"args\":{\"name\":", usp_buffer_string(&writer->text));
-			USP_TRY(end_entry(writer, "}}", err));
-		}
+	for (uint32_t id = 0; id < writer->activity.threads.count; id++) {
+		const struct usp_thread *thread = &writer->activity.threads.items[id];
+		USP_TRY(write_name(writer, "thread_name", id, err));
+		if (thread->pid > 0 && thread->pid == thread->tid)
+			USP_TRY(write_name(writer, "process_name", id, err));
 	}
 	return USP_OK;
 }
@@ -116,7 +109,8 @@ static enum usp_status write_spans(struct writer *writer, struct usp_error *err)
 			usp_json_put_number(&writer->out, ",\"id\":", id);
 		} else {
 			begin_entry(writer, name, ",\"cat\":\"span\",\"ph\":\"X\"", span->thread, span->begin);
-			usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin, MICROSECONDS);
+			usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin,
+					  USP_MICROSECONDS);
 		}
 		USP_TRY(end_entry(writer, "}", err));
 	}
@@ -165,10 +159,9 @@ static enum usp_status write_stack_frames(struct writer *writer, struct usp_erro
 
 enum usp_status usp_export_chrome(struct usp_export *job, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(writer) struct writer writer = { .job = job };
-	struct usp_activity_options options = { job->profile, .spans = true };
-	options.profile.observe = write_event;
-	options.profile.context = &writer;
+	USP_AUTO_DEINIT(writer) struct writer writer = { .file = job->file };
+	struct usp_activity_options options = { job->profile, .spans = true, .observe = write_event,
+						.context = &writer };
 	options.profile.all_events = true;
 	usp_buffer_text(&writer.out, "{\"traceEvents\":[");
 	USP_TRY(usp_export_activity(job, options, &writer.activity, err));

@@ -7,6 +7,11 @@
 #include "export/json.h"
 #include "perfdata/event_names.h"
 
+enum {
+	NAME_WIDTH = 32
+};
+
+/* Welford's method. */
 void usp_series_add(struct usp_series *series, double value)
 {
 	double step = value - series->mean;
@@ -115,7 +120,7 @@ static void write_text_line(const struct usp_counts *counts, const struct line *
 		usp_buffer_printf(out, "%16.9f ", counts->interval_end);
 	usp_buffer_printf(out, "%18s %-4s ", line->value, line->unit);
 	usp_text_printable(out, line->name);
-	int padding = 32 - USP_MIN(strlen(line->name), 32);
+	int padding = NAME_WIDTH - strnlen(line->name, NAME_WIDTH);
 	if (line->metric_unit)
 		usp_buffer_printf(out, "%*s # %8.3f %-23s", padding, "", line->metric, line->metric_unit);
 	if (line->counted && line->tally->value.count > 1)

@@ -1,19 +1,29 @@
 #include "export/ctf_fields.h"
 
+/* In bytes. A number of variable length has no `bits`. */
 static unsigned width_of(const struct usp_type *type)
 {
 	uint64_t bits = type->class == USP_TYPE_ENUM ? type->element->bits : type->bits;
 	if (!bits || bits > 32)
 		return 8;
-	return bits > 16 || type->class == USP_TYPE_FLOAT ? 4 : bits > 8 ? 2 : 1;
+	if (bits > 16 || type->class == USP_TYPE_FLOAT)
+		return 4;
+	return bits > 8 ? 2 : 1;
 }
 
 static enum usp_field_kind kind_of(const struct usp_type *type)
 {
 	type = type->class == USP_TYPE_ENUM ? type->element : type;
-	if (type->class == USP_TYPE_FLOAT || type->class == USP_TYPE_STRING)
-		return type->class == USP_TYPE_FLOAT ? USP_KIND_FLOAT : USP_KIND_STRING;
-	return type->class == USP_TYPE_SIGNED ? USP_KIND_SIGNED : type->base == 16 ? USP_KIND_HEX : USP_KIND_UNSIGNED;
+	switch (type->class) {
+	case USP_TYPE_FLOAT:
+		return USP_KIND_FLOAT;
+	case USP_TYPE_STRING:
+		return USP_KIND_STRING;
+	case USP_TYPE_SIGNED:
+		return USP_KIND_SIGNED;
+	default:
+		return type->base == 16 ? USP_KIND_HEX : USP_KIND_UNSIGNED;
+	}
 }
 
 static bool is_counted(const struct usp_type *type)
@@ -152,16 +162,17 @@ void usp_ctf_declare_member(struct usp_ctf_declarer *declarer, const struct usp_
 static bool put_children(struct usp_draft *draft, const struct usp_datum *datum)
 {
 	const struct usp_type *type = datum->field->type;
-	bool is_struct = type->class == USP_TYPE_STRUCT, agrees = true;
+	bool is_struct = type->class == USP_TYPE_STRUCT;
 	uint64_t present = is_struct ? datum->field->child_count : usp_datum_value(datum)->count;
 	uint64_t count = type->class == USP_TYPE_ARRAY ? type->length : present;
-	for (uint64_t i = 0; i < count && agrees; i++) {
+	for (uint64_t i = 0; i < count; i++) {
 		if (i == present)
 			return false;
 		struct usp_datum child = is_struct ? usp_datum_member(datum, i) : usp_datum_element(datum, i);
-		agrees = usp_ctf_put_member(draft, &child);
+		if (!usp_ctf_put_member(draft, &child))
+			return false;
 	}
-	return agrees;
+	return true;
 }
 
 bool usp_ctf_put_member(struct usp_draft *draft, const struct usp_datum *member)
@@ -184,7 +195,8 @@ bool usp_ctf_put_member(struct usp_draft *draft, const struct usp_datum *member)
 	if (type->class == USP_TYPE_STRING || type->class == USP_TYPE_BLOB) {
 		size_t size = type->class == USP_TYPE_STRING ? usp_string_length(value) : value->count;
 		usp_draft_put(draft, size ? value->bytes : "", size);
-		usp_draft_put(draft, "", type->class == USP_TYPE_STRING);
+		if (type->class == USP_TYPE_STRING)
+			usp_draft_put(draft, "", 1);
 	} else if (type->class == USP_TYPE_FLOAT && width_of(type) == sizeof(float)) {
 		usp_draft_put(draft, &(float){ (float)value->real }, sizeof(float));
 	} else if (type->class == USP_TYPE_FLOAT || usp_type_is_integer(type)) {

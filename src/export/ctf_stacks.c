@@ -1,7 +1,7 @@
 #include "export/ctf_stacks.h"
 
 enum {
-	KEY_HEAD = 3, // The words of a key that come before the addresses.
+	KEY_HEAD = 3, // A key has the two spaces' generations, the stack's other members, and then its addresses.
 };
 
 /* A recording may give the kernel every address, so the two spaces can overlap. */
@@ -55,7 +55,6 @@ static bool define_stack(struct usp_ctf_stack_writer *writer, const struct usp_s
 	if (memcmp(writer->generations, writer->key.items, sizeof(writer->generations)) != 0) {
 		memcpy(writer->generations, writer->key.items, sizeof(writer->generations));
 		usp_map_deinit(&writer->mappings);
-		writer->mappings = (struct usp_map){ 0 };
 	}
 	for (uint32_t i = 0; i < stack->count; i++)
 		if (!define_frame(writer, stack, i))

@@ -7,7 +7,8 @@
 enum {
 	MOST_NOISY_ROWS = 20,
 	AMOUNT_WIDTH = 16,
-	NAME_COLUMN = 2 * AMOUNT_WIDTH + 24,
+	CHANGE_WIDTH = 11,
+	NAME_COLUMN = 2 * CHANGE_WIDTH + 2 * AMOUNT_WIDTH + 2,
 	NARROWEST_NAME = 20
 };
 #define NOISE_NOTE "Changes are shares of the first profile; ~ marks mere sampling noise."
@@ -34,18 +35,31 @@ static size_t shown_rows(const struct usp_diff *diff)
 	return USP_MIN(real + MOST_NOISY_ROWS, diff->rows.count);
 }
 
+struct look {
+	const char *colour, *class; // In a terminal, and in a page.
+};
+
+static const struct look *look_of(const struct usp_change *change)
+{
+	static const struct look noisy = { USP_FAINT, "faint" }, slower = { USP_RED, "slower" },
+				 faster = { USP_BLUE, "faster" };
+	if (change->noise)
+		return &noisy;
+	return change->percent > 0 ? &slower : &faster;
+}
+
 static void write_change(struct usp_buffer *out, const struct usp_change *change, bool colour)
 {
-	const char *code = change->noise ? "\033[2m" : change->percent > 0 ? "\033[31m" : "\033[34m";
-	usp_buffer_printf(out, "%s%+8.2f%%%c%s ", colour ? code : "", change->percent, change->noise ? '~' : ' ',
-			  colour ? "\033[0m" : "");
+	usp_buffer_printf(out, "%s%+8.2f%%%c%s ", colour ? look_of(change)->colour : "", change->percent,
+			  change->noise ? '~' : ' ', colour ? USP_PLAIN : "");
 }
 
 static void write_amount(struct usp_buffer *out, uint64_t weight, const char *unit)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	usp_words_quantity(&text, weight, unit);
-	const char *amount = usp_buffer_string(&text);
+	const char *amount = usp_words_part(out, &text);
+	// printf counts bytes, and µ has two.
 	usp_buffer_printf(out, "%*s", AMOUNT_WIDTH + (strstr(amount, "µ") != NULL), amount);
 }
 
@@ -118,17 +132,14 @@ static void write_html_row(struct usp_buffer *out, const struct usp_diff_row *ro
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer amounts = { 0 };
 	usp_buffer_text(out, "<tr>");
 	for (size_t i = 0; i < USP_COUNT(changes); i++) {
-		usp_buffer_printf(out, "<td class=\"number %s\">",
-				  changes[i]->noise	    ? "faint"
-				  : changes[i]->percent > 0 ? "slower"
-							    : "faster");
+		usp_buffer_printf(out, "<td class=\"number %s\">", look_of(changes[i])->class);
 		write_change(out, changes[i], false);
 		amounts.count = 0;
 		usp_words_quantity(&amounts, changes[i]->before.weight, unit);
 		usp_buffer_text(&amounts, " → ");
 		usp_words_quantity(&amounts, changes[i]->after.weight, unit);
 		usp_buffer_text(out, "<td class=\"faint\">");
-		usp_words_xml(out, usp_buffer_string(&amounts));
+		usp_words_xml(out, usp_words_part(out, &amounts));
 	}
 	usp_buffer_text(out, "<td class=\"code\">");
 	usp_words_xml(out, row->name->text);
@@ -142,7 +153,7 @@ enum usp_status usp_diff_write_html(const struct usp_diff *diff, const char *tit
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
 	usp_diff_summary(diff, &summary);
 	usp_buffer_text(&out, "<body class=\"difference\">\n<h2>");
-	usp_words_xml(&out, usp_buffer_string(&summary));
+	usp_words_xml(&out, usp_words_part(&out, &summary));
 	usp_buffer_text(&out, "</h2>\n<div class=\"graph\">");
 	USP_TRY(usp_buffer_flush(&out, file, err));
 	USP_TRY(usp_diff_write_svg(diff, title, file, err));

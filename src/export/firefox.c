@@ -13,13 +13,14 @@ enum category {
 };
 
 enum {
-	MILLISECONDS = 6,
+	UNTIMED_INTERVAL = 1000000, // In nanoseconds. The format needs one even if the samples are not of a clock.
+	END_MARGIN = 1000,
 	TRUNCATED_FRAME = USP_NO_ID - 1
 };
 
 struct writer {
 	struct usp_activity activity;
-	size_t next_event, next_span;
+	size_t next_event, next_span; // Both lists are sorted by thread.
 	struct usp_buffer out, text;
 	FILE *file;
 
@@ -35,8 +36,6 @@ static void forget_thread(struct writer *writer)
 	usp_tree_deinit(&writer->stacks);
 	usp_interner_deinit(&writer->frames);
 	usp_interner_deinit(&writer->strings);
-	writer->stacks = (struct usp_tree){ 0 };
-	writer->frames = writer->strings = (struct usp_interner){ 0 };
 }
 
 static void writer_deinit(struct writer *writer)
@@ -60,7 +59,8 @@ static void put_string(struct writer *writer, const char *before, const char *te
 
 static void put_time(struct writer *writer, const char *before, int64_t time)
 {
-	usp_json_put_time(&writer->out, before, (uint64_t)time - writer->activity.profile->first_time, MILLISECONDS);
+	usp_json_put_time(&writer->out, before, (uint64_t)time - writer->activity.profile->first_time,
+			  USP_MILLISECONDS);
 }
 
 /* The table has no row for the root, so a node is one row earlier, and the root is null. */
@@ -115,7 +115,7 @@ static enum category locate(const struct usp_frame_table *table, uint32_t frame,
 	if (!function || !function->module)
 		return CATEGORY_OTHER;
 	usp_buffer_printf(out, " (in %s)", function->module->path);
-	if (function->jit || function->module->kind == USP_MODULE_DEX)
+	if (function->jit || usp_function_is_dex(function))
 		return CATEGORY_JIT;
 	return function->kernel ? CATEGORY_KERNEL : CATEGORY_NATIVE;
 }
@@ -160,19 +160,20 @@ static enum usp_status write_markers(struct writer *writer, uint32_t thread, str
 	usp_buffer_text(out, ",\n\"markers\":{\"schema\":{\"name\":0,\"startTime\":1,\"endTime\":2,\"phase\":3,"
 			     "\"category\":4,\"data\":5},\"data\":[");
 	const char *opening = "[";
-	for (size_t *i = &writer->next_span; *i < activity->spans.count && activity->spans.items[*i].thread == thread;
-	     ++*i, opening = ",[") {
-		const struct usp_activity_span *span = &activity->spans.items[*i];
+	while (writer->next_span < activity->spans.count && activity->spans.items[writer->next_span].thread == thread) {
+		const struct usp_activity_span *span = &activity->spans.items[writer->next_span++];
 		put_string(writer, opening, activity->span_names.keys.items[span->name].data);
+		opening = ",[";
 		put_time(writer, ",", span->begin);
 		put_time(writer, ",", span->end);
 		usp_buffer_printf(out, ",1,%d,{\"type\":\"Span\"}]", CATEGORY_TRACE);
 		USP_TRY(usp_buffer_flush_if_full(out, writer->file, err));
 	}
-	for (size_t *i = &writer->next_event;
-	     *i < activity->events.count && activity->events.items[*i].thread == thread; ++*i, opening = ",[") {
-		const struct usp_activity_event *event = &activity->events.items[*i];
+	while (writer->next_event < activity->events.count &&
+	       activity->events.items[writer->next_event].thread == thread) {
+		const struct usp_activity_event *event = &activity->events.items[writer->next_event++];
 		put_string(writer, opening, event->type->name);
+		opening = ",[";
 		put_time(writer, ",", event->time);
 		usp_json_put_number(out, ",null,0,", CATEGORY_TRACE);
 		usp_json_put_text(out, ",{\"type\":\"Event\",\"fields\":", field_list(writer, event));
@@ -228,12 +229,13 @@ static void write_meta(struct writer *writer, const struct usp_export *job)
 	bool dated = usp_trace_wall_offset(job->trace, &offset);
 	usp_json_put_text(out, "{\"meta\":{\"version\":24,\"product\":", job->title);
 	usp_json_put_text(out, ",\"abi\":", usp_trace_source_facts(job->trace, 0)->arch ?: "");
-	usp_json_put_time(out, ",\"interval\":", timed ? USP_MAX(profile->weight / profile->count, 1) : 1000000,
-			  MILLISECONDS);
+	usp_json_put_time(out,
+			  ",\"interval\":", timed ? USP_MAX(profile->weight / profile->count, 1) : UNTIMED_INTERVAL,
+			  USP_MILLISECONDS);
 	// Without an end, which is exclusive, the profiler hides the markers that come after the last sample.
-	put_time(writer,
-		 ",\"profilingStartTime\":0,\"profilingEndTime\":", (int64_t)((uint64_t)profile->last_time + 1000));
-	usp_json_put_time(out, ",\"startTime\":", dated ? (uint64_t)profile->first_time + offset : 0, MILLISECONDS);
+	put_time(writer, ",\"profilingStartTime\":0,\"profilingEndTime\":",
+		 (int64_t)((uint64_t)profile->last_time + END_MARGIN));
+	usp_json_put_time(out, ",\"startTime\":", dated ? (uint64_t)profile->first_time + offset : 0, USP_MILLISECONDS);
 	usp_buffer_text(out, ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
 			     "\"asyncstack\":0,\"presymbolicated\":true,\"categories\":[");
 	for (size_t i = 0; i < USP_COUNT(categories); i++)

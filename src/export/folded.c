@@ -40,7 +40,7 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 		usp_buffer_append(&path, texts.items + starts[node->label],
 				  starts[node->label + 1] - starts[node->label]);
 		path_lengths[id] = path.count;
-		const struct usp_flame_sum *sum = &flame.sums.items[id];
+		const struct usp_cost *sum = &flame.sums.items[id];
 		if (path.failed)
 			return usp_fail_nomem(err);
 		if (!sum->self)

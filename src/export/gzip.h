@@ -1,3 +1,4 @@
+/* Compression, by libdeflate. */
 #pragma once
 
 #include "base/buffer.h"

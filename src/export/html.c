@@ -8,7 +8,7 @@ enum {
 	MOST_EVENTS = 10000000 // With more, a page takes gigabytes, and half a minute to open.
 };
 
-static void usp_page_deinit(struct usp_page *page)
+static void page_deinit(struct usp_page *page)
 {
 	usp_activity_deinit(&page->activity);
 	usp_tree_deinit(&page->stacks);
@@ -29,8 +29,7 @@ static void put_base64(struct usp_buffer *out, const char *data, size_t size)
 	}
 }
 
-/* The modules import each other as "#NAME", which viewer/package.json resolves for the checkers, and this for a page.
- */
+/* The modules import each other as "#NAME". viewer/package.json resolves that for the checkers; this, for a page. */
 static void put_modules(struct usp_buffer *out)
 {
 	const char *separator = "<script type=\"importmap\">{\"imports\":{\n";
@@ -54,30 +53,25 @@ void usp_page_head(struct usp_buffer *out, const char *title)
 	usp_buffer_printf(out, " – unspool</title>\n<style>\n%s</style>\n", usp_asset("theme.css"));
 }
 
-struct tally {
-	const struct usp_profile_options *inner;
-	uint64_t events;
-};
-
-static enum usp_status count_event(void *context, const struct usp_event *event, struct usp_error *err)
+static enum usp_status count_event(void *context, const struct usp_event *event USP_UNUSED, uint32_t thread USP_UNUSED,
+				   struct usp_error *err)
 {
-	struct tally *tally = context;
-	if (++tally->events > MOST_EVENTS)
+	uint64_t *count = context;
+	if (++*count > MOST_EVENTS)
 		return usp_fail(err, USP_E_UNSUPPORTED,
 				"a page holds at most %d million events: --time or --event picks fewer",
 				MOST_EVENTS / 1000000);
-	return tally->inner->observe ? tally->inner->observe(tally->inner->context, event, err) : USP_OK;
+	return USP_OK;
 }
 
 enum usp_status usp_export_html(struct usp_export *job, struct usp_error *err)
 {
-	struct tally tally = { .inner = &job->profile };
-	struct usp_activity_options options = { job->profile, .events = true, .spans = true };
+	uint64_t count = 0;
+	struct usp_activity_options options = { job->profile, .events = true, .spans = true, .observe = count_event,
+						.context = &count };
 	options.profile.detail = USP_DETAIL_LINE;
 	options.profile.all_events = true;
-	options.profile.observe = count_event;
-	options.profile.context = &tally;
-	USP_AUTO_DEINIT(usp_page) struct usp_page page = { .job = job };
+	USP_AUTO_DEINIT(page) struct usp_page page = { .job = job };
 	USP_TRY(usp_export_activity(job, options, &page.activity, err));
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer data = { 0 };
 	USP_TRY(usp_page_pack(&page, &data, err));

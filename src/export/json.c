@@ -4,12 +4,21 @@
 
 #include "base/text.h"
 
+/* json-c takes NULL for null, so a value cannot tell that a part of it is missing. */
+static __thread bool part_missing;
+
+static json_object *checked(json_object *value)
+{
+	part_missing |= !value;
+	return value;
+}
+
 json_object *usp_json_text_sized(const char *text, size_t size)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer clean = { 0 };
 	usp_text_utf8(&clean, text, size);
 	const char *string = usp_buffer_string(&clean);
-	return clean.failed ? NULL : json_object_new_string_len(string, clean.count);
+	return checked(clean.failed ? NULL : json_object_new_string_len(string, clean.count));
 }
 
 json_object *usp_json_text(const char *text)
@@ -17,31 +26,57 @@ json_object *usp_json_text(const char *text)
 	return text ? usp_json_text_sized(text, strlen(text)) : NULL;
 }
 
+json_object *usp_json_buffer(const struct usp_buffer *text)
+{
+	return text->failed ? checked(NULL) : usp_json_text_sized(text->items ?: "", text->count);
+}
+
 json_object *usp_json_hex(uint64_t value)
 {
-	char text[19];
+	char text[sizeof("0xffffffffffffffff")];
 	snprintf(text, sizeof(text), "0x%" PRIx64, value);
-	return json_object_new_string(text);
+	return checked(json_object_new_string(text));
+}
+
+static void drop(json_object *value)
+{
+	part_missing = true;
+	json_object_put(value);
 }
 
 void usp_json_set(json_object *object, const char *key, json_object *value)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer clean = { 0 };
 	usp_text_utf8(&clean, key, strlen(key));
-	if (!object || json_object_object_add(object, usp_buffer_string(&clean), value) != 0)
-		json_object_put(value);
+	key = usp_buffer_string(&clean);
+	if (!object || clean.failed || json_object_object_add(object, key, value) != 0)
+		drop(value);
 }
 
 void usp_json_push(json_object *array, json_object *value)
 {
 	if (!array || json_object_array_add(array, value) != 0)
-		json_object_put(value);
+		drop(value);
+}
+
+void usp_json_set_cost(json_object *object, const struct usp_cost *cost)
+{
+	usp_json_set(object, "self", json_object_new_uint64(cost->self));
+	usp_json_set(object, "total", json_object_new_uint64(cost->total));
+	usp_json_set(object, "self_weight", json_object_new_uint64(cost->self_weight));
+	usp_json_set(object, "total_weight", json_object_new_uint64(cost->total_weight));
+}
+
+const char *usp_json_serialise(json_object *value, int flags)
+{
+	bool whole = value && !part_missing;
+	part_missing = false;
+	return whole ? json_object_to_json_string_ext(value, flags | JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
 }
 
 enum usp_status usp_json_write(json_object *value, bool indent, FILE *file, struct usp_error *err)
 {
-	int flags = JSON_C_TO_STRING_NOSLASHESCAPE | (indent ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
-	const char *text = value ? json_object_to_json_string_ext(value, flags) : NULL;
+	const char *text = usp_json_serialise(value, indent ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0);
 	if (!text)
 		return usp_fail_nomem(err);
 	if (fputs(text, file) == EOF || putc('\n', file) == EOF)

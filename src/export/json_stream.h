@@ -9,5 +9,12 @@ void usp_json_put(struct usp_buffer *out, const char *before, json_object *value
 void usp_json_put_text(struct usp_buffer *out, const char *before, const char *text);
 /** `before`, and then the number. */
 void usp_json_put_number(struct usp_buffer *out, const char *before, uint64_t value);
-/** `before`, and then nanoseconds as microseconds if `decimals` is 3, or as milliseconds if it is 6. Exact. */
-void usp_json_put_time(struct usp_buffer *out, const char *before, int64_t time, int decimals);
+
+/** Each is its number of decimals. */
+enum usp_json_time_unit {
+	USP_MICROSECONDS = 3,
+	USP_MILLISECONDS = 6,
+};
+
+/** `before`, and then nanoseconds in that unit. Exact. */
+void usp_json_put_time(struct usp_buffer *out, const char *before, int64_t time, enum usp_json_time_unit unit);

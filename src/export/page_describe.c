@@ -18,7 +18,7 @@ static json_object *describe_type(const struct usp_type *type)
 		usp_buffer_printf(&text, "%u", (unsigned)type->bits);
 	else if (type->name && *type->name)
 		usp_buffer_printf(&text, " %s", type->name);
-	return usp_json_text(usp_buffer_string(&text));
+	return usp_json_buffer(&text);
 }
 
 /* By the type's id: types of one name may differ in their fields. */
@@ -75,7 +75,7 @@ static json_object *describe_threads(const struct usp_activity *activity)
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
 		usp_thread_name(thread, &name);
 		json_object *entry = json_object_new_object();
-		usp_json_set(entry, "name", usp_json_text(usp_buffer_string(&name)));
+		usp_json_set(entry, "name", usp_json_buffer(&name));
 		usp_json_set(entry, "pid", json_object_new_int(thread->pid));
 		usp_json_set(entry, "tid", json_object_new_int(thread->tid));
 		usp_json_push(threads, entry);
@@ -129,6 +129,9 @@ static json_object *describe_caveats(const struct usp_page *page)
 json_object *usp_page_describe(const struct usp_page *page)
 {
 	const struct usp_profile *profile = page->activity.profile;
+	json_object *sources = usp_page_sources(page);
+	if (!sources)
+		return NULL;
 	json_object *names = json_object_new_array();
 	USP_FOR_EACH(function, &profile->table.functions)
 		usp_json_push(names, usp_json_text(function->name));
@@ -140,7 +143,7 @@ json_object *usp_page_describe(const struct usp_page *page)
 	usp_json_set(root, "notes", describe_caveats(page));
 	usp_json_set(root, "names", push_keys(names, &page->labels));
 	usp_json_set(root, "modules", describe_modules(page->job->symbolizer));
-	usp_json_set(root, "sources", usp_page_sources(page));
+	usp_json_set(root, "sources", sources);
 	usp_json_set(root, "threads", describe_threads(&page->activity));
 	usp_json_set(root, "types", describe_events(page));
 	usp_json_set(root, "layouts", describe_layouts(usp_trace_catalog(page->job->trace)));

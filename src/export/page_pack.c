@@ -41,6 +41,7 @@ static uint32_t *place_buckets(struct usp_page *page)
 	return USP_MOVE(nodes);
 }
 
+/* As LEB128. */
 static void put_number(struct usp_buffer *out, uint64_t value)
 {
 	for (; value >= 0x80; value >>= 7)
@@ -67,11 +68,13 @@ static uint64_t advance(int64_t *clock, int64_t time)
 
 static enum kind kind_of(const struct usp_function *function)
 {
-	return function->kernel									 ? KIND_KERNEL
-	       : !function->named								 ? KIND_UNNAMED
-	       : function->inlined								 ? KIND_INLINED
-	       : function->jit || (function->module && function->module->kind == USP_MODULE_DEX) ? KIND_JIT
-												 : KIND_NATIVE;
+	if (function->kernel)
+		return KIND_KERNEL;
+	if (!function->named)
+		return KIND_UNNAMED;
+	if (function->inlined)
+		return KIND_INLINED;
+	return function->jit || usp_function_is_dex(function) ? KIND_JIT : KIND_NATIVE;
 }
 
 /* 0 stands for no file. */
@@ -142,7 +145,7 @@ enum usp_status usp_page_pack(struct usp_page *page, struct usp_buffer *out, str
 	put_events_and_spans(&page->activity, out);
 	usp_buffer_char(out, '\0');
 	USP_AUTO_JSON json_object *description = out->failed ? NULL : usp_page_describe(page);
-	const char *text = description ? json_object_to_json_string_ext(description, JSON_C_TO_STRING_PLAIN) : NULL;
+	const char *text = usp_json_serialise(description, JSON_C_TO_STRING_PLAIN);
 	if (!text)
 		return usp_fail_nomem(err);
 	usp_buffer_append(out, text, strlen(text) + 1);

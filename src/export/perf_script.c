@@ -6,12 +6,15 @@
 #include "trace/selector.h"
 
 enum {
-	CACHE_BITS = 15
+	CACHE_BITS = 15,
+	COMM_WIDTH = 16,
+	WIDEST_EVENT_NAME = 64,
 };
 
 /* The text for one address. A stack is then a few copies. */
 struct line {
-	uint64_t generation, address;
+	uint64_t variant; // The space's generation and the layout; 0 in a line that is not to be used again.
+	uint64_t address;
 	uint32_t text;
 };
 
@@ -50,15 +53,14 @@ static void describe(struct usp_buffer *out, const struct place *place)
 	names[0] = (struct usp_name){ 0 };
 	size_t count = place->module ? usp_module_names(place->module, place->address, false, names) : 1;
 	const struct usp_symbol *symbol = place->module ? usp_module_symbol(place->module, place->address) : NULL;
+	const char *path = place->module ? place->module->path : "[unknown]";
 	for (size_t i = place->chain ? 0 : count - 1; i < count; i++) {
 		usp_buffer_printf(out, "%s%16" PRIx64 " ", place->chain ? "\t" : " ", place->shown);
 		usp_text_printable(out, names[i].function ?: "[unknown]");
 		if (symbol && names[i].function)
 			usp_buffer_printf(out, "+0x%" PRIx64, place->address + place->past - symbol->address);
 		usp_buffer_text(out, " (");
-		usp_text_printable(out, names[i].inlined ? "inlined"
-					: place->module	 ? place->module->path
-							 : "[unknown]");
+		usp_text_printable(out, names[i].inlined ? "inlined" : path);
 		usp_buffer_text(out, place->chain ? ")\n" : ")");
 	}
 }
@@ -92,12 +94,12 @@ static void write_frame(struct script *script, const struct usp_stack *stack, ui
 {
 	struct usp_space *space = usp_stack_space(stack, index);
 	uint64_t address = usp_stack_lookup_address(stack, index);
-	uint64_t generation =
-		(space ? usp_space_generation(space) : 0) << 2 | (address != stack->addresses[index]) << 1 | chain;
-	struct line *line = &script->cache[usp_hash_u64(address ^ generation << 40) >> (64 - CACHE_BITS)];
-	if (!space || line->generation != generation || line->address != address) {
+	uint64_t generation = space ? usp_space_generation(space) : 0;
+	uint64_t variant = generation << 2 | (address != stack->addresses[index]) << 1 | chain;
+	struct line *line = &script->cache[usp_hash_u64(address ^ variant << 40) >> (64 - CACHE_BITS)];
+	if (!space || line->variant != variant || line->address != address) {
 		uint32_t text = find_text(script, stack, index, chain);
-		*line = (struct line){ usp_space_find(space, address) ? generation : 0, address, text };
+		*line = (struct line){ usp_space_find(space, address) ? variant : 0, address, text };
 	}
 	if (line->text == USP_NO_ID)
 		script->out.failed = true;
@@ -115,10 +117,20 @@ static void write_payload(struct script *script, const struct usp_event *event, 
 		struct usp_datum field = usp_event_datum(event, &payload->children[i]);
 		if (field.field->hidden)
 			continue;
-		usp_buffer_printf(text, "%s%s=", i ? " " : "", field.field->name);
+		usp_buffer_printf(text, "%s%s=", text->count ? " " : "", field.field->name);
 		usp_datum_text(&field, text);
 	}
 	usp_text_printable(&script->out, usp_buffer_string(text));
+}
+
+static void write_time(struct usp_buffer *out, int64_t time)
+{
+	int64_t seconds = time / USP_NS_PER_S;
+	int microseconds = abs((int)(time % USP_NS_PER_S / 1000));
+	if (time < 0 && !seconds) // printf has no minus zero.
+		usp_buffer_printf(out, "%5s.%06d: ", "-0", microseconds);
+	else
+		usp_buffer_printf(out, "%5" PRId64 ".%06d: ", seconds, microseconds);
 }
 
 static void write_heading(struct script *script, const struct usp_event *event, bool chain)
@@ -129,13 +141,12 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 		usp_text_printable(name, event->comm);
 	else
 		usp_buffer_printf(name, ":%d", event->has & USP_HAS_TID ? event->tid : -1);
-	usp_buffer_printf(out, "%*s %5d ", chain ? 0 : 16, usp_buffer_string(name),
+	usp_buffer_printf(out, "%*s %5d ", chain ? 0 : COMM_WIDTH, usp_buffer_string(name),
 			  event->has & USP_HAS_TID ? event->tid : -1);
 	if (event->has & USP_HAS_CPU)
 		usp_buffer_printf(out, "[%03d] ", event->cpu);
 	if (event->has & USP_HAS_TIME)
-		usp_buffer_printf(out, "%5" PRId64 ".%06d: ", event->time / USP_NS_PER_S,
-				  abs((int)(event->time % USP_NS_PER_S / 1000)));
+		write_time(out, event->time);
 	const struct usp_field *payload = event->type->roots[USP_SCOPE_PAYLOAD];
 	if ((event->has & USP_HAS_PERIOD) && (!payload || event->type->off_cpu))
 		usp_buffer_printf(out, "%10" PRIu64 " ", event->period);
@@ -173,7 +184,7 @@ enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error 
 		return usp_fail_nomem(err);
 	USP_TRY(usp_frame_table_filter(&script.filter, job->profile.focus, job->profile.ignore, err));
 	USP_FOR_EACH(type, &usp_trace_catalog(job->trace)->event_types)
-		script.name_width = USP_MAX(script.name_width, (int)strnlen((*type)->name, 64));
+		script.name_width = USP_MAX(script.name_width, (int)strnlen((*type)->name, WIDEST_EVENT_NAME));
 	const struct usp_event *event;
 	enum usp_status status;
 	while ((status = usp_trace_next(job->trace, &event, err)) == USP_OK && event) {

@@ -196,13 +196,16 @@ static void write_sample(struct writer *writer, const struct usp_bucket *bucket)
 /* Servers know processor time as "cpu", and the time that includes waiting as "wall". */
 static const char *weight_name(const struct usp_profile *profile)
 {
-	bool waiting = false, running = false;
-	USP_FOR_EACH(total, &profile->events)
-		if (total->chosen)
-			*(total->type->off_cpu ? &waiting : &running) = true;
 	if (strcmp(profile->unit, "ns") != 0)
 		return *profile->event ? profile->event : "events";
-	return !waiting ? "cpu" : running ? "wall" : "off_cpu";
+	bool waiting = false, running = false;
+	USP_FOR_EACH(total, &profile->events) {
+		waiting |= total->chosen && total->type->off_cpu;
+		running |= total->chosen && !total->type->off_cpu;
+	}
+	if (!waiting)
+		return "cpu";
+	return running ? "wall" : "off_cpu";
 }
 
 static void write_head(struct writer *writer, const struct usp_trace *trace)
@@ -227,18 +230,15 @@ static void write_head(struct writer *writer, const struct usp_trace *trace)
 	usp_protobuf_put(&writer->out, &head.base);
 }
 
-/* pprof takes the first mapping for the program, so the kernel and its like come last. */
-static void write_mappings(struct writer *writer)
+static void write_mappings(struct writer *writer, bool of_files)
 {
-	for (int files = 1; files >= 0; files--) {
-		USP_FOR_EACH(mapping, &writer->mappings) {
-			if (!mapping->id)
-				continue;
-			const struct usp_module *module =
-				usp_symbolizer_module_at(writer->profile->table.symbolizer, mapping->id - 1);
-			if ((module->kind == USP_MODULE_ELF) == files)
-				PUT_ITEM(writer, mappings, mapping);
-		}
+	USP_FOR_EACH(mapping, &writer->mappings) {
+		if (!mapping->id)
+			continue;
+		const struct usp_module *module =
+			usp_symbolizer_module_at(writer->profile->table.symbolizer, mapping->id - 1);
+		if ((module->kind == USP_MODULE_ELF) == of_files)
+			PUT_ITEM(writer, mappings, mapping);
 	}
 }
 
@@ -253,7 +253,9 @@ enum usp_status usp_export_pprof(struct usp_export *job, struct usp_error *err)
 	write_head(&writer, job->trace);
 	USP_FOR_EACH(bucket, &writer.profile->buckets)
 		write_sample(&writer, bucket);
-	write_mappings(&writer);
+	// pprof takes the first mapping for the program, so the kernel and its like come last.
+	write_mappings(&writer, true);
+	write_mappings(&writer, false);
 	USP_TRY(usp_buffer_gzip(&writer.out, err));
 	return usp_buffer_flush(&writer.out, job->file, err);
 }

@@ -78,16 +78,6 @@ static const char *clock_name(const struct usp_clock *clock)
 	return names[clock->kind];
 }
 
-/* As usp_json_set, for a key that comes from an input, and so may not be UTF-8. */
-static void set_named(json_object *object, const char *name, json_object *value)
-{
-	const char *byte = name;
-	while (*byte && (uint8_t)*byte < 0x80)
-		byte++;
-	USP_AUTO_JSON json_object *safe = *byte ? usp_json_text(name) : NULL;
-	usp_json_set(object, safe ? json_object_get_string(safe) : name, value);
-}
-
 static json_object *source_json(const char *path, const struct usp_source_facts *facts)
 {
 	json_object *object = json_object_new_object(), *details = json_object_new_object();
@@ -99,7 +89,7 @@ static json_object *source_json(const char *path, const struct usp_source_facts 
 	if (facts->hostname)
 		usp_json_set(object, "hostname", usp_json_text(facts->hostname));
 	for (size_t i = 0; i < facts->extra_count; i++)
-		set_named(details, facts->extra[i].key, usp_json_text(facts->extra[i].value));
+		usp_json_set(details, facts->extra[i].key, usp_json_text(facts->extra[i].value));
 	usp_json_set(object, "details", details);
 	return object;
 }
@@ -116,13 +106,13 @@ static enum usp_status write_json(const struct summary *summary, const struct us
 		usp_json_push(inputs, source_json(usp_trace_source_path(trace, i), usp_trace_source_facts(trace, i)));
 	}
 	USP_FOR_EACH(entry, &summary->names)
-		set_named(names, entry->name, json_object_new_uint64(entry->count));
+		usp_json_set(names, entry->name, json_object_new_uint64(entry->count));
 	usp_json_set(stacks, "complete", json_object_new_uint64(summary->complete));
 	usp_json_set(stacks, "truncated", json_object_new_uint64(summary->truncated));
 	usp_json_set(stacks, "unknown", json_object_new_uint64(summary->unknown));
 
 	usp_json_set(info, "format", usp_json_text(usp_trace_source_facts(trace, 0)->format));
-	usp_json_set(info, "arch", arch ? usp_json_text(arch) : NULL);
+	usp_json_set(info, "arch", usp_json_text(arch));
 	usp_json_set(info, "events", json_object_new_uint64(summary->events));
 	usp_json_set(info, "by_name", names);
 	usp_json_set(info, "lost", json_object_new_uint64(usp_trace_lost(trace)));

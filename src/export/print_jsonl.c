@@ -1,5 +1,5 @@
-/* A line is streamed, since a tree of objects for each event would take ten times as long. json-c quotes the strings.
- */
+/* Each line is streamed: a tree of objects for each event would take ten times as long. json-c quotes the strings. */
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
@@ -69,13 +69,17 @@ static void write_integer(struct writer *writer, const char *before, uint64_t va
 /* With the fewest digits that read back as the same value. JSON has no number for what is not finite. */
 static void write_real(struct usp_buffer *out, const struct usp_type *type, double value)
 {
-	if (!isfinite(value)) {
-		usp_buffer_text(out, isnan(value) ? "\"NaN\"" : value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
+	if (isnan(value)) {
+		usp_buffer_text(out, "\"NaN\"");
+		return;
+	}
+	if (isinf(value)) {
+		usp_buffer_text(out, value < 0 ? "\"-Infinity\"" : "\"Infinity\"");
 		return;
 	}
 	char text[40];
 	bool single = type->bits < 64;
-	for (int digits = single ? 6 : 15; digits <= 17; digits++) {
+	for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
 		snprintf(text, sizeof(text), "%.*g", digits, value);
 		if (single ? strtof(text, NULL) == value : strtod(text, NULL) == value)
 			break;

@@ -180,7 +180,8 @@ static void print_time(struct printer *printer, const struct usp_event *event)
 	if (!printer->options.no_delta && printer->has_last_time) {
 		bool back = event->time < printer->last_time;
 		uint64_t gap = (uint64_t)event->time - (uint64_t)printer->last_time;
-		at = stpcpy(put_seconds(stpcpy(at, "(+") - back, back, back ? -gap : gap), ") ");
+		at = stpcpy(at, back ? "(" : "(+");
+		at = stpcpy(put_seconds(at, back, back ? -gap : gap), ") ");
 	} else if (!printer->options.no_delta) {
 		at = stpcpy(at, "(+?.????????\?) ");
 	}

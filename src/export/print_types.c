@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "export/json.h"
 #include "export/print_info.h"
+#include "export/words.h"
 
 static const char *const scope_names[USP_SCOPE_COUNT] = { "packet_context", "common_context", "context", "fields" };
 
@@ -84,11 +85,12 @@ static void append_event_type(struct usp_buffer *out, const struct usp_event_typ
 	for (int scope = USP_SCOPE_PAYLOAD; scope >= 0; scope--) {
 		const struct usp_field *root = type->roots[scope];
 		for (uint32_t i = 0; root && i < root->child_count; i++) {
-			char label[256];
-			snprintf(label, sizeof(label), "%s%s", scope == USP_SCOPE_PAYLOAD ? "" : "context.",
-				 root->children[i].name);
-			if (!root->children[i].hidden)
-				append_type(out, label, root->children[i].type, 2);
+			if (root->children[i].hidden)
+				continue;
+			USP_AUTO_DEINIT(usp_buffer) struct usp_buffer label = { 0 };
+			usp_buffer_printf(&label, "%s%s", scope == USP_SCOPE_PAYLOAD ? "" : "context.",
+					  root->children[i].name);
+			append_type(out, usp_words_part(out, &label), root->children[i].type, 2);
 		}
 	}
 }

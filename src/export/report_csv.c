@@ -4,16 +4,14 @@
 #include "export/report.h"
 #include "export/words.h"
 
+/* Only text is quoted. */
 static void write_cell(struct usp_buffer *out, struct usp_cell cell)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	usp_buffer_printf(&text, "%s%s", cell.brief ?: "", cell.brief && cell.has_number ? ":" : "");
-	if (cell.has_number)
-		usp_buffer_printf(cell.brief ? &text : out, "%" PRId64, cell.number);
-	if (cell.brief)
-		usp_words_csv(out, usp_buffer_string(&text));
+	usp_cell_write(&cell, true, cell.text ? &text : out);
+	if (cell.text)
+		usp_words_csv(out, usp_words_part(out, &text));
 	usp_buffer_char(out, ',');
-	out->failed |= text.failed;
 }
 
 enum usp_status usp_report_write_csv(const struct usp_report *report, FILE *file, struct usp_error *err)
@@ -29,8 +27,8 @@ enum usp_status usp_report_write_csv(const struct usp_report *report, FILE *file
 	USP_FOR_EACH(row, &report->rows) {
 		for (size_t i = 0; i < keys->count; i++)
 			write_cell(&out, usp_report_cell(report, row, &keys->items[i]));
-		usp_buffer_printf(&out, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%s", row->self, row->total,
-				  row->self_weight, row->total_weight,
+		usp_buffer_printf(&out, "%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%" PRIu64 ",%s", row->cost.self,
+				  row->cost.total, row->cost.self_weight, row->cost.total_weight,
 				  usp_report_inlined(report, row) ? "true" : "false");
 		if (tree)
 			usp_buffer_printf(&out, ",%u", row->depth);

@@ -11,8 +11,8 @@ static json_object *cell_value(struct usp_cell cell)
 	if (!cell.has_number)
 		return usp_json_text(cell.text);
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer line = { 0 };
-	usp_buffer_printf(&line, "%s:%" PRId64, cell.text, cell.number);
-	return usp_json_text(usp_buffer_string(&line));
+	usp_cell_write(&cell, false, &line);
+	return usp_json_buffer(&line);
 }
 
 static json_object *row_value(const struct usp_report *report, const struct usp_row *row)
@@ -28,10 +28,7 @@ static json_object *row_value(const struct usp_report *report, const struct usp_
 		usp_json_set(value, "inlined", json_object_new_boolean(true));
 	if (usp_report_is_tree(report))
 		usp_json_set(value, "depth", json_object_new_uint64(row->depth));
-	usp_json_set(value, "self", json_object_new_uint64(row->self));
-	usp_json_set(value, "total", json_object_new_uint64(row->total));
-	usp_json_set(value, "self_weight", json_object_new_uint64(row->self_weight));
-	usp_json_set(value, "total_weight", json_object_new_uint64(row->total_weight));
+	usp_json_set_cost(value, &row->cost);
 	return value;
 }
 

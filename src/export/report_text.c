@@ -1,4 +1,5 @@
 /* A report as a table for people. */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "export/report.h"
@@ -11,6 +12,7 @@ enum {
 	NARROWEST_NAME = 12,
 	DEEPEST_INDENT = 200
 };
+static const double warm_percent = 0.5;
 #define INLINED " (inlined)"
 
 /* The widest key, a symbol if there is one, comes last, where it has the rest of the line. */
@@ -34,13 +36,13 @@ static const char *cell_text(struct layout *layout, const struct usp_row *row, c
 	if (!cell.has_number)
 		return cell.brief ?: "-";
 	layout->cell.count = 0;
-	usp_buffer_printf(&layout->cell, "%s%s%" PRId64, cell.brief ?: "", cell.brief ? ":" : "", cell.number);
-	return usp_buffer_string(&layout->cell);
+	usp_cell_write(&cell, true, &layout->cell);
+	return usp_words_part(&layout->out, &layout->cell);
 }
 
 static uint64_t shown_count(const struct usp_report *report, const struct usp_row *row)
 {
-	return report->options.shape == USP_REPORT_SELF ? row->self : row->total;
+	return report->options.shape == USP_REPORT_SELF ? row->cost.self : row->cost.total;
 }
 
 static void measure(struct layout *layout)
@@ -91,26 +93,26 @@ static void write_headings(struct layout *layout)
 {
 	struct usp_buffer *out = &layout->out;
 	bool totals = layout->report->options.shape != USP_REPORT_SELF;
-	usp_buffer_printf(out, "%s%s   Self  %*s", layout->style.colour ? "\033[1m" : "", totals ? "  Total  " : "",
+	usp_buffer_printf(out, "%s%s   Self  %*s", layout->style.colour ? USP_BOLD : "", totals ? "  Total  " : "",
 			  (int)layout->count_width, "Samples");
 	for (size_t i = 0; i < layout->key_count; i++) {
 		usp_buffer_fill(out, ' ', GAP);
 		size_t start = out->count, used = usp_words_fit(out, layout->keys[i]->name, 0);
 		if (layout->keys[i]->kind != USP_KEY_FIELD && !out->failed)
-			out->items[start] += 'A' - 'a';
+			out->items[start] = toupper(out->items[start]);
 		usp_buffer_fill(out, ' ', layout->widths[i] - USP_MIN(used, layout->widths[i]));
 	}
-	usp_buffer_text(out, layout->style.colour ? "\033[0m\n" : "\n");
+	usp_buffer_text(out, layout->style.colour ? USP_PLAIN "\n" : "\n");
 }
 
 static size_t write_percent(struct layout *layout, uint64_t weight, uint64_t whole)
 {
-	double percent = whole ? 100.0 * weight / whole : 0;
-	const char *colour = !layout->style.colour ? NULL
-			     : percent >= 5	   ? "\033[31m"
-			     : percent >= 0.5	   ? "\033[32m"
-						   : NULL;
-	usp_buffer_printf(&layout->out, "%s%6.2f%%%s  ", colour ?: "", percent, colour ? "\033[0m" : "");
+	double percent = usp_percent(weight, whole);
+	if (layout->style.colour && percent >= warm_percent)
+		usp_buffer_printf(&layout->out, "%s%6.2f%%" USP_PLAIN "  ",
+				  percent >= USP_HOT_PERCENT ? USP_RED : USP_GREEN, percent);
+	else
+		usp_buffer_printf(&layout->out, "%6.2f%%  ", percent);
 	return strlen("100.00%") + GAP;
 }
 
@@ -118,11 +120,10 @@ static size_t write_percent(struct layout *layout, uint64_t weight, uint64_t who
 static size_t write_indent(struct layout *layout, const struct usp_row *row, size_t room)
 {
 	size_t most = layout->style.width ? room / 2 : DEEPEST_INDENT, start = layout->out.count;
-	if (row->depth <= most) {
+	if (row->depth <= most)
 		usp_buffer_fill(&layout->out, ' ', row->depth);
-	} else {
+	else
 		usp_buffer_printf(&layout->out, "%*s[%u] ", (int)most, "", row->depth);
-	}
 	return layout->out.count - start;
 }
 
@@ -132,8 +133,8 @@ static void write_row(struct layout *layout, const struct usp_row *row)
 	struct usp_buffer *out = &layout->out;
 	size_t column = layout->count_width + GAP;
 	if (report->options.shape != USP_REPORT_SELF)
-		column += write_percent(layout, row->total_weight, row->whole);
-	column += write_percent(layout, row->self_weight, row->whole);
+		column += write_percent(layout, row->cost.total_weight, row->whole);
+	column += write_percent(layout, row->cost.self_weight, row->whole);
 	usp_buffer_printf(out, "%*" PRIu64 "  ", (int)layout->count_width, shown_count(report, row));
 	size_t last = layout->key_count - 1, width = layout->style.width;
 	for (size_t i = 0; i < last; i++) {

@@ -65,9 +65,10 @@ static bool place_function(struct writer *writer, const struct usp_function *fun
 		return false;
 	struct file *file = &writer->files.items[out->file];
 	out->symbol = function->named ? (int32_t)file->symbols.count : -1;
-	out->execution = function->jit				    ? COMPILED_AT_RUN_TIME
-			 : module && module->kind == USP_MODULE_DEX ? INTERPRETED
-								    : 0;
+	if (function->jit)
+		out->execution = COMPILED_AT_RUN_TIME;
+	else if (usp_function_is_dex(function))
+		out->execution = INTERPRETED;
 	out->has_execution = out->execution != 0;
 	return !function->named || usp_vec_push(&file->symbols, text(writer, function->name));
 }

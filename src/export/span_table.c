@@ -6,6 +6,10 @@
 #include "export/json.h"
 #include "export/words.h"
 
+enum {
+	WIDEST_KEY = 60 // A longer one does not push the other rows aside.
+};
+
 static const struct column {
 	const char *name, *title;
 	size_t offset;
@@ -37,7 +41,9 @@ static void append_duration(struct usp_buffer *out, uint64_t ns)
 
 static const char *key_text(const struct usp_durations *durations, const struct usp_duration_row *row, size_t key)
 {
-	return !row ? durations->keys.items[key].name : row->keys[key] ? row->keys[key] : "-";
+	if (!row)
+		return durations->keys.items[key].name;
+	return row->keys[key] ?: "-";
 }
 
 /* The titles if `row` is NULL. */
@@ -70,7 +76,7 @@ enum usp_status usp_span_table_text(const struct usp_durations *durations, FILE 
 	for (size_t i = 0; i < durations->keys.count; i++) {
 		widths[i] = strlen(key_text(durations, NULL, i));
 		USP_FOR_EACH(row, &durations->rows)
-			widths[i] = USP_MAX(widths[i], strnlen(key_text(durations, row, i), 60));
+			widths[i] = USP_MAX(widths[i], strnlen(key_text(durations, row, i), WIDEST_KEY));
 	}
 	append_line(&out, durations, NULL, widths);
 	USP_FOR_EACH(row, &durations->rows) {

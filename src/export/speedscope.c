@@ -50,7 +50,7 @@ static enum usp_status write_thread(struct writer *writer, const struct usp_thre
 	usp_thread_name(thread, &name);
 	if (thread->tid > 0)
 		usp_buffer_printf(&name, " (%d)", thread->tid);
-	usp_json_put_text(out, "\n{\"type\":\"sampled\",\"name\":", usp_buffer_string(&name));
+	usp_json_put(out, "\n{\"type\":\"sampled\",\"name\":", usp_json_buffer(&name));
 	usp_json_put_text(out, ",\"unit\":", strcmp(profile->unit, "ns") == 0 ? "nanoseconds" : "none");
 	for (uint32_t i = thread->first_sample; i != USP_NO_ID; i = next[i]) {
 		usp_buffer_text(out, i == thread->first_sample ? ",\"samples\":[" : ",");

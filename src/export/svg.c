@@ -13,6 +13,8 @@ enum {
 	ROW_HEIGHT = 17,
 	TOP = 56,
 	BOTTOM = 30,
+	PALEST = 215, // The other channels of a red or a blue box.
+	DEEPEST = 100,
 	SHORTEST_LABEL = 9 // A name that is cut to less is mostly dots.
 };
 static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
@@ -57,18 +59,24 @@ static void lay_out(struct graph *graph)
 	}
 }
 
-/* The hue tells the kind of code; a hash of the name varies it, so that neighbours differ. */
-static void write_colour(struct usp_buffer *out, const struct usp_flame_name *name)
+static const uint8_t *base_colour(const struct usp_function *function)
 {
 	static const uint8_t user[] = { 240, 120, 60 }, kernel[] = { 130, 150, 235 }, jit[] = { 110, 180, 100 },
 			     inlined[] = { 240, 180, 110 }, other[] = { 200, 195, 195 };
-	const struct usp_function *function = name->function;
-	bool named = function && function->named;
-	const uint8_t *base = !named		  ? other
-			      : function->kernel  ? kernel
-			      : function->jit	  ? jit
-			      : function->inlined ? inlined
-						  : user;
+	if (!function || !function->named)
+		return other;
+	if (function->kernel)
+		return kernel;
+	if (function->jit)
+		return jit;
+	return function->inlined ? inlined : user;
+}
+
+/* The hue tells the kind of code; a hash of the name varies it, so that neighbours differ. */
+static void write_colour(struct usp_buffer *out, const struct usp_flame_name *name)
+{
+	const uint8_t *base = base_colour(name->function);
+	bool named = name->function && name->function->named;
 	uint64_t hash = usp_hash_bytes(name->text, strlen(name->text));
 	usp_buffer_printf(out, "#%02x%02x%02x", base[0] + (int)(hash & 15),
 			  base[1] + (int)(hash >> 8 & (named ? 63 : 15)), base[2] + (int)(hash >> 16 & 15));
@@ -77,11 +85,14 @@ static void write_colour(struct usp_buffer *out, const struct usp_flame_name *na
 /* Red grew and blue shrank, the deeper the greater the part of it that changed. Grey is noise. */
 static void write_change_colour(struct usp_buffer *out, const struct usp_diff *diff, const struct usp_change *change)
 {
-	double before = change->before.weight, after = diff->scale * change->after.weight;
-	int pale = 215 - (int)(115 * (1 - USP_MIN(before, after) / USP_MAX(before, after)));
-	if (change->noise)
+	if (change->noise) {
 		usp_buffer_text(out, "#e2e0de");
-	else if (after > before)
+		return;
+	}
+	double before = change->before.weight, after = diff->scale * change->after.weight;
+	double changed = 1 - USP_MIN(before, after) / USP_MAX(before, after);
+	int pale = PALEST - (int)((PALEST - DEEPEST) * changed);
+	if (after > before)
 		usp_buffer_printf(out, "#ff%02x%02x", pale, pale);
 	else
 		usp_buffer_printf(out, "#%02x%02xff", pale, pale + 20);
@@ -90,7 +101,7 @@ static void write_change_colour(struct usp_buffer *out, const struct usp_diff *d
 static void write_box(struct graph *graph, uint32_t node, const struct usp_flame_name *name)
 {
 	struct usp_buffer *out = &graph->out;
-	const struct usp_flame_sum *sum = &graph->flame->sums.items[node];
+	const struct usp_cost *sum = &graph->flame->sums.items[node];
 	const struct box *box = &graph->boxes[node];
 	double x = MARGIN + box->start * graph->scale, width = sum->total_weight * graph->scale;
 	unsigned y = TOP + (graph->depth - box->depth) * ROW_HEIGHT;
@@ -115,7 +126,7 @@ static void write_box(struct graph *graph, uint32_t node, const struct usp_flame
 	if (room >= (int)USP_MIN(strlen(name->text), SHORTEST_LABEL)) {
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer label = { 0 };
 		usp_words_fit(&label, name->text, room);
-		usp_words_xml(out, usp_buffer_string(&label));
+		usp_words_xml(out, usp_words_part(out, &label));
 	}
 	usp_buffer_text(out, "</text></g>\n");
 }
@@ -190,7 +201,8 @@ enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err)
 	usp_words_quantity(&summary, profile->weight, profile->unit);
 	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &flame };
 	usp_buffer_text(&graph.out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
-	return draw(&graph, job->title, profile->count ? usp_buffer_string(&summary) : "No samples", job->file, err);
+	return draw(&graph, job->title, profile->count ? usp_words_part(&graph.out, &summary) : "No samples", job->file,
+		    err);
 }
 
 enum usp_status usp_diff_write_svg(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err)
@@ -199,5 +211,5 @@ enum usp_status usp_diff_write_svg(const struct usp_diff *diff, const char *titl
 	usp_diff_summary(diff, &summary);
 	usp_buffer_text(&summary, ". Red grew, blue shrank, grey is noise.");
 	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &diff->flame, .diff = diff };
-	return draw(&graph, title, usp_buffer_string(&summary), file, err);
+	return draw(&graph, title, usp_words_part(&graph.out, &summary), file, err);
 }

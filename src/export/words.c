@@ -4,6 +4,17 @@
 
 #define ELLIPSIS "…"
 
+enum {
+	LONGEST_OPERATOR = 3 // As <<= is.
+};
+
+static int decimals_for_three_digits(double value)
+{
+	if (value >= 100)
+		return 0;
+	return value >= 10 ? 1 : 2;
+}
+
 void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *unit)
 {
 	static const char *const times[] = { "ns", "µs", "ms", "s" }, *const multiples[] = { "", "k", "M", "G" };
@@ -12,7 +23,7 @@ void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *uni
 	size_t step = 0;
 	for (; scaled >= 1000 && step + 1 < USP_COUNT(times) && (time || weight >= 1000000); step++)
 		scaled /= 1000;
-	usp_buffer_printf(out, "%.*f ", step == 0 || scaled >= 100 ? 0 : scaled >= 10 ? 1 : 2, scaled);
+	usp_buffer_printf(out, "%.*f ", step ? decimals_for_three_digits(scaled) : 0, scaled);
 	if (!time && step)
 		usp_buffer_printf(out, "%s ", multiples[step]);
 	usp_text_printable(out, time ? times[step] : unit);
@@ -21,7 +32,9 @@ void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *uni
 /* Those of the character that the byte begins. Chinese, Japanese, Korean and emoji take two. */
 static size_t byte_columns(uint8_t byte)
 {
-	return (byte & 0xc0) == 0x80 ? 0 : (byte >= 0xe3 && byte <= 0xed) || byte >= 0xf0 ? 2 : 1;
+	if ((byte & 0xc0) == 0x80)
+		return 0;
+	return (byte >= 0xe3 && byte <= 0xed) || byte >= 0xf0 ? 2 : 1;
 }
 
 static size_t columns(const char *text)
@@ -35,9 +48,10 @@ static size_t columns(const char *text)
 /* Whether a bracket belongs to the name of an operator, as in operator<< or operator->. */
 static bool in_operator(const char *name, size_t pos)
 {
-	while (pos && strchr("<>-=", name[pos - 1]))
+	static const char word[] = "operator";
+	for (int back = 1; back < LONGEST_OPERATOR && pos && strchr("<>-=", name[pos - 1]); back++)
 		pos--;
-	return pos >= 8 && memcmp(name + pos - 8, "operator", 8) == 0;
+	return pos >= strlen(word) && usp_starts_with(name + pos - strlen(word), word);
 }
 
 /* Copies a name, with an ellipsis for what is within more than `most` pairs of the two brackets. */
@@ -113,14 +127,13 @@ static void replace(struct usp_buffer *out, const char *text, const char *specia
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer printable = { 0 };
 	usp_text_printable(&printable, text);
-	for (const char *rest = usp_buffer_string(&printable); *rest;) {
+	for (const char *rest = usp_words_part(out, &printable); *rest;) {
 		size_t plain = strcspn(rest, special);
 		usp_buffer_append(out, rest, plain);
 		rest += plain;
 		if (*rest)
 			usp_buffer_text(out, replacements[strchr(special, *rest++) - special]);
 	}
-	out->failed |= printable.failed;
 }
 
 void usp_words_csv(struct usp_buffer *out, const char *text)

@@ -3,6 +3,29 @@
 
 #include "base/buffer.h"
 
+#define USP_BOLD "\033[1m"
+#define USP_FAINT "\033[2m"
+#define USP_RED "\033[31m"
+#define USP_GREEN "\033[32m"
+#define USP_BLUE "\033[34m"
+#define USP_PLAIN "\033[0m"
+
+/** A share from this one up is red. */
+#define USP_HOT_PERCENT 5
+
+static inline double usp_percent(uint64_t part, uint64_t whole)
+{
+	return whole ? 100.0 * part / whole : 0;
+}
+
+/** The text of a buffer in which a part of `out` was put together. If that ran out of memory, so has `out`. */
+static inline const char *usp_words_part(struct usp_buffer *out, struct usp_buffer *part)
+{
+	const char *text = usp_buffer_string(part);
+	out->failed |= part->failed;
+	return text;
+}
+
 /** A weight with its unit, such as "1.52 s" or "3.1 G cycles". */
 void usp_words_quantity(struct usp_buffer *out, uint64_t weight, const char *unit);
 

@@ -21,13 +21,15 @@ static void reader_deinit(struct reader *reader)
 	usp_spans_destroy(reader->spans[OTHERS]);
 }
 
-uint32_t usp_activity_thread(struct usp_activity *activity, const struct usp_event *event)
+/* Adds the thread if it is new. USP_NO_ID when out of memory. */
+static uint32_t find_thread(struct usp_activity *activity, const struct usp_event *event)
 {
 	uint64_t key = usp_event_thread(event);
 	uint32_t id = usp_intern(&activity->thread_keys, &key, sizeof(key));
+	bool by_cpu = key > UINT32_MAX;
 	struct usp_thread fresh = { .pid = -1,
 				    .tid = event->has & USP_HAS_TID ? event->tid : -1,
-				    .cpu = key >> 32 ? (int32_t)key : -1,
+				    .cpu = by_cpu ? (int32_t)key : -1,
 				    .first_sample = USP_NO_ID };
 	if (id == USP_NO_ID || (id == activity->threads.count && !usp_vec_push(&activity->threads, fresh)))
 		return USP_NO_ID;
@@ -93,10 +95,12 @@ static enum usp_status observe(void *context, const struct usp_event *event, str
 	const struct usp_activity_options *options = reader->options;
 	if (options->profile.observe)
 		USP_TRY(options->profile.observe(options->profile.context, event, err));
-	uint32_t thread = usp_activity_thread(reader->activity, event);
+	uint32_t thread = find_thread(reader->activity, event);
 	if (thread == USP_NO_ID ||
 	    (options->events && usp_type_is_traced(event->type) && !keep_event(reader->activity, event, thread)))
 		return usp_fail_nomem(err);
+	if (options->observe)
+		USP_TRY(options->observe(options->context, event, thread, err));
 	reader->now = event->time;
 	return pair_event(reader, event, thread, err);
 }
@@ -133,7 +137,7 @@ static bool link_samples(struct usp_activity *activity)
 						  (context->cpu != -1 ? USP_HAS_CPU : 0),
 					   .tid = context->tid,
 					   .cpu = context->cpu };
-		if ((activity->context_threads[i] = usp_activity_thread(activity, &event)) == USP_NO_ID)
+		if ((activity->context_threads[i] = find_thread(activity, &event)) == USP_NO_ID)
 			return false;
 	}
 	for (size_t i = profile->samples.count; i-- > 0;) {

@@ -6,7 +6,8 @@
 #include "trace/spans.h"
 
 enum {
-	USP_MAX_FIELD_TEXT = 64 << 20 // Past this many bytes, events are kept without their fields.
+	USP_MAX_FIELD_TEXT = 64 << 20, // Past this many bytes, events are kept without their fields.
+	USP_PAST_LAST_TID = 1 << 22,   // The kernel's PID_MAX_LIMIT.
 };
 
 struct usp_thread {
@@ -33,6 +34,11 @@ struct usp_activity_options {
 	bool events, spans; // Whether to keep those.
 	// Spans that the user named, or none. Other pairs of events make spans that nest on their thread.
 	struct usp_spans_options named_spans;
+
+	/** Optional. Called with each event and its thread, after the profile's observer. */
+	enum usp_status (*observe)(void *context, const struct usp_event *event, uint32_t thread,
+				   struct usp_error *err);
+	void *context;
 };
 
 /** All zero is empty. It must not outlast the trace. */
@@ -54,9 +60,6 @@ enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer
 				  struct usp_error *err);
 void usp_activity_deinit(struct usp_activity *activity);
 
-/** The event's thread, which is added if it is new. USP_NO_ID when out of memory. */
-uint32_t usp_activity_thread(struct usp_activity *activity, const struct usp_event *event);
-
 /** Appends what a thread is called: its name and, if it stands for one, its CPU. */
 void usp_thread_name(const struct usp_thread *thread, struct usp_buffer *out);
 
@@ -64,7 +67,7 @@ void usp_thread_name(const struct usp_thread *thread, struct usp_buffer *out);
 static inline int32_t usp_thread_number(const struct usp_activity *activity, uint32_t thread)
 {
 	int32_t tid = activity->threads.items[thread].tid;
-	return tid > 0 ? tid : (int32_t)((1 << 22) + thread);
+	return tid > 0 ? tid : (int32_t)(USP_PAST_LAST_TID + thread);
 }
 
 /** Whether events of the type tell of something that happened, and are more than ticks of a counter. */

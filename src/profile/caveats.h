@@ -3,8 +3,7 @@
 
 #include "profile/profile.h"
 
-/** Gives notices on other events, if `all_events` was not set, on losses, on cut stacks and on modules without names.
- */
+/** Gives notices on other events, unless `all_events` is set, on losses, on cut stacks and on unnamed modules. */
 void usp_profile_explain(const struct usp_profile *profile, bool all_events, const struct usp_notices *notices);
 
 /** The stacks of the chosen events. It has no causes. */

@@ -27,7 +27,7 @@ struct usp_diff {
 	USP_VEC(struct usp_diff_row) rows; // The changes that are no noise first, and then by their size.
 
 	struct usp_flame flame; // The stacks of both, without their threads, and with the sums of the later.
-	USP_VEC(struct usp_flame_sum) earlier_sums;
+	usp_cost_list earlier_sums;
 };
 
 /** With `relative`, the later profile is scaled to the weight of the earlier. Also after a failure, the caller

@@ -1,11 +1,14 @@
 #include "profile/flame.h"
 
 #include "profile/graft.h"
+#include "profile/names.h"
 
 static uint32_t intern_name(struct usp_flame *flame, const char *text, const struct usp_function *function)
 {
-	uint32_t id = usp_intern(&flame->name_keys, text, strlen(text));
-	if (id == flame->names.count && !usp_vec_push(&flame->names, (struct usp_flame_name){ text, function }))
+	uint32_t id =
+		usp_intern(&flame->name_keys, text, flame->across_runs ? usp_name_stable_length(text) : strlen(text));
+	if (id == flame->names.count &&
+	    !usp_vec_push(&flame->names, (struct usp_flame_name){ flame->name_keys.keys.items[id].data, function }))
 		return USP_NO_ID;
 	return id;
 }
@@ -16,7 +19,7 @@ static uint32_t named_child(struct usp_flame *flame, uint32_t parent, const char
 	return name == USP_NO_ID ? name : usp_tree_child(&flame->tree, parent, name);
 }
 
-static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profile)
+bool usp_flame_add(struct usp_flame *flame, const struct usp_profile *profile, usp_cost_list *sums)
 {
 	const struct usp_frame_table *table = &profile->table;
 	USP_AUTO_FREE uint32_t *names = calloc(table->frames.count + 1, sizeof(*names));
@@ -31,14 +34,30 @@ static bool add_buckets(struct usp_flame *flame, const struct usp_profile *profi
 	USP_AUTO_DEINIT(usp_graft) struct usp_graft graft = { .profile = profile, .labels = names };
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
-		uint32_t top = named_child(flame, USP_ROOT, usp_context_comm(context));
+		uint32_t top = flame->across_runs ? USP_ROOT : named_child(flame, USP_ROOT, usp_context_comm(context));
 		if (usp_context_truncated(context))
 			top = named_child(flame, top, USP_TRUNCATED_NAME);
 		uint32_t node = usp_graft_stack(&graft, &flame->tree, top, bucket->stack);
-		if (node == USP_NO_ID || !usp_vec_extend_to(&flame->sums, flame->tree.nodes.count))
+		if (node == USP_NO_ID || !usp_vec_extend_to(sums, (size_t)node + 1))
 			return false;
-		flame->sums.items[node].self += bucket->count;
-		flame->sums.items[node].self_weight += bucket->weight;
+		sums->items[node].self += bucket->count;
+		sums->items[node].self_weight += bucket->weight;
+	}
+	return true;
+}
+
+bool usp_flame_total(const struct usp_flame *flame, usp_cost_list *sums)
+{
+	if (!usp_vec_extend_to(sums, USP_MAX(flame->tree.nodes.count, 1)))
+		return false;
+	USP_FOR_EACH(sum, sums) {
+		sum->total = sum->self;
+		sum->total_weight = sum->self_weight;
+	}
+	for (size_t node = sums->count - 1; node != USP_ROOT; node--) {
+		struct usp_cost *parent = &sums->items[flame->tree.nodes.items[node].parent];
+		parent->total += sums->items[node].total;
+		parent->total_weight += sums->items[node].total_weight;
 	}
 	return true;
 }
@@ -50,21 +69,18 @@ static int compare_names(uint32_t a, uint32_t b, void *context)
 	return strcmp(flame->names.items[nodes[a].label].text, flame->names.items[nodes[b].label].text);
 }
 
+bool usp_flame_order(struct usp_flame *flame)
+{
+	flame->order = usp_tree_preorder(&flame->tree, compare_names, flame);
+	return flame->order != NULL;
+}
+
 enum usp_status usp_flame_build(const struct usp_profile *profile, struct usp_flame *out, struct usp_error *err)
 {
 	*out = (struct usp_flame){ 0 };
-	if (!usp_vec_extend_to(&out->sums, 1) || !add_buckets(out, profile))
-		return usp_fail_nomem(err);
-	for (size_t node = out->sums.count - 1; node > 0; node--) {
-		struct usp_flame_sum *sum = &out->sums.items[node],
-				     *parent = &out->sums.items[out->tree.nodes.items[node].parent];
-		sum->total += sum->self;
-		sum->total_weight += sum->self_weight;
-		parent->total += sum->total;
-		parent->total_weight += sum->total_weight;
-	}
-	out->order = usp_tree_preorder(&out->tree, compare_names, out);
-	return out->order ? USP_OK : usp_fail_nomem(err);
+	bool built =
+		usp_flame_add(out, profile, &out->sums) && usp_flame_total(out, &out->sums) && usp_flame_order(out);
+	return built ? USP_OK : usp_fail_nomem(err);
 }
 
 void usp_flame_deinit(struct usp_flame *flame)

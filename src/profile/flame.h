@@ -1,6 +1,7 @@
 /* A profile as a tree of names, as flame graphs and folded stacks show it: the thread's name, then the functions. */
 #pragma once
 
+#include "profile/cost.h"
 #include "profile/profile.h"
 
 struct usp_flame_name {
@@ -8,15 +9,14 @@ struct usp_flame_name {
 	const struct usp_function *function; // The first of this name; NULL for a thread, or for [truncated].
 };
 
-struct usp_flame_sum {
-	uint64_t self, total, self_weight, total_weight;
-};
+typedef USP_VEC(struct usp_cost) usp_cost_list;
 
 /** All zero is empty. */
 struct usp_flame {
-	struct usp_tree tree;		      // A label is an index of `names`.
-	USP_VEC(struct usp_flame_name) names; // They point into the profile.
-	USP_VEC(struct usp_flame_sum) sums;   // By node, the root too.
+	bool across_runs;     // It has no threads, and its names are without what differs between builds.
+	struct usp_tree tree; // A label is an index of `names`.
+	USP_VEC(struct usp_flame_name) names; // Their functions are the profile's.
+	usp_cost_list sums;		      // By node, the root too.
 	uint32_t *order;		      // All nodes but the root, each before its children, siblings by name.
 	struct usp_interner name_keys;
 };
@@ -24,3 +24,9 @@ struct usp_flame {
 /** Also after a failure, the caller deinitialises *out. */
 enum usp_status usp_flame_build(const struct usp_profile *profile, struct usp_flame *out, struct usp_error *err);
 void usp_flame_deinit(struct usp_flame *flame);
+
+/* The steps of usp_flame_build, for profiles that share a tree but not their sums. False when out of memory. */
+USP_MUST_CHECK bool usp_flame_add(struct usp_flame *flame, const struct usp_profile *profile, usp_cost_list *sums);
+/** After the last profile: gives every node its totals. */
+USP_MUST_CHECK bool usp_flame_total(const struct usp_flame *flame, usp_cost_list *sums);
+USP_MUST_CHECK bool usp_flame_order(struct usp_flame *flame);

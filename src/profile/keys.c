@@ -1,5 +1,5 @@
 /* The keys of a report: their names, and their values in a row. */
-#include <stdio.h>
+#include <inttypes.h>
 #include <strings.h>
 
 #include "profile/report.h"
@@ -105,6 +105,14 @@ struct usp_cell usp_report_cell(const struct usp_report *report, const struct us
 	default:
 		return frame_cell(&report->profile->table, row->frame, key->kind);
 	}
+}
+
+void usp_cell_write(const struct usp_cell *cell, bool brief, struct usp_buffer *out)
+{
+	if (cell->text)
+		usp_buffer_text(out, brief ? cell->brief : cell->text);
+	if (cell->has_number)
+		usp_buffer_printf(out, "%s%" PRId64, cell->text ? ":" : "", cell->number);
 }
 
 bool usp_report_inlined(const struct usp_report *report, const struct usp_row *row)

@@ -11,6 +11,10 @@ enum weight_kind {
 	WEIGHT_FIELD
 };
 
+struct step {
+	uint32_t frame, node;
+};
+
 struct builder {
 	struct usp_profile *profile;
 	const struct usp_profile_options *options;
@@ -21,9 +25,8 @@ struct builder {
 	struct usp_buffer text;
 	uint32_t last_context;
 	usp_id_list frames;
-	USP_VEC(struct usp_node)
-	path;		  // The last stack from its root: each frame as a label, with its node as `parent`.
-	uint64_t untimed; // Events that the weight `time` does not fit.
+	USP_VEC(struct step) path; // The last stack, from its root.
+	uint64_t untimed;	   // Events that the weight `time` does not fit.
 };
 
 static void builder_deinit(struct builder *builder)
@@ -38,15 +41,21 @@ static void builder_deinit(struct builder *builder)
 	usp_vec_deinit(&builder->path);
 }
 
-static enum usp_status prepare(struct builder *builder, const struct usp_catalog *catalog, struct usp_error *err)
+static enum weight_kind weight_named(const char *name)
 {
-	static const char *const weights[] = {
+	static const char *const names[] = {
 		[WEIGHT_PERIOD] = "period", [WEIGHT_SAMPLES] = "samples", [WEIGHT_TIME] = "time"
 	};
+	for (size_t kind = 0; kind < USP_COUNT(names); kind++)
+		if (strcasecmp(name, names[kind]) == 0)
+			return kind;
+	return WEIGHT_FIELD;
+}
+
+static enum usp_status prepare(struct builder *builder, const struct usp_catalog *catalog, struct usp_error *err)
+{
 	const struct usp_profile_options *options = builder->options;
-	while (options->weight && builder->weight < WEIGHT_FIELD &&
-	       strcasecmp(options->weight, weights[builder->weight]) != 0)
-		builder->weight++;
+	builder->weight = options->weight ? weight_named(options->weight) : WEIGHT_PERIOD;
 	if (builder->weight == WEIGHT_FIELD)
 		USP_TRY(usp_selector_create(catalog, options->weight, &builder->weight_field, err));
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && options->fields[i]; i++)
@@ -62,9 +71,9 @@ static bool weigh(struct builder *builder, const struct usp_event *event, uint64
 		builder->untimed++;
 		return false;
 	}
-	int64_t value;
 	if (builder->weight != WEIGHT_FIELD)
 		return true;
+	int64_t value;
 	if (!usp_selector_integer(builder->weight_field, event, &value))
 		return false;
 	*out = USP_MAX(value, 0);
@@ -104,13 +113,14 @@ static uint32_t intern_stack(struct builder *builder)
 	size_t count = builder->frames.count, depth = 0;
 	const uint32_t *frames = builder->frames.items;
 	size_t known = USP_MIN(builder->path.count, count);
-	while (depth < known && builder->path.items[depth].label == frames[count - 1 - depth])
+	while (depth < known && builder->path.items[depth].frame == frames[count - 1 - depth])
 		depth++;
 	builder->path.count = depth;
-	uint32_t node = depth ? builder->path.items[depth - 1].parent : USP_ROOT;
+	uint32_t node = depth ? builder->path.items[depth - 1].node : USP_ROOT;
 	for (; depth < count; depth++) {
-		node = usp_tree_child(&builder->profile->stacks, node, frames[count - 1 - depth]);
-		if (!usp_vec_push(&builder->path, (struct usp_node){ node, frames[count - 1 - depth] }))
+		uint32_t frame = frames[count - 1 - depth];
+		node = usp_tree_child(&builder->profile->stacks, node, frame);
+		if (!usp_vec_push(&builder->path, (struct step){ frame, node }))
 			return USP_NO_ID;
 	}
 	return node;
@@ -159,7 +169,8 @@ static bool add_event(struct builder *builder, const struct usp_event *event)
 	       usp_vec_push(&profile->samples, (struct usp_timed_sample){ event->time, weight, index });
 }
 
-/* Samples come before a trace's events, and events with stacks before those without. */
+/* What makes an event the profile's own, in order: it has the fields that were asked for, it is sampled, it has stacks,
+ * and it is of running rather than waiting. */
 static int merit(const struct usp_event_total *total)
 {
 	return total->has_fields << 3 | total->type->sampled << 2 | total->has_stacks << 1 | !total->type->off_cpu;
@@ -250,8 +261,7 @@ enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolize
 	USP_TRY(choose_events(&builder, err));
 	if (!options->all_events && !usp_profile_drop_other_events(profile))
 		return usp_fail_nomem(err);
-	for (size_t i = 0; i < usp_trace_source_count(trace); i++)
-		profile->lost += usp_trace_source_facts(trace, i)->lost;
+	profile->lost = usp_trace_lost(trace);
 	*out = USP_MOVE(profile);
 	return USP_OK;
 }

@@ -1,6 +1,6 @@
 #include "profile/report.h"
 
-#include "base/buffer.h"
+#include "profile/names.h"
 
 /* Contexts that agree on every key are of one class, and so are frames. A row is a pair of classes. */
 struct builder {
@@ -30,7 +30,8 @@ static uint32_t classify(struct builder *builder, struct usp_row row, bool by_fr
 {
 	const struct usp_keys *keys = builder->report->options.keys;
 	builder->text.count = 0;
-	usp_buffer_char(&builder->text, by_frame + usp_report_inlined(builder->report, &row));
+	usp_buffer_char(&builder->text, by_frame);
+	usp_buffer_char(&builder->text, usp_report_inlined(builder->report, &row));
 	for (const struct usp_key *key = keys->items; key < keys->items + keys->count; key++) {
 		if ((key->kind <= USP_KEY_SRCLINE) != by_frame)
 			continue;
@@ -43,26 +44,32 @@ static uint32_t classify(struct builder *builder, struct usp_row row, bool by_fr
 }
 
 /* A C++ name can hold commas itself, so the list is searched, not split. */
-static bool is_listed(const char *list, const char *name)
+static bool is_listed(const char *list, const char *name, size_t length)
 {
-	size_t length = strlen(name);
-	for (const char *at = list; length && (at = strstr(at, name)); at++)
-		if ((at == list || at[-1] == ',') && (at[length] == ',' || !at[length]))
+	for (const char *item = list; length && item; item = strchr(item, ',')) {
+		item += *item == ',';
+		if (strncmp(item, name, length) == 0 && (item[length] == ',' || !item[length]))
 			return true;
+	}
 	return false;
+}
+
+static bool is_module_listed(const char *list, const struct usp_module *module)
+{
+	return module && (is_listed(list, module->name, strlen(module->name)) ||
+			  is_listed(list, module->path, strlen(module->path)));
+}
+
+/* perf shows C++ names without their parameters. */
+static bool is_function_listed(const char *list, const char *name)
+{
+	return is_listed(list, name, strlen(name)) || is_listed(list, name, usp_name_bare_length(name));
 }
 
 static bool is_shown(const struct usp_report_options *options, const struct usp_function *function)
 {
-	const struct usp_module *module = function->module;
-	if (options->modules &&
-	    !(module && (is_listed(options->modules, module->name) || is_listed(options->modules, module->path))))
-		return false;
-	if (!options->symbols || is_listed(options->symbols, function->name))
-		return true;
-	char bare[256]; // perf shows C++ names without their parameters.
-	snprintf(bare, sizeof(bare), "%.*s", (int)strcspn(function->name, "("), function->name);
-	return is_listed(options->symbols, bare);
+	return (!options->modules || is_module_listed(options->modules, function->module)) &&
+	       (!options->symbols || is_function_listed(options->symbols, function->name));
 }
 
 static bool classify_all(struct builder *builder)
@@ -128,10 +135,11 @@ static bool list_frames(struct builder *builder, const struct usp_bucket *bucket
 	return !marked || usp_vec_push(frames, USP_TRUNCATED_FRAME);
 }
 
+/* `stamp` differs for each bucket, and is not 0. */
 static bool add_bucket(struct builder *builder, const struct usp_bucket *bucket, uint32_t stamp)
 {
 	struct usp_report *report = builder->report;
-	// Each class of contexts has a node of its own, which is never shown, to hang its rows on.
+	// Each class of contexts has a node of its own, which is never shown, to hang its rows on. Its depth is -1.
 	struct usp_row fresh = { .context = bucket->context, .frame = USP_NO_FRAME, .depth = UINT32_MAX };
 	uint32_t parent = find_node(builder, USP_ROOT, builder->context_classes.items[bucket->context], fresh);
 	if (parent == USP_NO_ID || !list_frames(builder, bucket))
@@ -153,11 +161,13 @@ static bool add_bucket(struct builder *builder, const struct usp_bucket *bucket,
 		struct usp_row *row = &report->rows.items[node - 1];
 		if (builder->counted_in.items[node - 1] != stamp) { // Recursion counts once.
 			builder->counted_in.items[node - 1] = stamp;
-			row->total += bucket->count;
-			row->total_weight += bucket->weight;
+			row->cost.total += bucket->count;
+			row->cost.total_weight += bucket->weight;
 		}
-		row->self += index == 0 ? bucket->count : 0;
-		row->self_weight += index == 0 ? bucket->weight : 0;
+		if (index == 0) {
+			row->cost.self += bucket->count;
+			row->cost.self_weight += bucket->weight;
+		}
 		parent = tree ? node : parent;
 	}
 	return true;
@@ -165,15 +175,15 @@ static bool add_bucket(struct builder *builder, const struct usp_bucket *bucket,
 
 static uint64_t weight_of(const struct usp_report *report, const struct usp_row *row)
 {
-	return report->options.shape == USP_REPORT_SELF ? row->self_weight : row->total_weight;
+	return report->options.shape == USP_REPORT_SELF ? row->cost.self_weight : row->cost.total_weight;
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
 	const struct usp_report *report = context;
 	const struct usp_row *a = left, *b = right;
-	int order =
-		USP_COMPARE(weight_of(report, b), weight_of(report, a)) ?: USP_COMPARE(b->self_weight, a->self_weight);
+	int order = USP_COMPARE(weight_of(report, b), weight_of(report, a))
+			    ?: USP_COMPARE(b->cost.self_weight, a->cost.self_weight);
 	const struct usp_keys *keys = report->options.keys;
 	for (size_t i = 0; !order && i < keys->count; i++) {
 		struct usp_cell x = usp_report_cell(report, a, &keys->items[i]),
@@ -195,8 +205,8 @@ static bool order_tree(struct builder *builder)
 	// A class of contexts weighs as much as the rows that hang on it.
 	for (size_t i = 0; i < report->rows.count; i++)
 		if (report->rows.items[i].depth == 0)
-			report->rows.items[builder->keys.nodes.items[i + 1].parent - 1].total_weight +=
-				report->rows.items[i].total_weight;
+			report->rows.items[builder->keys.nodes.items[i + 1].parent - 1].cost.total_weight +=
+				report->rows.items[i].cost.total_weight;
 	USP_AUTO_FREE uint32_t *order = usp_tree_preorder(&builder->keys, compare_nodes, report);
 	struct usp_row *ordered = order ? calloc(report->rows.count + 1, sizeof(*ordered)) : NULL;
 	if (!ordered)
@@ -213,7 +223,7 @@ static void drop_light_rows(struct usp_report *report)
 {
 	size_t kept = 0;
 	USP_FOR_EACH(row, &report->rows) {
-		bool hit = report->options.shape == USP_REPORT_SELF ? row->self : row->total;
+		bool hit = report->options.shape == USP_REPORT_SELF ? row->cost.self : row->cost.total;
 		if (hit && 100.0 * weight_of(report, row) >= report->options.percent_limit * row->whole)
 			report->rows.items[kept++] = *row;
 	}

@@ -1,12 +1,16 @@
 /* A profile as rows: flat, or as a tree of callers or callees. */
 #pragma once
 
+#include "base/buffer.h"
+#include "profile/cost.h"
 #include "profile/profile.h"
 
 enum usp_key_kind {
+	// Of a frame.
 	USP_KEY_SYMBOL,
 	USP_KEY_MODULE,
 	USP_KEY_SRCLINE,
+	// Of a context.
 	USP_KEY_COMM,
 	USP_KEY_PID,
 	USP_KEY_TID,
@@ -59,7 +63,7 @@ enum {
 struct usp_row {
 	uint32_t context, frame; // Of some sample that has the row's keys.
 	uint32_t depth;
-	uint64_t self, total, self_weight, total_weight;
+	struct usp_cost cost;
 	uint64_t whole; // The weight that is 100%.
 };
 
@@ -89,4 +93,6 @@ struct usp_cell {
 };
 
 struct usp_cell usp_report_cell(const struct usp_report *report, const struct usp_row *row, const struct usp_key *key);
+/** Appends the text, whole or brief, and the number, as in "main.c:12". */
+void usp_cell_write(const struct usp_cell *cell, bool brief, struct usp_buffer *out);
 bool usp_report_inlined(const struct usp_report *report, const struct usp_row *row);

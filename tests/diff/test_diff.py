@@ -35,6 +35,12 @@ class TestDiff(unittest.TestCase):
         self.assertEqual((result["before"], result["change_percent"]), ({"samples": 1000, "weight": 10**6}, 19))
         self.assertRegex(unspool("diff", *self.pair).stdout, r"\+1\.00%~ +180 µs +190 µs  steady\n")
 
+    def test_marks_of_a_build_are_left_out(self):
+        marked = ["a.cold", "b.cold.3", "c(int) [clone .part.0]", "d::h0123456789abcdef", "e.llvm.77", "f.part.name", "g::h12"]
+        path = record(dict.fromkeys(marked, 1))
+        self.assertEqual([row["symbol"] for row in unspool_json("diff", path, path)["rows"]],
+                         ["a", "b", "c(int)", "d", "e", "f.part.name", "g::h12"])
+
     def test_fail_above(self):
         self.assertIn("parse grew by 40.00%", unspool("diff", *self.pair, "--fail-above", "39", status=1).stderr)
         unspool("diff", *self.pair, "--fail-above", "40")

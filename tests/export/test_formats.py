@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import ctf_writer as ctf
-from harness import ROOT, compile_program, corpus, need, run, scratch, unspool, unspool_json
+from harness import ROOT, UNSPOOL, compile_program, corpus, need, run, scratch, unspool, unspool_json
 from recordings import folded, program
 
 HOSTILE = b'</script>"\n\x1b\xff'
@@ -110,6 +110,25 @@ class TestFormats(unittest.TestCase):
         self.assertIn("2 { 1: 5 2: 0 }", records)
         self.assertIn('4 { 1: 1 2: 1 3: "demo" }', records)
 
+    def test_perf_script_keeps_the_sign_of_a_time(self):
+        trace = ctf.write_trace([ctf.work(5 * 10**8, 11, 1), ctf.work(15 * 10**8, 11, 2)], offset=-2)
+        self.assertEqual(re.findall(r" (\S+): +app:work", unspool("script", trace).stdout), ["-1.500000", "-0.500000"])
+
+    def test_types_shows_a_long_name_whole(self):
+        name = "n" * 300
+        trace = ctf.write_raw(f'event {{ name = "e"; fields := struct {{ u8 {name}; }}; }};', b"\1")
+        self.assertIn(f" {name}: ", unspool("types", trace).stdout)
+
+    def test_ctf_tells_apart_many_names_that_become_alike(self):
+        members = [{"name": chr(0x4e00 + n), "field-class": {"type": "null-terminated-string"}} for n in range(20000)]
+        fragments = [{"type": "preamble", "version": 2}, {"type": "data-stream-class"},
+                     {"type": "event-record-class", "name": "e", "payload-field-class": {"type": "structure", "member-classes": members}}]
+        trace, values = scratch(), [str(n) for n in range(len(members))]
+        (trace / "metadata").write_text("".join("\x1e" + json.dumps(fragment) for fragment in fragments))
+        (trace / "stream").write_text("\0".join(values) + "\0")
+        (event,) = ctf.read_events(export(trace, ".ctf"))
+        self.assertEqual(list(event["fields"].values()), values)
+
     def test_empty_and_failed(self):
         empty = program({}).write(scratch() / "perf.data")
         for ending in (".html", ".pb.gz", ".firefox.json", ".speedscope.json", ".chrome.json", ".trace"):
@@ -145,6 +164,22 @@ class TestOutputFile(unittest.TestCase):
             print("first", file=log, flush=True)
             unspool("export", "--format", "folded", self.path, "--focus", "lex", "-o", "/dev/stdout", stdout=log)
             self.assertEqual(Path(log.name).read_text(), "first\ndemo;main;parse;lex 3\n")
+
+    def test_spares_a_trace_whose_metadata_has_a_byte_order_mark(self):
+        metadata = ctf.write_trace([ctf.work(1, 11, 1)]) / "metadata"
+        metadata.write_text(metadata.read_text(), encoding="utf-8-sig")
+        self.assertIn("give -o another", unspool("export", "--format", "svg", metadata.parent, "-o", metadata, status=1).stderr)
+
+    def test_what_a_killed_export_left_is_not_in_the_way(self):
+        folder = scratch()
+        run("sh", "-c", 'touch .unspool-$$.tmp; exec "$@"', "sh", UNSPOOL, "export", self.path, "-o", "out.svg", cwd=folder)
+        self.assertEqual(sorted(path.suffix for path in folder.iterdir()), [".svg", ".tmp"])
+
+    def test_modes_follow_the_umask(self):
+        for name, mode in (("out.svg", 0o640), ("out.ctf", 0o750)):
+            path = scratch() / name
+            unspool("export", self.path, "-o", path, umask=0o027)
+            self.assertEqual(path.stat().st_mode & 0o777, mode)
 
     def test_longest_name(self):
         path = scratch() / ("é " * 83 + "xx.svg")

@@ -50,6 +50,12 @@ class TestSums(unittest.TestCase):
                          [("demo", 1, 1, "/opt/demo", 6)])
         self.assertIn("nonsense", unspool("report", "--sort", "nonsense", self.path, status=2).stderr)
 
+    def test_symbols_may_lack_their_parameters(self):
+        bare = ["ns::(anonymous namespace)::run", "Functor::operator()", "x" * 300, "pair<int, int>::swap"]
+        path = program({(name + "(int)",): [1] for name in [*bare, "ns::other", "x" * 301]}).write(scratch() / "perf.data")
+        rows = unspool_json("report", path, "--symbols", ",".join(bare))["rows"]
+        self.assertEqual({row["symbol"] for row in rows}, {name + "(int)" for name in bare})
+
     def test_focus_ignore_and_weight(self):
         self.assertEqual(folded(self.path, "--focus", "^par", "--ignore", "lex|nothing"), {"demo;main;parse": 1})
         self.assertEqual(folded(self.path, "--focus", "walk", "--weight", "period"), {"demo;main;walk;walk;walk;lex": 60})
@@ -101,6 +107,7 @@ class TestText(unittest.TestCase):
             "std::vector<std::pair<std::basic_string<char, std::char_traits<char> >, int> >::push_back(int const&)":
                 "std::vector<…>::push_back(int const&)",
             "android::uirenderer::renderthread::RenderThread::threadLoop()": "…::renderthread::RenderThread::threadLoop()",
+            "<" * 200_000: "<<<…",
             "始" * 20 + "終" * 20: "始" * 7 + "…" + "終" * 14,
         }.items():
             self.assertEqual(self.row_in_terminal(name).rpartition("  ")[2], shown)

@@ -2,7 +2,7 @@
 import re
 import unittest
 
-from harness import need, run, unspool, unspool_json
+from harness import need, run, scratch, unspool, unspool_json
 from tracing import PROGRAMS, build, toolchains, trace
 
 SOURCE = PROGRAMS / "annotated.c"
@@ -31,6 +31,16 @@ class TestAnnotate(unittest.TestCase):
                 hot = [row["text"] for row in outer["instructions"] if row["self"] and call]
                 self.assertTrue(all(re.match(rf"{call}\w* .* <usp_tracepoint_write>", text) for text in hot), hot)
                 self.assertEqual(sum(row["self"] for row in outer["instructions"]), 4)
+
+    def test_source_as_editors_save_it(self):
+        source = scratch() / SOURCE.name
+        source.write_bytes(SOURCE.read_bytes())
+        folder, _ = trace(build(source, "-g", "-O1"), stacks="*")
+        clean = annotate("outer", folder)["lines"]
+        self.assertTrue(all(line["text"] for line in clean))
+        for ending in ("\r\n", "\r"):
+            source.write_text(SOURCE.read_text(), encoding="utf-8-sig", newline=ending)
+            self.assertEqual(annotate("outer", folder)["lines"], clean)
 
     def test_against_objdump_and_without_the_binary(self):
         need("objdump")

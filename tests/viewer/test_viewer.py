@@ -1,5 +1,9 @@
 """Makes pages of known contents, and has viewer/test/pages.test.js work them in Chromium."""
+import base64
+import gzip
+import json
 import os
+import re
 import unittest
 from pathlib import Path
 
@@ -41,6 +45,17 @@ class TestView(unittest.TestCase):
         result = unspool("view", trace, "--no-open", "--focus", "none", "-o", folder / "page.html", status=1)
         self.assertIn("at most 10 million events", result.stderr)
         self.assertEqual(list(folder.iterdir()), [])
+
+    def test_quotes_the_lines_near_a_hit_and_cuts_between_characters(self):
+        source = scratch() / "long.c"
+        lines = ["// far"] * 3 + ["// " + "é" * 200, "", "", "int main(void) { for (volatile int i = 0; i < 50000000; i++); }"] + ["// after"] * 5
+        source.write_text("\n".join(lines), newline="\r\n")
+        unspool("record", "-o", source.with_suffix(".data"), "--", compile_program(source, "-g"))
+        page = unspool("export", "--format", "html", source.with_suffix(".data")).stdout
+        data = gzip.decompress(base64.b64decode(re.search(r'"application/gzip">(.*?)<', page)[1]))
+        sources = json.loads(re.search(rb'{"title"[^\0]*', data)[0])["sources"]
+        lines[3] = "// " + "é" * 118
+        self.assertIn({"path": str(source), "lines": {str(n): lines[n - 1] for n in range(4, 11)}}, sources)
 
     def test_writes_a_page(self):
         folder = scratch()
