@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "cli/message.h"
@@ -12,8 +13,10 @@ enum {
 	MODULE_WIDTH = 20,
 	NUMBERS_WIDTH = 18,
 	HEADING_ROWS = 4,
-	KEPT_EIGHTHS = 7
+	NARROWEST_NAME = 8,
+	KEPT_EIGHTHS = 7, // Of the weights, after each view.
 };
+static const double shortest_delay = 0.05, first_delay = 0.25; // In seconds. A screen should not start empty.
 
 static double delay = 1, duration;
 static uint64_t entries = 20;
@@ -51,6 +54,17 @@ static enum usp_status observe(void *context, size_t event, const struct usp_eve
 	return event != 0 || usp_live_add(&view->live, sample) ? USP_OK : usp_fail_nomem(err);
 }
 
+/* The columns that a name has after so many others. */
+static size_t room_after(size_t before, unsigned columns)
+{
+	return USP_MAX(columns, before + NARROWEST_NAME) - before;
+}
+
+static uint32_t picked_function(const struct view *view)
+{
+	return view->path.items[view->path.count - 1];
+}
+
 static void draw_heading(struct view *view, unsigned columns, const char *line_end)
 {
 	const struct usp_recording *recording = usp_recorder_recording(view->recorder);
@@ -60,9 +74,10 @@ static void draw_heading(struct view *view, unsigned columns, const char *line_e
 	usp_buffer_printf(out, ", %" PRIu64 " lost, %.1f%% of the stacks complete%s", recording->totals.lost,
 			  usp_stack_health_percent(&recording->totals.health), line_end);
 	if (view->path.count) {
-		usp_buffer_text(out, "Callers of ");
-		usp_words_fit(out, view->live.table.functions.items[view->path.items[view->path.count - 1]].name,
-			      USP_MAX(columns, 24) - 12);
+		static const char lead[] = "Callers of ";
+		usp_buffer_text(out, lead);
+		usp_words_fit(out, view->live.table.functions.items[picked_function(view)].name,
+			      room_after(sizeof(lead), columns));
 		usp_buffer_text(out, line_end);
 	} else if (!plain) {
 		usp_buffer_printf(out, "Enter or c: callers   Left: back   t: by %s   z: clear   q: quit%s",
@@ -79,60 +94,84 @@ static void draw_row(struct view *view, const struct usp_live_row *row, unsigned
 	usp_buffer_printf(&view->out, "%6.2f%%  %6.2f%%  ", row->total / whole, row->self / whole);
 	size_t used = usp_words_fit(&view->out, function->module ? function->module->name : "[unknown]", MODULE_WIDTH);
 	usp_buffer_fill(&view->out, ' ', MODULE_WIDTH + 2 - used);
-	size_t before = NUMBERS_WIDTH + MODULE_WIDTH + 2;
-	usp_words_fit(&view->out, function->name, plain ? 0 : USP_MAX(columns, before + 8) - before);
+	usp_words_fit(&view->out, function->name, plain ? 0 : room_after(NUMBERS_WIDTH + MODULE_WIDTH + 2, columns));
 }
 
 static enum usp_status draw(struct view *view, struct usp_error *err)
 {
 	struct usp_live_profile *live = &view->live;
-	if (!(view->path.count ? usp_live_rank_callers(live, view->path.items[view->path.count - 1])
-			       : usp_live_rank(live, by_total)))
+	if (!(view->path.count ? usp_live_rank_callers(live, picked_function(view)) : usp_live_rank(live, by_total)))
 		return usp_fail_nomem(err);
 	unsigned columns, rows;
 	cli_screen_size(&columns, &rows);
 	size_t room = plain ? entries : USP_MAX(rows, HEADING_ROWS + 2) - HEADING_ROWS - 1;
 	view->selected = USP_MIN(view->selected, USP_MAX(live->rows.count, 1) - 1);
 	size_t first = view->selected < room ? 0 : view->selected + 1 - room;
-	const char *line_end = plain ? "\n" : "\033[K\033[0m\n";
-	usp_buffer_text(&view->out, plain ? "" : "\033[H");
+	const char *line_end = plain ? "\n" : CLI_CLEAR_LINE USP_PLAIN "\n";
+	usp_buffer_text(&view->out, plain ? "" : CLI_HOME);
 	draw_heading(view, columns, line_end);
 	for (size_t i = first; i < live->rows.count && i - first < room; i++) {
-		usp_buffer_text(&view->out, i == view->selected && !plain ? "\033[7m" : "");
+		usp_buffer_text(&view->out, i == view->selected && !plain ? CLI_INVERSE : "");
 		draw_row(view, &live->rows.items[i], columns);
 		usp_buffer_text(&view->out, line_end);
 	}
-	usp_buffer_text(&view->out, plain ? "\n" : "\033[J");
+	usp_buffer_text(&view->out, plain ? "\n" : CLI_CLEAR_BELOW);
 	USP_TRY(usp_buffer_flush(&view->out, stdout, err));
 	return fflush(stdout) == 0 ? USP_OK : usp_fail_errno(err, "cannot write the output");
 }
 
 /* False when out of memory. */
+static bool show_callers(struct view *view)
+{
+	if (view->selected >= view->live.rows.count)
+		return true;
+	uint32_t function = view->live.rows.items[view->selected].function;
+	view->selected = 0;
+	return usp_vec_push(&view->path, function);
+}
+
+/* False when out of memory. */
 static bool press(struct view *view, int key)
 {
-	const struct usp_live_profile *live = &view->live;
-	if (key == 'q')
-		usp_recorder_request(view->recorder, USP_RECORDER_STOP);
-	if (key == CLI_KEY_UP || key == 'k')
+	switch (key) {
+	case CLI_KEY_UP:
+	case 'k':
 		view->selected -= view->selected > 0;
-	view->selected += key == CLI_KEY_DOWN || key == 'j';
-	by_total ^= key == 't';
-	if ((key == CLI_KEY_LEFT || key == CLI_KEY_ESCAPE) && view->path.count) {
-		view->path.count--;
-		view->selected = 0;
+		break;
+	case CLI_KEY_DOWN:
+	case 'j':
+		view->selected++;
+		break;
+	case CLI_KEY_LEFT:
+	case CLI_KEY_ESCAPE:
+		if (view->path.count) {
+			view->path.count--;
+			view->selected = 0;
+		}
+		break;
+	case CLI_KEY_RIGHT:
+	case '\n':
+	case 'c':
+		return show_callers(view);
+	case 't':
+		by_total = !by_total;
+		break;
+	case 'z':
+		usp_live_fade(&view->live, 0);
+		break;
+	case 'q':
+		usp_recorder_request(view->recorder, USP_RECORDER_STOP);
+		break;
+	default:
+		break;
 	}
-	if ((key == '\n' || key == 'c' || key == CLI_KEY_RIGHT) && view->selected < live->rows.count) {
-		uint32_t function = live->rows.items[view->selected].function;
-		view->selected = 0;
-		return usp_vec_push(&view->path, function);
-	}
-	return key != 'z' || usp_live_fade(&view->live, 0);
+	return true;
 }
 
 static enum usp_status show(struct view *view, struct usp_error *err)
 {
-	uint64_t period = USP_MAX(delay, 0.05) * USP_NS_PER_S,
-		 next = usp_now() + (plain ? period : USP_MIN(period, USP_NS_PER_S / 4));
+	uint64_t period = USP_MAX(delay, shortest_delay) * USP_NS_PER_S;
+	uint64_t next = usp_now() + (plain ? period : USP_MIN(period, (uint64_t)(first_delay * USP_NS_PER_S)));
 	for (bool done = false; !done;) {
 		USP_TRY(usp_recorder_step(view->recorder, &done, err));
 		for (int key; (key = cli_screen_key()) != CLI_NO_KEY;)
@@ -141,8 +180,7 @@ static enum usp_status show(struct view *view, struct usp_error *err)
 			continue;
 		next = usp_now() + period;
 		USP_TRY(draw(view, err));
-		if (!usp_live_fade(&view->live, KEPT_EIGHTHS))
-			return usp_fail_nomem(err);
+		usp_live_fade(&view->live, KEPT_EIGHTHS);
 	}
 	USP_TRY(usp_recorder_finish(view->recorder, err));
 	return plain ? draw(view, err) : USP_OK;
@@ -166,9 +204,12 @@ static int run(int count, char **command)
 		return cli_fail(&err);
 	plain = plain || !cli_screen_enter();
 	enum usp_status status = show(&view, &err);
+	bool reader_left = status != USP_OK && errno == EPIPE;
 	cli_screen_leave();
 	usp_recorder_abandon(view.recorder);
 	cli_await_workload(usp_recorder_workload(view.recorder), true);
+	if (reader_left) // The signal was put off until the command had ended.
+		raise(SIGPIPE);
 	return status == USP_OK ? CLI_SUCCESS : cli_fail(&err);
 }
 

@@ -37,6 +37,7 @@ int cli_screen_key(void)
 	unsigned char key[3];
 	if (!entered || read(STDIN_FILENO, key, 1) != 1)
 		return CLI_NO_KEY;
+	// The arrows are Escape, a bracket, and A to D.
 	if (key[0] == CLI_KEY_ESCAPE && read(STDIN_FILENO, key + 1, 2) == 2)
 		return key[2] >= 'A' && key[2] <= 'D' ? CLI_KEY_UP + key[2] - 'A' : CLI_NO_KEY;
 	return key[0];

@@ -3,6 +3,11 @@
 
 #include <stdbool.h>
 
+#define CLI_HOME "\033[H"
+#define CLI_INVERSE "\033[7m"
+#define CLI_CLEAR_LINE "\033[K" // From the cursor on.
+#define CLI_CLEAR_BELOW "\033[J"
+
 enum {
 	CLI_NO_KEY = 0,
 	CLI_KEY_ESCAPE = 27,
