@@ -103,7 +103,7 @@ static bool string(struct checker *checker)
 		return false;
 	for (; *checker->at != '"'; checker->at++) {
 		checker->at += *checker->at == '\\';
-		if (!*checker->at || (uint8_t)*checker->at >= 0x80)
+		if ((uint8_t)*checker->at < ' ' || (uint8_t)*checker->at > '~')
 			return false;
 	}
 	checker->at++;
