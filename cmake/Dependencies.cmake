@@ -1,9 +1,20 @@
-# What libunspool links: the targets in usp_dependencies.
+# What libunspool needs: the targets in usp_dependencies, and the Debian packages of what it loads in usp_loaded_packages.
 find_package(PkgConfig REQUIRED)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 pkg_check_modules(usp_pkg REQUIRED IMPORTED_TARGET
-	libelf zlib libzstd libprotobuf-c libdw libzip liblzma libdeflate libtraceevent libtracefs json-c capstone)
-pkg_check_modules(usp_loaded REQUIRED libdebuginfod) # Not linked: see src/symbols/debuginfod.c.
+	libelf zlib libzstd libprotobuf-c libdw liblzma libdeflate libtraceevent libtracefs json-c)
 find_library(IBERTY iberty REQUIRED)
 set(usp_dependencies PkgConfig::usp_pkg ${IBERTY} ${CMAKE_DL_LIBS})
+
+# These are not linked: see src/elf/library.h.
+foreach(package capstone libdebuginfod libzip)
+	pkg_check_modules(usp_${package} REQUIRED ${package})
+	execute_process(COMMAND ${CMAKE_OBJDUMP} -p ${usp_${package}_LINK_LIBRARIES} OUTPUT_VARIABLE headers
+		COMMAND_ERROR_IS_FATAL ANY)
+	string(REGEX MATCH "SONAME +((lib[a-z]+)\\.so\\.([0-9]+))" _ "${headers}")
+	string(TOUPPER ${CMAKE_MATCH_2} name)
+	add_compile_definitions(USP_${name}="${CMAKE_MATCH_1}")
+	include_directories(SYSTEM ${usp_${package}_INCLUDE_DIRS})
+	list(APPEND usp_loaded_packages ${CMAKE_MATCH_2}${CMAKE_MATCH_3})
+endforeach()

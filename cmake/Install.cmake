@@ -47,7 +47,7 @@ flame graphs. Includes the unwinder and the tracer as C libraries.")
 	set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 	set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 	set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
-	set(CPACK_DEBIAN_PACKAGE_DEPENDS libdebuginfod1) # Loaded on first use, where dpkg-shlibdeps cannot see it.
+	list(JOIN usp_loaded_packages ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 	set(CPACK_DEBIAN_PACKAGE_SUGGESTS xdg-utils)
 	include(CPack)
 endif()

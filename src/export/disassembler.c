@@ -4,7 +4,10 @@
 #include <elf.h>
 
 #include "base/buffer.h"
+#include "elf/library.h"
 #include "symbols/files.h"
+
+#define CAPSTONE(function) USP_LOADED(library, function)
 
 static const struct instruction_set {
 	unsigned machine;
@@ -30,7 +33,8 @@ static bool note_mode(void *context, const struct usp_elf_symbol *symbol)
 	return true;
 }
 
-static enum usp_status open_engine(struct usp_module *module, uint64_t address, csh *engine, struct usp_error *err)
+static enum usp_status open_engine(void *library, struct usp_module *module, uint64_t address, csh *engine,
+				   struct usp_error *err)
 {
 	struct usp_module_file file;
 	struct usp_elf *elf;
@@ -44,12 +48,12 @@ static enum usp_status open_engine(struct usp_module *module, uint64_t address, 
 	if (set && set->arch == CS_ARCH_ARM)
 		usp_elf_symbols(elf, note_mode, &search, NULL);
 	usp_elf_close(elf);
-	if (!set || cs_open(set->arch, search.mode, engine) != CS_ERR_OK)
+	if (!set || CAPSTONE(cs_open)(set->arch, search.mode, engine) != CS_ERR_OK)
 		return usp_fail(err, USP_E_UNSUPPORTED, "there is no disassembler for the architecture of %s",
 				file.path);
-	cs_option(*engine, CS_OPT_SKIPDATA, CS_OPT_ON);
+	CAPSTONE(cs_option)(*engine, CS_OPT_SKIPDATA, CS_OPT_ON);
 	if (set->arch == CS_ARCH_X86)
-		cs_option(*engine, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
+		CAPSTONE(cs_option)(*engine, CS_OPT_SYNTAX, CS_OPT_SYNTAX_ATT);
 	return USP_OK;
 }
 
@@ -65,8 +69,10 @@ static const char *name_target(struct usp_module *module, const char *operand)
 enum usp_status usp_disassemble(struct usp_module *module, const struct usp_symbol *symbol,
 				usp_instruction_visitor *visit, void *context, struct usp_error *err)
 {
+	void *library;
+	USP_TRY(usp_library_load(USP_LIBCAPSTONE, &library, err));
 	csh engine;
-	USP_TRY(open_engine(module, symbol->address, &engine, err));
+	USP_TRY(open_engine(library, module, symbol->address, &engine, err));
 	size_t left = 0;
 	uint64_t address = symbol->address;
 	const uint8_t *code = usp_module_code(module, address, &left);
@@ -74,8 +80,9 @@ enum usp_status usp_disassemble(struct usp_module *module, const struct usp_symb
 	enum usp_status status =
 		left ? USP_OK : usp_fail(err, USP_E_NOT_FOUND, "%s does not hold its code", module->path);
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
-	cs_insn *instruction = cs_malloc(engine);
-	while (instruction && status == USP_OK && cs_disasm_iter(engine, &code, &left, &address, instruction)) {
+	cs_insn *instruction = CAPSTONE(cs_malloc)(engine);
+	while (instruction && status == USP_OK &&
+	       CAPSTONE(cs_disasm_iter)(engine, &code, &left, &address, instruction)) {
 		const char *operands = instruction->op_str, *target = name_target(module, operands);
 		text.count = 0;
 		usp_buffer_printf(&text, "%-*s%s%s", *operands ? 7 : 0, instruction->mnemonic, *operands ? " " : "",
@@ -86,9 +93,9 @@ enum usp_status usp_disassemble(struct usp_module *module, const struct usp_symb
 			status = usp_fail_nomem(err);
 	}
 	if (instruction)
-		cs_free(instruction, 1);
+		CAPSTONE(cs_free)(instruction, 1);
 	else
 		status = usp_fail_nomem(err);
-	cs_close(&engine);
+	CAPSTONE(cs_close)(&engine);
 	return status;
 }

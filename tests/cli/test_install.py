@@ -120,8 +120,9 @@ class TestDebianPackage(Installation):
         self.assertTrue((self.folder / "usr/share/man/man1/unspool-record.1").exists())
 
         depends = {entry.split()[0] for entry in run("dpkg-deb", "--field", package, "Depends").stdout.split(",")}
-        needed = re.findall(r"Shared library: \[(.*)\]", run("readelf", "--dynamic", command).stdout)
-        for library in [*needed, "libdebuginfod.so.1"]:
+        needed = re.findall(r"^lib[\w-]+\.so\.\d+$", run("strings", command).stdout, re.M)  # Linked, or loaded later.
+        self.assertGreater(len(needed), 12)
+        for library in needed:
             owners = re.findall(r"^[^:]+", run("dpkg-query", "--search", f"*/{library}").stdout, re.M)
             self.assertTrue(depends.intersection(owners), library)
 
