@@ -79,7 +79,7 @@ size_t usp_perf_sample_size(const struct perf_event_attr *attr, const struct usp
 {
 	uint64_t fields = attr->sample_type;
 	// Every field is one word, or starts with one.
-	size_t size = 8 * (1 + __builtin_popcountll(fields & ~PERF_SAMPLE_RAW) + sample->walk.present);
+	size_t size = 8 * (1 + __builtin_popcountll(fields & ~PERF_SAMPLE_RAW));
 	if (fields & PERF_SAMPLE_CALLCHAIN)
 		size += 8 * (size_t)sample->chain_count;
 	if (fields & PERF_SAMPLE_RAW)
@@ -91,6 +91,11 @@ size_t usp_perf_sample_size(const struct perf_event_attr *attr, const struct usp
 	return size;
 }
 
+static uint32_t walk_word(const struct usp_perf_walk *walk)
+{
+	return walk->present ? USP_PERF_WALK_MARK << 24 | walk->first_guessed << 8 | walk->mode << 5 | walk->end : 0;
+}
+
 void usp_perf_encode_sample(struct usp_buffer *out, const struct perf_event_attr *attr,
 			    const struct usp_perf_sample *sample)
 {
@@ -100,7 +105,7 @@ void usp_perf_encode_sample(struct usp_buffer *out, const struct perf_event_attr
 	put_if(out, fields & PERF_SAMPLE_IP, sample->ip);
 	put_pair_if(out, fields & PERF_SAMPLE_TID, sample->pid, sample->tid);
 	put_if(out, fields & PERF_SAMPLE_TIME, sample->time);
-	put_pair_if(out, fields & PERF_SAMPLE_CPU, sample->cpu, 0);
+	put_pair_if(out, fields & PERF_SAMPLE_CPU, sample->cpu, walk_word(&sample->walk));
 	put_if(out, fields & PERF_SAMPLE_PERIOD, sample->period);
 	if (fields & PERF_SAMPLE_CALLCHAIN) {
 		usp_buffer_u64(out, sample->chain_count);
@@ -123,9 +128,6 @@ void usp_perf_encode_sample(struct usp_buffer *out, const struct perf_event_attr
 		usp_buffer_fill(out, 0, padded - sample->stack_size);
 		put_if(out, padded, sample->stack_size);
 	}
-	const struct usp_perf_walk *walk = &sample->walk;
-	put_if(out, walk->present,
-	       (uint64_t)USP_PERF_WALK_MAGIC << 32 | (uint64_t)walk->first_guessed << 16 | walk->mode << 8 | walk->end);
 	usp_perf_encode_end(out, start);
 }
 

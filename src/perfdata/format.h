@@ -109,5 +109,5 @@ static inline bool usp_perf_is_guest(uint16_t misc)
 /** The key of the meta information that marks a recording as ours. */
 #define USP_PERF_META_VERSION "unspool_version"
 
-/** The upper half of the word that unspool puts after a sample's last field: "USP1" in little-endian order. */
-#define USP_PERF_WALK_MAGIC UINT32_C(0x31505355)
+/** The top byte of the reserved word beside a sample's CPU, where that tells of unspool's walk. See docs/files.md. */
+#define USP_PERF_WALK_MARK UINT32_C(0x55)

@@ -116,15 +116,14 @@ bool usp_perf_sample_parse(const struct perf_event_attr *attr, const struct usp_
 	word_if(&cur, fields & PERF_SAMPLE_STREAM_ID);
 	if (fields & PERF_SAMPLE_CPU) {
 		out->cpu = usp_cursor_u32(&cur);
-		usp_cursor_u32(&cur);
+		uint32_t walk = usp_cursor_u32(&cur);
+		if (walk >> 24 == USP_PERF_WALK_MARK)
+			out->walk = (struct usp_perf_walk){ true, walk & 0x1f, walk >> 5 & 7, walk >> 8 & 0xffff };
 	}
 	out->period = fields & PERF_SAMPLE_PERIOD ? usp_cursor_u64(&cur) : attr->sample_period;
 	parse_variable_fields(attr, &cur, out);
 
 	out->last_word = word_if(&cur, usp_cursor_left(&cur) == 8 && !(fields & FIELDS_AFTER_STACK));
-	if (out->last_word >> 32 == USP_PERF_WALK_MAGIC)
-		out->walk = (struct usp_perf_walk){ true, out->last_word & 0xff, out->last_word >> 8 & 0xff,
-						    out->last_word >> 16 & 0xffff };
 	return !cur.failed;
 }
 

@@ -61,7 +61,7 @@ struct usp_perf_sample {
 	uint32_t chain_count, raw_size, stack_size;
 	uint64_t register_abi, register_mask;
 	struct usp_perf_counts counts; // Empty unless they have ids.
-	uint64_t last_word;	       // A word after the last field: hiperf's stack id, or our walk.
+	uint64_t last_word;	       // A word after the last field: hiperf's stack id.
 	struct usp_perf_walk walk;
 	bool walk_again; // The stack copy is to be unwound although the chain has user frames.
 };
