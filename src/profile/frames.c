@@ -76,6 +76,18 @@ static uint32_t intern_function(struct usp_frame_table *table, struct usp_functi
 	return id;
 }
 
+/* Most places are in a function that was seen before, and the address of its name tells which without reading it. */
+static uint32_t find_function(struct usp_frame_table *table, struct usp_function function)
+{
+	uint64_t key = function.named ? (uintptr_t)function.name : (uintptr_t)function.module;
+	uint32_t id = usp_map_get(&table->recent_functions, key) - 1;
+	if (id != USP_NO_ID && table->functions.items[id].module == function.module &&
+	    table->functions.items[id].inlined == function.inlined)
+		return id;
+	id = intern_function(table, function);
+	return id != USP_NO_ID && usp_map_set(&table->recent_functions, key, id + 1) ? id : USP_NO_ID;
+}
+
 static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, uint64_t address,
 			     const struct usp_name *name)
 {
@@ -87,10 +99,13 @@ static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, u
 	}
 	if (function == USP_NO_ID || !usp_vec_reserve(&table->frames, 1))
 		return USP_NO_ID;
-	// Each address is named once, so a frame that has one is new.
-	uint64_t key[] = { (uintptr_t)frame.file, (uint64_t)frame.line << 32 | function };
-	uint32_t id = table->detail == USP_DETAIL_ADDRESS ? table->frames.count
-							  : usp_intern(&table->frame_keys, key, sizeof(key));
+	uint32_t id = function;
+	if (table->detail == USP_DETAIL_LINE) {
+		uint64_t key[] = { (uintptr_t)frame.file, (uint64_t)frame.line << 32 | function };
+		id = usp_intern(&table->frame_keys, key, sizeof(key));
+	} else if (table->detail == USP_DETAIL_ADDRESS) {
+		id = table->frames.count; // Each address is named once.
+	}
 	if (id == table->frames.count)
 		table->frames.items[table->frames.count++] = frame;
 	return id;
@@ -106,12 +121,12 @@ static bool name_place(struct usp_frame_table *table, const struct usp_mapping *
 	*out = (union place){ .first = table->place_frames.count, .count = count };
 	for (size_t i = 0; i < count; i++) {
 		uint32_t function =
-			intern_function(table, (struct usp_function){ .name = names[i].function,
-								      .module = module,
-								      .named = names[i].function,
-								      .inlined = names[i].inlined,
-								      .kernel = kernel,
-								      .jit = module && (module->jit || mapping->jit) });
+			find_function(table, (struct usp_function){ .name = names[i].function,
+								    .module = module,
+								    .named = names[i].function,
+								    .inlined = names[i].inlined,
+								    .kernel = kernel,
+								    .jit = module && (module->jit || mapping->jit) });
 		uint32_t frame = intern_frame(table, function, address, &names[i]);
 		if (frame == USP_NO_ID || (count > 1 && !usp_vec_push(&table->place_frames, frame)))
 			return false;
@@ -132,9 +147,9 @@ static bool find_place(struct usp_frame_table *table, const struct usp_space *sp
 	size_t module = mapping && mapping->module ? mapping->module->index + 1 : 0;
 	if (!usp_vec_extend_to(&table->places, module + 1))
 		return false;
-	uint64_t key = mapping				     ? usp_mapping_address(mapping, address)
-		       : table->detail == USP_DETAIL_ADDRESS ? address
-							     : 0;
+	uint64_t key = table->detail == USP_DETAIL_ADDRESS ? address : 0;
+	if (mapping)
+		key = usp_mapping_address(mapping, address);
 	entry->place.packed = usp_map_get(&table->places.items[module], key);
 	return entry->place.packed || (name_place(table, mapping, key, kernel, &entry->place) &&
 				       usp_map_set(&table->places.items[module], key, entry->place.packed));
@@ -202,6 +217,7 @@ void usp_frame_table_deinit(struct usp_frame_table *table)
 	usp_interner_deinit(&table->strings);
 	usp_interner_deinit(&table->function_keys);
 	usp_interner_deinit(&table->frame_keys);
+	usp_map_deinit(&table->recent_functions);
 	usp_vec_deinit(&table->function_traits);
 	USP_FOR_EACH(places, &table->places)
 		usp_map_deinit(places);

@@ -39,6 +39,7 @@ struct usp_frame_table {
 
 	regex_t *focus, *ignore, patterns[2];
 	struct usp_interner strings, function_keys, frame_keys;
+	struct usp_map recent_functions; // The address of a name, or of a module, to one more than a function.
 	USP_VEC(uint8_t) function_traits;
 	USP_VEC(struct usp_map) places; // By address, for no module and then for each.
 	usp_id_list place_frames;

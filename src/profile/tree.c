@@ -50,17 +50,35 @@ uint32_t usp_tree_child(struct usp_tree *tree, uint32_t parent, uint32_t label)
 }
 
 struct ordering {
-	const struct usp_node *nodes;
 	int (*compare)(uint32_t a, uint32_t b, void *context);
 	void *context;
 };
 
-static int compare_by_family(const void *left, const void *right, void *context)
+static int compare_siblings(const void *left, const void *right, void *context)
 {
 	const struct ordering *ordering = context;
 	uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-	int order = USP_COMPARE(ordering->nodes[a].parent, ordering->nodes[b].parent);
-	return order ? order : ordering->compare(a, b, ordering->context) ?: USP_COMPARE(a, b);
+	return ordering->compare(a, b, ordering->context) ?: USP_COMPARE(a, b);
+}
+
+/* Lists every node but the root, by parent and then in order. */
+static uint32_t *list_families(const struct usp_node *nodes, size_t count, struct ordering ordering)
+{
+	USP_AUTO_FREE uint32_t *families = calloc(count, sizeof(*families));
+	USP_AUTO_FREE uint32_t *starts = calloc(count + 1, sizeof(*starts));
+	if (!families || !starts)
+		return NULL;
+	for (size_t node = 1; node < count; node++)
+		starts[nodes[node].parent]++;
+	for (size_t node = 1; node <= count; node++)
+		starts[node] += starts[node - 1];
+	for (size_t node = count - 1; node > 0; node--)
+		families[--starts[nodes[node].parent]] = node;
+	for (size_t node = 0; node < count; node++)
+		if (starts[node + 1] - starts[node] > 1)
+			qsort_r(families + starts[node], starts[node + 1] - starts[node], sizeof(*families),
+				compare_siblings, &ordering);
+	return USP_MOVE(families);
 }
 
 uint32_t *usp_tree_preorder(const struct usp_tree *tree, int (*compare)(uint32_t a, uint32_t b, void *context),
@@ -68,18 +86,14 @@ uint32_t *usp_tree_preorder(const struct usp_tree *tree, int (*compare)(uint32_t
 {
 	size_t count = USP_MAX(tree->nodes.count, 1);
 	const struct usp_node *nodes = tree->nodes.items;
-	USP_AUTO_FREE uint32_t *families = calloc(count, sizeof(*families));
+	USP_AUTO_FREE uint32_t *families = list_families(nodes, count, (struct ordering){ compare, context });
 	USP_AUTO_FREE uint32_t *descendants = calloc(count, sizeof(*descendants));
 	USP_AUTO_FREE uint32_t *next_place = calloc(count, sizeof(*next_place));
 	USP_AUTO_FREE uint32_t *order = calloc(count, sizeof(*order));
 	if (!families || !descendants || !next_place || !order)
 		return NULL;
-	for (size_t node = count - 1; node > 0; node--) {
-		families[node - 1] = node;
+	for (size_t node = count - 1; node > 0; node--)
 		descendants[nodes[node].parent] += descendants[node] + 1;
-	}
-	qsort_r(families, count - 1, sizeof(*families), compare_by_family,
-		&(struct ordering){ nodes, compare, context });
 	// A parent's family comes before its own children's, so its place is known by then.
 	for (size_t i = 0; i < count - 1; i++) {
 		uint32_t node = families[i], place = next_place[nodes[node].parent];
