@@ -1,7 +1,7 @@
 /* ELF files of either class and byte order: on disk, inside an APK, or in memory. Part of libunspool.
  *
  * A handle keeps its file mapped and holds no descriptor. Use it from one thread at a time. Whatever a handle gives
- * out belongs to it, and lasts until it is closed. Every `err` may be NULL. Nothing here prints.
+ * out belongs to it, and lasts until it is destroyed. Every `err` may be NULL. Nothing here prints.
  *
  *   USP_E_NOT_FOUND          no such file, or no such entry in the APK
  *   USP_E_IO                 it could not be read (USP_E_PERMISSION: it may not be)
@@ -51,7 +51,7 @@ USP_API bool usp_is_arm_mapping_symbol(const char *name);
 
 struct usp_elf;
 
-/* Each opener takes the build id that the file must have, or NULL for any. The caller closes *out. */
+/* Each opener takes the build id that the file must have, or NULL for any. The caller owns *out. */
 
 /** Opens a regular file, or an entry of a ZIP archive named as in "app.apk!/lib/arm64-v8a/libx.so". */
 USP_API enum usp_status usp_elf_open(const char *path, const struct usp_build_id *expected, struct usp_elf **out,
@@ -67,7 +67,7 @@ USP_API enum usp_status usp_elf_open_memory(const void *data, size_t size, const
 					    struct usp_elf **out, struct usp_error *err);
 
 /** Accepts NULL. */
-USP_API void usp_elf_close(struct usp_elf *elf);
+USP_API void usp_elf_destroy(struct usp_elf *elf);
 
 /** The whole image. */
 USP_API const void *usp_elf_bytes(const struct usp_elf *elf, size_t *size);

@@ -234,7 +234,8 @@ USP_API enum usp_status usp_target_open_process(int pid, struct usp_target **out
 
 /** Stops a thread of such a process with ptrace, copies its registers and its stack, and lets it go on.
  *  Sets `registers`, `target`, `stack`, `stack_size` and `pac_mask` of `options`, whose `size` is set, for a walk of
- *  the copy, which lasts until the target's next. USP_E_NOT_FOUND means that the thread has ended. */
+ *  the copy, which lasts until the target's next. USP_E_NOT_FOUND means that the thread has ended.
+ *  A thread that does not stop within five seconds is given up; once it does, it stands until the caller's ends. */
 USP_API enum usp_status usp_target_copy_thread(struct usp_target *target, int tid, struct usp_walk_options *options,
 					       struct usp_error *err);
 

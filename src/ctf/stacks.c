@@ -88,7 +88,7 @@ static const char *text(struct loader *loader, const char *name)
 static bool add_module(struct loader *loader)
 {
 	struct usp_datum id_bytes = member(loader, "build_id", USP_TYPE_SEQUENCE);
-	struct usp_module_build_id id = { .size = USP_MIN(usp_datum_value(&id_bytes)->count, sizeof(id.bytes)) };
+	struct usp_build_id id = { .size = USP_MIN(usp_datum_value(&id_bytes)->count, sizeof(id.bytes)) };
 	for (size_t i = 0; i < id.size; i++)
 		id.bytes[i] = element(&id_bytes, i);
 	uint64_t flags = number(loader, "flags");

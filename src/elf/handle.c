@@ -134,11 +134,11 @@ enum usp_status usp_elf_open_memory(const void *data, size_t size, const struct 
 	return usp_elf_open_image(&image, "the image in memory", expected, out, err);
 }
 
-void usp_elf_close(struct usp_elf *elf)
+void usp_elf_destroy(struct usp_elf *elf)
 {
 	if (!elf)
 		return;
-	usp_elf_close(elf->mini);
+	usp_elf_destroy(elf->mini);
 	USP_FOR_EACH(unpacked, &elf->unpacked)
 		usp_buffer_deinit(&unpacked->contents);
 	usp_vec_deinit(&elf->unpacked);

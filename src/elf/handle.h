@@ -29,10 +29,6 @@ struct usp_elf {
 	struct usp_elf *mini; // The file in .gnu_debugdata, once it has been opened.
 };
 
-static inline void usp_elf_destroy(struct usp_elf *elf)
-{
-	usp_elf_close(elf);
-}
 USP_DEFINE_AUTO(usp_elf)
 
 /** Takes over the image, also on failure. */

@@ -198,7 +198,8 @@ static json_object *document(const struct usp_counts *counts)
 		usp_json_set(event, "unit", usp_json_text(usp_perf_event_unit(&counts->specs->list.items[i].attr)));
 		if (line.counted) {
 			usp_json_set(event, "value", json_object_new_uint64(llround(line.tally->value.mean)));
-			usp_json_set(event, "error", json_object_new_double(standard_error(&line.tally->value)));
+			usp_json_set(event, "standard_error",
+				     json_object_new_double(standard_error(&line.tally->value)));
 			usp_json_set(event, "running_percent", json_object_new_double(line.running_percent));
 		}
 		usp_json_push(events, event);

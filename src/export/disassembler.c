@@ -47,7 +47,7 @@ static enum usp_status open_engine(void *library, struct usp_module *module, uin
 	struct mode_search search = { usp_module_file_address(module, address), set ? set->mode : 0 };
 	if (set && set->arch == CS_ARCH_ARM)
 		usp_elf_symbols(elf, note_mode, &search, NULL);
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 	if (!set || CAPSTONE(cs_open)(set->arch, search.mode, engine) != CS_ERR_OK)
 		return usp_fail(err, USP_E_UNSUPPORTED, "there is no disassembler for the architecture of %s",
 				file.path);

@@ -9,7 +9,7 @@
 #include "symbols/mapping.h"
 
 struct usp_perf_path {
-	struct usp_module_build_id build_id;
+	struct usp_build_id build_id;
 	const char *stored_as; // hiperf maps a kernel module by its bare name, and keeps its symbols under its path.
 	struct usp_perf_embedded *first_embedded, *last_embedded;
 };
@@ -88,7 +88,7 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 	struct usp_perf_path *entry = entry_of(modules, stored->path);
 	if (!entry)
 		return usp_fail_nomem(err);
-	struct usp_module_build_id id = entry->build_id;
+	struct usp_build_id id = entry->build_id;
 	if (stored->build_id && usp_module_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
 		entry->build_id = id;
 	struct usp_module *module =
@@ -174,9 +174,9 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	if (!entry)
 		return usp_fail_nomem(err);
 	const char *path = map.kernel && entry->stored_as ? entry->stored_as : map.path;
-	struct usp_module_build_id id = entry_of(modules, path)->build_id;
+	struct usp_build_id id = entry_of(modules, path)->build_id;
 	if (map.build_id_size) {
-		id = (struct usp_module_build_id){ .size = map.build_id_size };
+		id = (struct usp_build_id){ .size = map.build_id_size };
 		memcpy(id.bytes, map.build_id, map.build_id_size);
 	}
 	struct usp_raw_mapping raw = { .start = map.start,

@@ -58,7 +58,7 @@ static bool resolve_from_memory(struct usp_tracker *tracker, int32_t tid, const 
 	    usp_elf_open_memory(image.items, image.count, &out->module->build_id, &elf, NULL) != USP_OK)
 		return true;
 	usp_elf_build_id(elf, &id, NULL);
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 	struct usp_raw_mapping raw = { out->start, out->end, out->offset, path, &id, tid, .executable = true };
 	return !id.size || (usp_mapping_resolve(tracker->symbolizer, &raw, out) &&
 			    usp_module_use_memory(out->module, image.items, image.count, true, NULL) != USP_E_NOMEM);

@@ -53,7 +53,7 @@ static enum usp_status debug_file_init(struct debug_file *file, const struct usp
 static void debug_file_deinit(struct debug_file *file)
 {
 	dwarf_end(file->libdw);
-	usp_elf_close(file->view);
+	usp_elf_destroy(file->view);
 }
 
 static bool add_range(const struct usp_dwarf *dwarf, struct usp_range range, struct usp_range_index *index)

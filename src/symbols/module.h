@@ -17,8 +17,6 @@ enum usp_module_kind {
 	USP_MODULE_UNKNOWN = 5,
 };
 
-#define usp_module_build_id usp_build_id
-
 struct usp_module {
 	const char *path; // As the recording spells it: `module` in JSON.
 	const char *name; // For people: the base name, or a label such as [JIT app cache].

@@ -81,7 +81,7 @@ static void adopt(struct resolver *resolver, struct usp_elf *elf)
 			state->binary =
 				(struct usp_found_file){ .searched = true, .path = place, .elf = USP_MOVE(elf) };
 	}
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 }
 
 /** `vouched` says that the path leads to the mapped file, even if an overlay file system gives it another inode. */

@@ -31,7 +31,7 @@ struct search {
 
 void usp_found_file_deinit(struct usp_found_file *file)
 {
-	usp_elf_close(file->elf);
+	usp_elf_destroy(file->elf);
 	usp_blob_deinit(&file->image);
 	*file = (struct usp_found_file){ .searched = file->searched };
 }
@@ -106,7 +106,7 @@ static void consider(struct search *search, struct usp_elf *elf, const char *pla
 	} else {
 		useful = search->done = search->wanted == WANT_SUPPLEMENT || elf->has_code;
 	}
-	usp_elf_close(useful ? search->result->elf : elf);
+	usp_elf_destroy(useful ? search->result->elf : elf);
 	if (useful) {
 		search->result->elf = elf;
 		search->result->path = place;

@@ -66,7 +66,7 @@ static void check_is_self(struct usp_elf *elf)
 	assert_int_equal(size, 0);
 	assert_int_equal(usp_elf_section(elf, ".absent", &data, &size, NULL), USP_E_NO_SECTION);
 	assert_int_equal(usp_elf_is_64_bit(elf), sizeof(void *) == 8);
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 }
 
 static void opens_a_file_a_range_and_memory(USP_UNUSED void **state)
@@ -109,9 +109,9 @@ static void checks_the_build_id(USP_UNUSED void **state)
 	struct usp_build_id id;
 	assert_ok(usp_elf_open(SELF, NULL, &elf, &err));
 	assert_ok(usp_elf_build_id(elf, &id, &err));
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 	assert_ok(usp_elf_open(SELF, &id, &elf, &err));
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 	id.bytes[id.size - 1] ^= 1;
 	assert_int_equal(usp_elf_open(SELF, &id, &elf, NULL), USP_E_BUILD_ID_MISMATCH);
 
@@ -135,7 +135,7 @@ static void tells_what_a_bare_header_lacks(USP_UNUSED void **state)
 	assert_int_equal(usp_elf_symbols(elf, keep_main, NULL, NULL), USP_E_NO_SYMBOLS);
 	assert_int_equal(usp_elf_dynamic_symbols(elf, keep_main, NULL, NULL), USP_E_NO_SYMBOLS);
 	assert_false(usp_elf_min_executable(elf, &vaddr, &offset));
-	usp_elf_close(elf);
+	usp_elf_destroy(elf);
 }
 
 static void reads_bare_notes(USP_UNUSED void **state)
@@ -195,7 +195,7 @@ static void damage_is_an_error_or_harmless(USP_UNUSED void **state)
 		size_t text_size;
 		if (usp_elf_section(elf, ".text", &data, &text_size, NULL) == USP_OK)
 			assert_true(text_size <= size);
-		usp_elf_close(elf);
+		usp_elf_destroy(elf);
 	}
 	assert_true(refused > 0 && total > 0);
 }
