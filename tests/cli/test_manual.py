@@ -58,6 +58,15 @@ class TestManual(unittest.TestCase):
         need("perf", "babeltrace2")
         self.assertRegex(self.follow("docs/peers.md"), r"(?s)program +main\n.*\[\.\] main.*(cpu-clock|cycles)")
 
+    def test_other_machines(self):
+        self.assertRegex(self.follow("docs/android.md"), r"program +main\n")
+
+    def test_unwinder(self):
+        self.assertRegex(self.follow("docs/unwinder.md"), r"^sum_pair at .*crash_handler\.c:\d+\nmain at")
+
+    def test_broken_stacks(self):
+        self.assertRegex(self.follow("docs/broken-stacks.md"), r"(?s)root reached.*main")
+
     def test_links(self):
         for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
             for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
