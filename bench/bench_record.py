@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Iterator
 from unittest import mock
 
-from measure import ROOT, Command, Context, Row, Unavailable, best_of, faster, measure, output
+from measure import ROOT, Command, Context, Row, Unavailable, at_most, best_of, faster, measure, output
 
 PATIENCE = 30  # Seconds.
 
@@ -50,10 +50,6 @@ def record(context: Context, name: str, *arguments: object) -> Recorded:
 
 def at_least(what: str, value: float, target: float, peer: str = "") -> Row:
     return Row(what, f"{value:.1f}%", peer, "", f"{target:g}% or more", value >= target)
-
-
-def at_most(what: str, value: float, target: float, unit: str) -> Row:
-    return Row(what, f"{value:.3g}{unit}", "", "", f"at most {target:.3g}{unit}", value <= target)
 
 
 def build(context: Context, workload: str, *flags: str) -> Path:
@@ -101,6 +97,13 @@ def compile_rows(context: Context) -> Iterator[Row]:
     yield at_most(f"The same for {long.samples} samples", long.resident_mb[-1], 200, " MB")
     yield at_most("Memory of `report`", report.peak_mb, 64, " MB")
     yield at_most(f"The same for {long.samples} samples", measure([unspool, "report", long.path]).peak_mb, 128, " MB")
+    theirs_long = context.scratch / "theirs-long.data"
+    output(["perf", "record", "-q", "-F", 10000, "-m", "64M", "--call-graph", "dwarf", "-o", theirs_long, "--", *compile_it])
+    (tenfold,) = best_of(2, [*fold[:-1], theirs_long])
+    growth = theirs_long.stat().st_size / theirs.stat().st_size
+    yield at_most(f"`export --format folded` of {growth:.1f} times as much of perf's: its time, of the above", tenfold.seconds / folded.seconds, 11, "x")
+    yield at_most("Its memory", tenfold.peak_mb, 128, " MB")
+    theirs_long.unlink()
 
 
 def million_rows(context: Context, split: Path) -> Iterator[Row]:

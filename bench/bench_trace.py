@@ -2,7 +2,8 @@
 
 The large trace is recorded here by LTTng-UST, under a session daemon of its own: 5 million events from two threads, each
 with an integer, an enumeration and a string, and the vpid, vtid and procname contexts. The kernel trace is the largest of the
-corpus that babeltrace2 can read.
+corpus. Its time goes back once, which babeltrace2's muxer refuses, so its one stream is connected straight to the sink.
+The trace of ten times the size is written by our own tracer, and compared with one of 5 million from the same program.
 Times are wall time with the files in the page cache and the output discarded; ours is the best of several runs.
 The texts are compared by their SHA-256. Memory is the peak resident size, which counts mapped pages as well as the heap.
 """
@@ -16,10 +17,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
-from measure import Command, Context, Row, Unavailable, best_of, faster, output
+from measure import ROOT, Command, Context, Row, Unavailable, at_most, best_of, faster, output
 
 EVENTS = 5_000_000
 NOBODY = 65534
+COMPILE_EMITTER = ["cc", "-O2", "-pthread", f"-I{ROOT}/bench", f"-I{ROOT}/include", str(ROOT / "bench/trace_events.c")]
 
 
 @contextmanager
@@ -50,9 +52,14 @@ def lttng_session(scratch: Path, trace: Path, *channel: str) -> Iterator[dict[st
         daemon.wait()
 
 
+def build_lttng_emitter(scratch: Path) -> Path:
+    program = scratch / "lttng_events"
+    output([*COMPILE_EMITTER, "-DLTTNG", "-llttng-ust", "-ldl", "-o", program])
+    return program
+
+
 def record(scratch: Path) -> Path:
-    here, program, trace = Path(__file__).parent, scratch / "trace_events", scratch / "ust"
-    output(["cc", "-O2", "-pthread", "-DLTTNG", "-I", here, here / "trace_events.c", "-llttng-ust", "-ldl", "-o", program])
+    program, trace = build_lttng_emitter(scratch), scratch / "ust"
     with lttng_session(scratch, trace) as own:
         output([program, EVENTS, 2, 0], **own)
     return trace
@@ -64,13 +71,13 @@ def digest(command: Command) -> str:
         return hashlib.file_digest(process.stdout, "sha256").hexdigest()
 
 
-def compare(context: Context, name: str, trace: Path, peer_runs: int) -> Iterator[Row]:
+def compare(context: Context, name: str, trace: Path, decoder: Command, printer: Command, peer_runs: int) -> Iterator[Row]:
     info, full, tail = best_of(5, [context.unspool, "info", trace], [context.unspool, "print", trace],
                                [context.unspool, "print", "--time", "99%,", trace])
-    decode, text = best_of(peer_runs, ["babeltrace2", "-o", "dummy", trace], ["babeltrace2", trace])
+    decode, text = best_of(peer_runs, decoder, printer)
     yield faster(f"`info`, {name}", info.seconds, decode.seconds, 15)
     yield faster(f"`print`, {name}", full.seconds, text.seconds, 10)
-    same = digest([context.unspool, "print", trace]) == digest(["babeltrace2", trace])
+    same = digest([context.unspool, "print", trace]) == digest(printer)
     yield Row(f"Text of `print`, {name}", "", "", "same" if same else "differs", "same", same)
     share = 100 * tail.seconds / full.seconds
     yield Row(f"`print --time 99%,`, {name}", f"{tail.seconds:.3g} s", "", f"{share:.1f}% of all", "5%", share < 5)
@@ -78,19 +85,36 @@ def compare(context: Context, name: str, trace: Path, peer_runs: int) -> Iterato
               full.peak_mb < 64)
 
 
-def largest_kernel_trace(context: Context) -> Path:
+def kernel_rows(context: Context) -> Iterator[Row]:
     folder = context.shared("corpus/ctf")
-    for case in sorted(json.loads((folder / "expected.json").read_text()), key=lambda case: -case.get("events", 0)):
-        trace = folder / case["dir"]
-        if "sched_switch" in case.get("by_name", {}):
-            if subprocess.run(["babeltrace2", "-o", "dummy", trace], capture_output=True).returncode == 0:
-                return trace
-    raise Unavailable("babeltrace2 reads none of the kernel traces")
+    cases = [case for case in json.loads((folder / "expected.json").read_text()) if "sched_switch" in case.get("by_name", {})]
+    largest = max(cases, key=lambda case: case["events"])
+    trace = folder / largest["dir"]
+    graph = ["babeltrace2", "run", "-c", "in:source.ctf.fs", "-p", f'inputs=["{trace}"]', "-x", "in:out", "-c"]
+    yield from compare(context, f"kernel trace of {largest['events']:,} events", trace, [*graph, "out:sink.utils.dummy"],
+                       [*graph, "out:sink.text.pretty"], 5)
+
+
+def build_emitter(context: Context) -> Path:
+    program = context.scratch / "events"
+    output([*COMPILE_EMITTER, f"-L{context.build}", f"-Wl,-rpath,{context.build}", "-lunspool-rt", "-o", program])
+    return program
+
+
+def tenfold_rows(context: Context) -> Iterator[Row]:
+    program, traces = build_emitter(context), [context.scratch / name for name in ("usual", "tenfold")]
+    for trace, count in zip(traces, (EVENTS, 10 * EVENTS)):
+        output([program, count, 2, 0], env={**os.environ, "UNSPOOL_TRACE": str(trace)})
+    usual, tenfold = best_of(2, *([context.unspool, "print", trace] for trace in traces))
+    yield at_most("`print` of 50 million events: its time, of that for 5 million", tenfold.seconds / usual.seconds, 11, "x")
+    yield at_most("Its memory", tenfold.peak_mb, 64, " MB")
 
 
 def run(context: Context) -> Iterator[Row]:
     for program in ("babeltrace2", "lttng-sessiond"):
         if not shutil.which(program):
             raise Unavailable(f"{program} is not installed")
-    yield from compare(context, "5 million LTTng-UST events", record(context.scratch), 1)
-    yield from compare(context, "kernel trace", largest_kernel_trace(context), 3)
+    trace = record(context.scratch)
+    yield from compare(context, "5 million LTTng-UST events", trace, ["babeltrace2", "-o", "dummy", trace], ["babeltrace2", trace], 1)
+    yield from kernel_rows(context)
+    yield from tenfold_rows(context)

@@ -11,8 +11,8 @@ import shutil
 from pathlib import Path
 from typing import Any, Iterator
 
-from bench_trace import EVENTS, lttng_session
-from measure import ROOT, Context, Row, Unavailable, faster, output
+from bench_trace import EVENTS, build_emitter, build_lttng_emitter, lttng_session
+from measure import Context, Row, Unavailable, faster, output
 
 RUNS = 3
 STACKS = {"of different functions": -1, "of one recursive function": 26}
@@ -45,10 +45,7 @@ def ours(context: Context, program: Path, threads: int, depth: int = 0) -> tuple
 def run(context: Context) -> Iterator[Row]:
     if not shutil.which("lttng-sessiond"):
         raise Unavailable("lttng-sessiond is not installed")
-    program, peer, trace = (context.scratch / name for name in ("events", "lttng_events", "lttng"))
-    compiler = ["cc", "-O2", "-pthread", f"-I{ROOT}/bench", f"-I{ROOT}/include", str(ROOT / "bench/trace_events.c")]
-    output([*compiler, f"-L{context.build}", f"-Wl,-rpath,{context.build.resolve()}", "-lunspool-rt", "-o", program])
-    output([*compiler, "-DLTTNG", "-llttng-ust", "-ldl", "-o", peer])
+    program, peer, trace = build_emitter(context), build_lttng_emitter(context.scratch), context.scratch / "lttng"
     with lttng_session(context.scratch, trace, "--subbuf-size=4M", "--num-subbuf=8") as own:
         peer_cost = min(emit(peer, 1, 0, **own)[0] for _ in range(RUNS))
     peer_size = bytes_below(trace) / (RUNS * EVENTS)

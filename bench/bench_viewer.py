@@ -57,7 +57,7 @@ def exports(context: Context, workload: Command) -> Iterator[Row]:
     data, out = context.scratch / "dwarf.data", context.scratch / "out"
     output(["perf", "record", "-N", "-e", "cpu-clock", "-F", 1000, "--call-graph", "dwarf", "-o", data, "--", *workload])
     formats = ("pprof", "firefox")
-    peer, *ours = best_of(2, ["samply", "import", "--save-only", "-o", f"{out}.json", data],
+    peer, *ours = best_of(7, ["samply", "import", "--save-only", "-o", f"{out}.json", data],
                           *([context.unspool, "export", "--format", name, "-o", out, data] for name in formats))
     for name, usage in zip(formats, ours):
         yield faster(f"`export --format {name}`, against `samply import`", usage.seconds, peer.seconds, 2)

@@ -74,3 +74,7 @@ def faster(what: str, ours: float, peer: float, target: float, unit: str = "s") 
     """A row for a cost that should be `target` times lower than the peer's."""
     return Row(what, f"{ours:.3g} {unit}", f"{peer:.3g} {unit}", f"{peer / ours:.3g}x", f"{target:g}x",
                peer / ours >= target)
+
+
+def at_most(what: str, value: float, target: float, unit: str) -> Row:
+    return Row(what, f"{value:.3g}{unit}", "", "", f"at most {target:.3g}{unit}", value <= target)
