@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <signal.h>
 
 #include "cli/message.h"
 #include "cli/sampling_options.h"
@@ -146,6 +147,7 @@ static int run(int count, char **command)
 	if (usp_recorder_create(&recorder_options, &recorder, &err) != USP_OK)
 		return cli_fail(&err);
 	cli_steer_by_signals(recorder);
+	signal(SIGPIPE, SIG_IGN); // A recording that its reader cut short is a failure, which we report.
 	status = record(recorder);
 	cli_steer_by_signals(NULL);
 	return status;

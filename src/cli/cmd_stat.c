@@ -132,10 +132,7 @@ static enum usp_status count_once(struct session *session, struct usp_error *err
 	if (workload)
 		USP_TRY(usp_workload_release(workload, err));
 	enum usp_status status = watch(session, &counters, start, err);
-	bool reader_left = status != USP_OK && errno == EPIPE;
 	session->exit_status = cli_await_workload(workload, status == USP_OK);
-	if (reader_left) // The signal was put off until the command had ended.
-		raise(SIGPIPE);
 	return status;
 }
 

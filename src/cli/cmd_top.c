@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <signal.h>
 
 #include "base/clock.h"
 #include "cli/message.h"
@@ -204,12 +203,9 @@ static int run(int count, char **command)
 		return cli_fail(&err);
 	plain = plain || !cli_screen_enter();
 	enum usp_status status = show(&view, &err);
-	bool reader_left = status != USP_OK && errno == EPIPE;
 	cli_screen_leave();
 	usp_recorder_abandon(view.recorder);
 	cli_await_workload(usp_recorder_workload(view.recorder), true);
-	if (reader_left) // The signal was put off until the command had ended.
-		raise(SIGPIPE);
 	return status == USP_OK ? CLI_SUCCESS : cli_fail(&err);
 }
 

@@ -34,11 +34,11 @@ struct usp_subject_options cli_subject(void)
 	return subject;
 }
 
-/* SIGPIPE and SIGXFSZ become errors of a write, which we report. */
+/* SIGXFSZ becomes an error of a write, which we report. */
 static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ, SIGCHLD };
 static struct sigaction inherited[USP_COUNT(signals)];
 static void (*on_stop)(void);
-static volatile sig_atomic_t caught, from_terminal;
+static volatile sig_atomic_t caught, from_terminal, reader_left;
 
 static void catch_stop(int number, siginfo_t *info, void *context USP_UNUSED)
 {
@@ -49,6 +49,11 @@ static void catch_stop(int number, siginfo_t *info, void *context USP_UNUSED)
 	errno = saved;
 }
 
+static void put_off(int number USP_UNUSED)
+{
+	reader_left = true;
+}
+
 void cli_catch_stop_signals(void (*stop)(void))
 {
 	on_stop = stop;
@@ -57,9 +62,10 @@ void cli_catch_stop_signals(void (*stop)(void))
 		sigaction(signals[i], NULL, &inherited[i]);
 		// nohup ignores SIGHUP on purpose. A shell ignores SIGINT for any background job, which a script then
 		// stops by it.
-		if (signals[i] == SIGPIPE || signals[i] == SIGXFSZ ||
-		    (signals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN))
+		if (signals[i] == SIGXFSZ || (signals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN))
 			action = (struct sigaction){ .sa_handler = SIG_IGN };
+		if (signals[i] == SIGPIPE)
+			action = (struct sigaction){ .sa_handler = put_off, .sa_flags = SA_RESTART };
 		if (signals[i] == SIGCHLD)
 			action = (struct sigaction){ .sa_handler = SIG_DFL };
 		sigaction(signals[i], &action, NULL);
@@ -73,13 +79,8 @@ static bool ends_soon(struct usp_workload *workload)
 	return workload->ended;
 }
 
-int cli_await_workload(struct usp_workload *workload, bool end_it)
+static int see_to_end(struct usp_workload *workload, bool end_it)
 {
-	for (size_t i = 0; i < USP_COUNT(signals); i++)
-		if (signals[i] != SIGCHLD)
-			sigaction(signals[i], &inherited[i], NULL);
-	if (!workload)
-		return CLI_SUCCESS;
 	// The terminal has sent its signal to the command already.
 	if (caught && !from_terminal && !usp_workload_wait(workload, false))
 		kill(workload->pid, caught);
@@ -90,5 +91,16 @@ int cli_await_workload(struct usp_workload *workload, bool end_it)
 	int status = usp_workload_exit_status(workload);
 	if (terminated && status == 128 + SIGTERM)
 		return caught ? 128 + caught : CLI_SUCCESS;
+	return status;
+}
+
+int cli_await_workload(struct usp_workload *workload, bool end_it)
+{
+	for (size_t i = 0; i < USP_COUNT(signals); i++)
+		if (signals[i] != SIGCHLD)
+			sigaction(signals[i], &inherited[i], NULL);
+	int status = workload ? see_to_end(workload, end_it) : CLI_SUCCESS;
+	if (reader_left)
+		raise(SIGPIPE);
 	return status;
 }

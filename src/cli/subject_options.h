@@ -10,8 +10,8 @@ extern cli_list cli_events;
 /** What the options asked for. */
 struct usp_subject_options cli_subject(void);
 
-/** Has SIGINT, SIGTERM and SIGHUP call `stop` from their handler. Call it after the command has been forked, which then
- *  keeps the dispositions that we were given. */
+/** Has SIGINT, SIGTERM and SIGHUP call `stop` from their handler, and puts SIGPIPE off until cli_await_workload is
+ * done. Call it after the command has been forked, which then keeps the dispositions that we were given. */
 void cli_catch_stop_signals(void (*stop)(void));
 
 /** Sees the command to its end, once we watch it no longer. A signal that stopped us is passed on to it; with
