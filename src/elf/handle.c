@@ -30,34 +30,48 @@ static void read_notes(struct usp_elf *elf, uint64_t offset, uint64_t size)
 		usp_build_id_from_notes(elf->image.data + offset, size, &elf->build_id, NULL);
 }
 
+/** libelf keeps its error codes to itself, so errno, cleared before the call, tells a lack of memory from bad data. */
+static enum usp_status refuse(const struct usp_elf *elf, const char *part, struct usp_error *err)
+{
+	if (errno == ENOMEM)
+		return usp_fail_nomem(err);
+	return usp_fail(err, USP_E_CORRUPT, "%s: malformed %s", elf->name, part);
+}
+
 static enum usp_status read_header(struct usp_elf *elf, struct usp_error *err)
 {
 	if (!usp_is_elf(elf->image.data, elf->image.size))
 		return usp_fail(err, USP_E_CORRUPT, "%s: not an ELF file", elf->name);
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, start_libelf);
+	errno = 0;
 	// libelf writes to the image only in calls that change a file, such as elf_compress, and we make none.
 	elf->libelf = elf_memory((char *)elf->image.data, elf->image.size);
 	if (!elf->libelf || !gelf_getehdr(elf->libelf, &elf->header))
-		return usp_fail(err, USP_E_CORRUPT, "%s: malformed ELF header", elf->name);
+		return refuse(elf, "ELF header", err);
 	const GElf_Ehdr *header = &elf->header;
 	if (!fits(elf, header->e_shoff, (uint64_t)header->e_shnum * header->e_shentsize))
 		return usp_fail(err, USP_E_CORRUPT, "%s: section headers at byte %" PRIu64 " run past the file's end",
 				elf->name, header->e_shoff);
-	if (elf_getshdrstrndx(elf->libelf, &elf->section_names) != 0)
-		return usp_fail(err, USP_E_CORRUPT, "%s: malformed section headers: %s", elf->name, elf_errmsg(-1));
+	// The first use of a section loads the headers of all. Later, a failure would look like a file without
+	// sections.
+	struct usp_elf_section first = { 0 };
+	if (elf_getshdrstrndx(elf->libelf, &elf->section_names) != 0 ||
+	    (!usp_elf_next_section(elf, &first) && errno == ENOMEM))
+		return refuse(elf, "section headers", err);
 	return USP_OK;
 }
 
 static enum usp_status read_segments(struct usp_elf *elf, struct usp_error *err)
 {
 	size_t count = 0;
+	errno = 0;
 	if (elf->header.e_phnum && elf_getphdrnum(elf->libelf, &count) != 0)
-		return usp_fail(err, USP_E_CORRUPT, "%s: malformed program headers: %s", elf->name, elf_errmsg(-1));
+		return refuse(elf, "program headers", err);
 	for (size_t i = 0; i < count; i++) {
 		GElf_Phdr header;
 		if (!gelf_getphdr(elf->libelf, (int)i, &header))
-			return usp_fail(err, USP_E_CORRUPT, "%s: malformed program header %zu", elf->name, i);
+			return refuse(elf, "program headers", err);
 		if (header.p_type == PT_NOTE)
 			read_notes(elf, header.p_offset, header.p_filesz);
 		struct usp_elf_segment segment = { header.p_vaddr, header.p_offset, header.p_filesz, header.p_memsz,

@@ -32,6 +32,7 @@ bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buf
 		result = inflate(&stream, Z_NO_FLUSH);
 		out->count += USP_UNPACK_STEP - stream.avail_out;
 	}
+	out->failed |= result == Z_MEM_ERROR;
 	inflateEnd(&stream);
 	return result == Z_STREAM_END && stream.total_out <= limit;
 }

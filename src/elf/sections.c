@@ -106,8 +106,8 @@ enum usp_status usp_elf_section_copy(const struct usp_elf *elf, const struct usp
 		return usp_fail(err, USP_E_UNSUPPORTED, "%s: section %s has the unknown compression method %u",
 				elf->name, section->name, method);
 	size_t before = out->count;
-	bool whole = (method == COMPRESS_ZSTD ? usp_unpack_zstd : usp_unpack_zlib)(cur.data + cur.pos,
-										   usp_cursor_left(&cur), size, out);
+	usp_unpacker *unpack = method == COMPRESS_ZSTD ? usp_unpack_zstd : usp_unpack_zlib;
+	bool whole = unpack(cur.data + cur.pos, usp_cursor_left(&cur), size, out);
 	if (out->failed)
 		return usp_fail_nomem(err);
 	if (!whole || out->count - before != size)
@@ -160,7 +160,10 @@ enum usp_status usp_elf_mini_debug(struct usp_elf *elf, struct usp_elf **out, st
 		size_t size;
 		USP_TRY(usp_elf_section(elf, ".gnu_debugdata", &data, &size, err));
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer contents = { 0 };
-		if (!usp_unpack_xz(data, size, USP_UNPACK_LIMIT, &contents))
+		bool whole = usp_unpack_xz(data, size, USP_UNPACK_LIMIT, &contents);
+		if (contents.failed)
+			return usp_fail_nomem(err);
+		if (!whole)
 			return usp_fail(err, USP_E_CORRUPT,
 					"%s: section .gnu_debugdata does not decompress to 1 GiB or less", elf->name);
 		struct usp_blob image = { 0 };

@@ -36,7 +36,10 @@ static enum usp_status open_table(const struct usp_elf *elf, uint32_t type, stru
 		if (!usp_elf_next_section(elf, &section))
 			return usp_fail(err, USP_E_NO_SYMBOLS, "%s has no symbol table", elf->name);
 	const uint8_t *text;
+	errno = 0;
 	out->symbols = elf_getdata(section.libelf, NULL);
+	if (!out->symbols && errno == ENOMEM)
+		return usp_fail_nomem(err);
 	if (!out->symbols || !usp_elf_section_at(elf, section.header.sh_link, &names) ||
 	    !usp_elf_section_bytes(elf, &names, &text, &out->names_size) || !out->names_size ||
 	    text[out->names_size - 1])

@@ -1,5 +1,5 @@
 /* Decompression. Each function appends to `out`, which grows only as data really arrives, and is false if the data is
- * damaged or decompresses to more than `limit` bytes. */
+ * damaged or decompresses to more than `limit` bytes. If memory ran out, `out->failed` says so. */
 #pragma once
 
 #include "base/buffer.h"

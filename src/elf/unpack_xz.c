@@ -15,6 +15,7 @@ bool usp_unpack_xz(const void *data, size_t size, size_t limit, struct usp_buffe
 		result = lzma_code(&stream, LZMA_FINISH);
 		out->count += USP_UNPACK_STEP - stream.avail_out;
 	}
+	out->failed |= result == LZMA_MEM_ERROR;
 	bool whole = result == LZMA_STREAM_END && stream.total_out <= limit;
 	lzma_end(&stream);
 	return whole;

@@ -23,6 +23,7 @@ bool usp_unpack_zlib(const void *data, size_t size, size_t limit, struct usp_buf
 		result = (gzip ? libdeflate_gzip_decompress : libdeflate_zlib_decompress)(decompressor, data, size,
 											  start, room, &written);
 	}
+	out->failed |= !decompressor;
 	libdeflate_free_decompressor(decompressor);
 	if (result == LIBDEFLATE_SUCCESS)
 		out->count += written;

@@ -3,10 +3,21 @@
 #define HAVE_DECL_BASENAME 1 // Keeps libiberty from declaring its own.
 #include <libiberty/demangle.h>
 
-char *usp_demangle(const char *name, bool brief)
+static void append(const char *text, size_t size, void *out)
+{
+	usp_buffer_append(out, text, size);
+}
+
+bool usp_demangle(const char *name, bool brief, struct usp_buffer *out)
 {
 	// Rust comes first, because its older names are also valid C++. Verbose, they would end in a hash.
 	int options = DMGL_PARAMS | DMGL_ANSI;
-	char *rust = rust_demangle(name, options);
-	return rust ? rust : cplus_demangle_v3(name, brief ? options : options | DMGL_VERBOSE);
+	size_t start = out->count;
+	if (rust_demangle_callback(name, options, append, out))
+		return true;
+	out->count = start;
+	if (cplus_demangle_v3_callback(name, brief ? options : options | DMGL_VERBOSE, append, out))
+		return true;
+	out->count = start;
+	return false;
 }

@@ -1,7 +1,7 @@
 /* C++ and Rust names, over libiberty. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/buffer.h"
 
-/** NULL if the name is not mangled. The caller frees the result. `brief` keeps std::string and its like short. */
-char *usp_demangle(const char *name, bool brief);
+/** Appends the demangled name, or is false and appends nothing. `brief` keeps std::string and its like short. */
+bool usp_demangle(const char *name, bool brief, struct usp_buffer *out);

@@ -4,7 +4,7 @@
 #include "symbols/symbolizer.h"
 
 enum {
-	HEADER_SIZE = 0x70,
+	HEADER_SIZE = 0x78, // Since version 41. Tables follow an older, shorter one.
 	LITTLE_ENDIAN_TAG = 0x12345678,
 	// Where the header keeps these.
 	AT_FILE_SIZE = 0x20,
@@ -15,6 +15,14 @@ enum {
 	AT_CLASSES = 0x60,
 	AT_DATA_OFFSET = 0x6c,
 	AT_CONTAINER_OFFSET = 0x74,
+	// The sizes of the tables' items, and places in them.
+	ID_SIZE = 4,
+	METHOD_SIZE = 8,
+	METHOD_NAME = 4,
+	CLASS_SIZE = 32,
+	CLASS_DATA = 24,
+	CODE_UNIT_COUNT = 12,
+
 	LONGEST_NAME = 4096,
 	BUDGET_PER_BYTE = 32,
 };
@@ -25,7 +33,6 @@ struct table {
 };
 
 struct dex {
-	struct usp_module_state *state;
 	struct usp_cursor data; // The whole file, at the place from which the offsets of data count.
 	bool compact;
 	struct table strings, types, methods, classes;
@@ -34,6 +41,7 @@ struct dex {
 struct loader {
 	struct usp_module_state *state;
 	usp_symbol_candidates candidates;
+	bool out_of_memory;
 	uint64_t budget; // Of steps and of bytes for names: a damaged file may point at one long name again and again.
 };
 
@@ -48,25 +56,26 @@ static const char *string_at(const struct dex *dex, uint32_t index)
 {
 	if (index >= dex->strings.count)
 		return "";
-	struct usp_cursor cur = data_at(dex, usp_load_u32(dex->strings.items + 4 * (size_t)index, false));
+	struct usp_cursor cur = data_at(dex, usp_load_u32(dex->strings.items + ID_SIZE * (size_t)index, false));
 	usp_cursor_uleb(&cur); // Its length in UTF-16.
 	cur = usp_cursor_slice(&cur, USP_MIN(usp_cursor_left(&cur), LONGEST_NAME));
 	return usp_cursor_string(&cur);
 }
 
 /** "com.example.Class.method", from "Lcom/example/Class;". */
-static const char *method_name(const struct dex *dex, uint64_t index)
+static const char *method_name(struct loader *loader, const struct dex *dex, uint64_t index)
 {
 	if (index >= dex->methods.count)
 		return NULL;
-	const uint8_t *method = dex->methods.items + 8 * index;
+	const uint8_t *method = dex->methods.items + METHOD_SIZE * index;
 	uint16_t type = usp_load_u16(method, false);
 	const char *class =
-		type < dex->types.count ? string_at(dex, usp_load_u32(dex->types.items + 4 * type, false)) : "";
-	const char *own = string_at(dex, usp_load_u32(method + 4, false));
+		type < dex->types.count ? string_at(dex, usp_load_u32(dex->types.items + ID_SIZE * type, false)) : "";
+	const char *own = string_at(dex, usp_load_u32(method + METHOD_NAME, false));
 	if (class[0] != 'L' || !*own)
 		return NULL;
-	char *name = usp_arena_printf(&dex->state->arena, "%.*s.%s", (int)strcspn(class + 1, ";"), class + 1, own);
+	char *name = usp_arena_printf(&loader->state->arena, "%.*s.%s", (int)strcspn(class + 1, ";"), class + 1, own);
+	loader->out_of_memory |= !name;
 	for (char *slash = name; slash && (slash = strchr(slash, '/'));)
 		*slash = '.';
 	return name;
@@ -84,25 +93,25 @@ static uint64_t compact_code_units(struct usp_cursor *code)
 	return (packed >> 5) + (uint64_t)usp_load_u32(code->data + start - 4, false);
 }
 
-static bool add_method(struct loader *loader, const struct dex *dex, uint64_t index, uint32_t code_offset)
+static void add_method(struct loader *loader, const struct dex *dex, uint64_t index, uint32_t code_offset)
 {
 	struct usp_cursor code = data_at(dex, code_offset);
-	usp_cursor_bytes(&code, dex->compact ? 0 : 12);
+	usp_cursor_bytes(&code, dex->compact ? 0 : CODE_UNIT_COUNT);
 	uint64_t size = 2 * (dex->compact ? compact_code_units(&code) : usp_cursor_u32(&code)), address = code.pos;
 	if (!usp_cursor_bytes(&code, size))
-		return true;
-	struct usp_symbol_candidate method = { .symbol = { address, size, method_name(dex, index) } };
+		return;
+	struct usp_symbol_candidate method = { .symbol = { address, size, method_name(loader, dex, index) } };
 	size_t cost = method.symbol.name ? strlen(method.symbol.name) : LONGEST_NAME;
 	loader->budget -= USP_MIN(loader->budget, cost);
-	return usp_vec_push(&loader->candidates, method);
+	loader->out_of_memory |= !usp_vec_push(&loader->candidates, method);
 }
 
 static bool spend(struct loader *loader, const struct usp_cursor *cur)
 {
-	return !cur->failed && loader->budget && loader->budget--;
+	return !cur->failed && !loader->out_of_memory && loader->budget && loader->budget--;
 }
 
-static bool add_class(struct loader *loader, const struct dex *dex, uint32_t data_offset)
+static void add_class(struct loader *loader, const struct dex *dex, uint32_t data_offset)
 {
 	struct usp_cursor cur = data_at(dex, data_offset);
 	uint64_t fields = usp_cursor_uleb(&cur), method_counts[2];
@@ -116,11 +125,10 @@ static bool add_class(struct loader *loader, const struct dex *dex, uint32_t dat
 			index += usp_cursor_uleb(&cur);
 			usp_cursor_uleb(&cur); // Access flags.
 			uint32_t code_offset = usp_cursor_uleb(&cur);
-			if (code_offset && !add_method(loader, dex, index, code_offset))
-				return false;
+			if (code_offset)
+				add_method(loader, dex, index, code_offset);
 		}
 	}
-	return true;
 }
 
 static struct table read_table(struct usp_cursor base, const uint8_t *entry, size_t item_size)
@@ -133,7 +141,7 @@ static struct table read_table(struct usp_cursor base, const uint8_t *entry, siz
 
 static const uint8_t *header_at(const struct usp_blob *image, uint64_t offset)
 {
-	if (offset > image->size || image->size - offset < HEADER_SIZE + 8)
+	if (offset > image->size || image->size - offset < HEADER_SIZE)
 		return NULL;
 	const uint8_t *header = image->data + offset;
 	bool magic = memcmp(header, "dex\n", 4) == 0 || memcmp(header, "cdex", 4) == 0;
@@ -146,22 +154,22 @@ static void add_dex(struct loader *loader, uint64_t offset)
 	const uint8_t *header = header_at(image, offset);
 	if (!header)
 		return;
-	struct dex dex = { .state = loader->state, .compact = header[0] == 'c' };
+	struct dex dex = { .compact = header[0] == 'c' };
 	struct usp_cursor base = usp_cursor_over(image->data, image->size, false);
 	// From version 41 on, several share a container, from whose start their offsets count.
 	bool contained = !dex.compact && memcmp(header + 4, "041", 3) >= 0;
 	usp_cursor_seek(&base, offset - (contained ? usp_load_u32(header + AT_CONTAINER_OFFSET, false) : 0));
-	dex.strings = read_table(base, header + AT_STRINGS, 4);
-	dex.types = read_table(base, header + AT_TYPES, 4);
-	dex.methods = read_table(base, header + AT_METHODS, 8);
-	dex.classes = read_table(base, header + AT_CLASSES, 32);
+	dex.strings = read_table(base, header + AT_STRINGS, ID_SIZE);
+	dex.types = read_table(base, header + AT_TYPES, ID_SIZE);
+	dex.methods = read_table(base, header + AT_METHODS, METHOD_SIZE);
+	dex.classes = read_table(base, header + AT_CLASSES, CLASS_SIZE);
 	dex.data = base;
 	if (dex.compact)
 		usp_cursor_bytes(&dex.data, usp_load_u32(header + AT_DATA_OFFSET, false));
 	for (size_t i = 0; i < dex.classes.count && spend(loader, &dex.data); i++) {
-		uint32_t data_offset = usp_load_u32(dex.classes.items + 32 * i + 24, false);
-		if (data_offset && !add_class(loader, &dex, data_offset))
-			return;
+		uint32_t data_offset = usp_load_u32(dex.classes.items + CLASS_SIZE * i + CLASS_DATA, false);
+		if (data_offset)
+			add_class(loader, &dex, data_offset);
 	}
 }
 
@@ -195,7 +203,9 @@ void usp_load_dex_symbols(struct usp_module_state *state)
 		usp_zip_visit_stored(image, ".dex", add_entry, &loader, NULL);
 	else if (!state->dex_offsets.count)
 		add_all(&loader, 0, image->size);
-	if (!usp_symbol_table_build(&state->symbols, &loader.candidates) || !state->symbols.symbols.count)
+	if (loader.out_of_memory || !usp_symbol_table_build(&state->symbols, &loader.candidates))
+		usp_state_out_of_memory(state);
+	else if (!state->symbols.symbols.count)
 		usp_state_complain(state, "its file holds no readable dex");
 	usp_vec_deinit(&loader.candidates);
 }

@@ -34,7 +34,7 @@ struct debug_file {
 
 struct usp_dwarf {
 	struct debug_file main, supplement;
-	bool lines;
+	bool lines, out_of_memory;
 	uint64_t lowest_address; // Linkers move the code that they discard to 0 or 1.
 	USP_VEC(struct unit) units;
 	struct usp_range_index by_address;
@@ -214,16 +214,15 @@ static bool index_children(const struct usp_dwarf *dwarf, struct unit *unit, Dwa
 	return true;
 }
 
-static void index_unit(const struct usp_dwarf *dwarf, struct unit *unit)
+static bool index_unit(const struct usp_dwarf *dwarf, struct unit *unit)
 {
 	unit->indexed = true;
 	uint8_t type;
 	Dwarf_Die split = { 0 }; // libdw finds it in a .dwo file.
 	bool is_split = dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
 			type == DW_UT_skeleton && split.addr;
-	if (!index_children(dwarf, unit, is_split ? &split : &unit->die, USP_NO_ID, 0) ||
-	    !usp_range_index_finish(&unit->by_address))
-		usp_range_index_deinit(&unit->by_address);
+	return index_children(dwarf, unit, is_split ? &split : &unit->die, USP_NO_ID, 0) &&
+	       usp_range_index_finish(&unit->by_address);
 }
 
 static const char *text_of(Dwarf_Die *die, unsigned name)
@@ -258,7 +257,8 @@ static const char *full_path(struct usp_dwarf *dwarf, struct unit *unit, const c
 	const char *folder = text_of(&unit->die, DW_AT_comp_dir);
 	bool complete = !folder || !*folder || (usp_starts_with(path, folder) && path[strlen(folder)] == '/');
 	full = complete ? path : usp_arena_printf(&dwarf->arena, "%s/%s", folder, path);
-	return full && usp_map_set_pointer(&dwarf->full_paths, (uintptr_t)path, full) ? full : path;
+	dwarf->out_of_memory |= !full || !usp_map_set_pointer(&dwarf->full_paths, (uintptr_t)path, full);
+	return full;
 }
 
 static struct usp_name place_of_address(struct usp_dwarf *dwarf, struct unit *unit, uint64_t vaddr)
@@ -286,13 +286,9 @@ static struct usp_name place_of_call(struct usp_dwarf *dwarf, struct unit *unit,
 	return (struct usp_name){ .file = call->call_file, .line = call->call_line };
 }
 
-size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, struct usp_name names[USP_MAX_NAMES])
+static size_t names_in_unit(struct usp_dwarf *dwarf, struct unit *unit, uint64_t vaddr,
+			    struct usp_name names[USP_MAX_NAMES])
 {
-	struct unit *unit = unit_at(dwarf, vaddr);
-	if (!unit)
-		return 0;
-	if (!unit->indexed)
-		index_unit(dwarf, unit);
 	size_t last = 0;
 	names[0] = dwarf->lines ? place_of_address(dwarf, unit, vaddr) : (struct usp_name){ 0 };
 	for (uint32_t id = usp_range_index_find(&unit->by_address, vaddr); id != USP_NO_ID;) {
@@ -306,4 +302,14 @@ size_t usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, struct usp_name 
 		names[last] = dwarf->lines ? place_of_call(dwarf, unit, scope) : (struct usp_name){ 0 };
 	}
 	return last + 1;
+}
+
+bool usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, struct usp_name names[USP_MAX_NAMES], size_t *count)
+{
+	struct unit *unit = unit_at(dwarf, vaddr);
+	if (unit && !unit->indexed && !index_unit(dwarf, unit))
+		dwarf->out_of_memory = true;
+	size_t found = unit && !dwarf->out_of_memory ? names_in_unit(dwarf, unit, vaddr, names) : 0;
+	*count = dwarf->out_of_memory ? 0 : found;
+	return !dwarf->out_of_memory;
 }

@@ -81,8 +81,12 @@ static void add_symbols(struct loader *loader, struct usp_elf *elf)
 	loader->complete = usp_elf_has_section(elf, ".symtab") || usp_elf_has_section(elf, ".gnu_debugdata");
 	struct usp_error err;
 	enum usp_status status = usp_elf_symbols(elf, add_symbol, loader, &err);
-	if (status != USP_OK && status != USP_E_NO_SYMBOLS)
-		usp_state_complain(loader->state, err.message);
+	if (status == USP_OK || status == USP_E_NO_SYMBOLS)
+		return;
+	usp_state_fail(loader->state, &err);
+	// A symbol without a size would reach over the functions that could not be read.
+	USP_FOR_EACH(candidate, &loader->candidates)
+		candidate->limit = 0;
 }
 
 void usp_load_elf_symbols(struct usp_module_state *state)
@@ -111,5 +115,5 @@ void usp_load_elf_symbols(struct usp_module_state *state)
 		add_stubs(&loader, binary);
 	state->only_stubs = !own_count;
 	if (loader.failed || !usp_symbol_table_build(&state->symbols, &loader.candidates))
-		usp_state_complain(state, usp_status_text(USP_E_NOMEM));
+		usp_state_out_of_memory(state);
 }

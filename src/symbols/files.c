@@ -90,12 +90,6 @@ enum usp_status usp_module_open_supplement(struct usp_module *module, struct usp
 	return describe(state, owner->elf ? usp_state_supplement(state, owner) : &state->supplement, out, err);
 }
 
-struct usp_elf *usp_state_any_elf(struct usp_module_state *state)
-{
-	struct usp_elf *binary = usp_state_binary(state)->elf;
-	return binary ? binary : usp_state_debug(state)->elf;
-}
-
 struct usp_code_start usp_state_layout(struct usp_module_state *state)
 {
 	if (state->has_stored)
@@ -103,7 +97,7 @@ struct usp_code_start usp_state_layout(struct usp_module_state *state)
 	if (state->layout_tried)
 		return state->layout;
 	state->layout_tried = true;
-	struct usp_elf *elf = usp_state_any_elf(state);
+	struct usp_elf *elf = usp_state_binary(state)->elf ?: usp_state_debug(state)->elf;
 	if (elf && usp_elf_min_executable(elf, &state->layout.vaddr, &state->layout.offset) && !elf->has_code) {
 		// A debug file does not tell where the segment lay in the binary, but a mapping starts at its page.
 		state->layout = (struct usp_code_start){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };

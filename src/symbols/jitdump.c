@@ -93,8 +93,11 @@ bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_
 	struct record record;
 	while (next_record(image, position, &record) ||
 	       (follow_growth(state) && next_record(image, position, &record))) {
-		if (record.type == RECORD_LOAD && !usp_map_set(&state->jit_code, record.number, record.symbol.address))
+		if (record.type == RECORD_LOAD &&
+		    !usp_map_set(&state->jit_code, record.number, record.symbol.address)) {
+			usp_state_out_of_memory(state);
 			return false;
+		}
 		uint64_t offset = usp_map_get(&state->jit_code, record.number);
 		*out = (struct usp_jit_load){
 			record.time, { record.address, record.address + record.size, offset, module, true, false }
@@ -113,7 +116,7 @@ void usp_load_jitdump(struct usp_module_state *state)
 	struct record record;
 	for (uint64_t position = 0; next_record(image, &position, &record);)
 		if (record.type == RECORD_LOAD && !usp_vec_push(&state->symbols.symbols, record.symbol))
-			break;
+			usp_state_out_of_memory(state);
 	if (state->binary.path && !state->symbols.symbols.count)
 		usp_state_complain(state, "its jitdump file holds no code");
 }

@@ -28,10 +28,11 @@ void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
 	symbolizer->live = true;
 }
 
-void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address)
+bool usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address)
 {
 	symbolizer->kernel.anchor = symbol ? usp_intern_string(&symbolizer->strings, symbol) : NULL;
-	symbolizer->kernel.anchor_address = symbol && !symbolizer->kernel.anchor ? 0 : address;
+	symbolizer->kernel.anchor_address = address;
+	return !symbol || symbolizer->kernel.anchor;
 }
 
 bool usp_kernel_build_id(const char *name, struct usp_build_id *out)
@@ -113,8 +114,9 @@ static bool parse_line(struct parser *parser, char *line)
 }
 
 /** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
-static bool parse_kallsyms(const struct usp_kernel_names *kernel, struct usp_kallsyms *out)
+static bool parse_kallsyms(struct usp_module_state *state, struct usp_kallsyms *out)
 {
+	const struct usp_kernel_names *kernel = &state->symbolizer->kernel;
 	struct parser parser = { .anchor.name = kernel->anchor };
 	bool fine = usp_vec_reserve(&parser.candidates, out->text.count / USUAL_LINE);
 	for (char *rest = usp_first_line(&out->text), *line; fine && (line = usp_next_line(&rest));)
@@ -129,6 +131,8 @@ static bool parse_kallsyms(const struct usp_kernel_names *kernel, struct usp_kal
 	}
 	fine = fine && usp_symbol_table_build(&out->symbols, &parser.candidates);
 	usp_vec_deinit(&parser.candidates);
+	if (!fine || out->text.failed)
+		usp_state_out_of_memory(state);
 	return fine && out->symbols.symbols.count;
 }
 
@@ -140,13 +144,13 @@ static bool read_kallsyms(struct usp_module_state *state, const char *path)
 	const char *place = usp_state_note_place(state, path);
 	if (usp_file_read(path, KALLSYMS_LIMIT, &text, &err) != USP_OK) {
 		if (err.status != USP_E_NOT_FOUND)
-			usp_state_complain(state, err.message);
+			usp_state_fail(state, &err);
 		return false;
 	}
 	usp_buffer_deinit(&kernel->all.text);
 	kernel->all.text = text;
 	text = (struct usp_buffer){ 0 };
-	if (parse_kallsyms(kernel, &kernel->all)) {
+	if (parse_kallsyms(state, &kernel->all)) {
 		kernel->path = place;
 		return true;
 	}
@@ -185,7 +189,7 @@ static const struct usp_symbol *find_in_core(struct usp_module_state *state, uin
 	char path[2 * PATH_MAX];
 	if (!kernel->tried_core && symbolizer->live && !other_source && kernel->anchor && kernel->anchor_address &&
 	    cached_path(state, path) && usp_file_read(path, KALLSYMS_LIMIT, &kernel->core.text, NULL) == USP_OK)
-		parse_kallsyms(kernel, &kernel->core);
+		parse_kallsyms(state, &kernel->core);
 	kernel->tried_core = true;
 	return usp_symbol_table_find(&kernel->core.symbols, address);
 }
@@ -208,7 +212,7 @@ static void load_kallsyms(struct usp_module_state *state)
 	symbolizer->kernel.tried = true;
 	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
 		return;
-	if (parse_kallsyms(&symbolizer->kernel, &symbolizer->kernel.all))
+	if (parse_kallsyms(state, &symbolizer->kernel.all))
 		return;
 	if (read_cached_kallsyms(state))
 		return;

@@ -15,8 +15,8 @@ enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer,
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer);
 
 /** Where a kernel symbol such as _text lay in the recorded boot; NULL means the start of the text section.
- *  usp_mapping_resolve calls this for the kernel's mapping. */
-void usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address);
+ *  usp_mapping_resolve calls this for the kernel's mapping. False when out of memory. */
+bool usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address);
 
 /** The running kernel's build id, or with a `name` that of a loaded module. False if it cannot be read. */
 bool usp_kernel_build_id(const char *name, struct usp_build_id *out);

@@ -13,10 +13,11 @@ void usp_dwarf_destroy(struct usp_dwarf *dwarf USP_UNUSED)
 {
 }
 
-size_t usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED,
-		       struct usp_name names[USP_MAX_NAMES] USP_UNUSED)
+bool usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED,
+		     struct usp_name names[USP_MAX_NAMES] USP_UNUSED, size_t *count)
 {
-	return 0;
+	*count = 0;
+	return true;
 }
 
 enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED,
@@ -25,7 +26,7 @@ enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNU
 	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder asks no debuginfod server");
 }
 
-char *usp_demangle(const char *name USP_UNUSED, bool brief USP_UNUSED)
+bool usp_demangle(const char *name USP_UNUSED, bool brief USP_UNUSED, struct usp_buffer *out USP_UNUSED)
 {
-	return NULL;
+	return false;
 }

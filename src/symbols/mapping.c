@@ -58,7 +58,7 @@ static void add_library(void *context, const char *name, uint64_t offset, uint64
 		usp_arena_printf(&apk->arena, "%s" USP_ARCHIVE_SEPARATOR "%s", apk->module.path, name), offset, size
 	};
 	if (!library.path || !usp_vec_push(&apk->libraries, library))
-		usp_state_complain(apk, usp_status_text(USP_E_NOMEM));
+		usp_state_out_of_memory(apk);
 }
 
 /** Android maps a library straight out of its APK. */
@@ -69,7 +69,7 @@ static void enter_apk(struct usp_mapping *mapping)
 	struct usp_error err;
 	if (!apk->libraries_tried && usp_state_binary(apk)->image.size &&
 	    usp_zip_visit_stored(&apk->binary.image, ".so", add_library, apk, &err) != USP_OK)
-		usp_state_complain(apk, err.message);
+		usp_state_fail(apk, &err);
 	apk->libraries_tried = true;
 	USP_FOR_EACH(library, &apk->libraries) {
 		if (mapping->offset - library->offset < library->size) {
@@ -87,7 +87,9 @@ bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw
 	*out = (struct usp_mapping){ raw->start, raw->end, raw->offset, NULL, raw->executable, raw->jit };
 	if (class.kind == USP_MODULE_KERNEL) {
 		const char *anchor = path + strlen(USP_KERNEL_PATH);
-		usp_symbolizer_anchor_kernel(symbolizer, *anchor ? anchor : NULL, *anchor ? raw->offset : raw->start);
+		if (!usp_symbolizer_anchor_kernel(symbolizer, *anchor ? anchor : NULL,
+						  *anchor ? raw->offset : raw->start))
+			return false;
 		path = USP_KERNEL_PATH;
 	} else if (strcmp(path, USP_VDSO_PATH) == 0) {
 		out->offset = 0; // Older kernels report its address.

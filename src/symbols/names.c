@@ -123,15 +123,19 @@ uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address
 }
 
 /** The table of generated code is replaced when its file grows. */
-static const struct usp_symbol *lasting_copy(struct usp_symbolizer *symbolizer, const struct usp_symbol *symbol)
+static const struct usp_symbol *lasting_copy(struct usp_module_state *state, const struct usp_symbol *symbol)
 {
+	struct usp_symbolizer *symbolizer = state->symbolizer;
 	struct usp_symbol copy;
-	memset(&copy, 0, sizeof(copy));
+	memset(&copy, 0, sizeof(copy)); // Its padding is part of the key.
 	copy.address = symbol->address;
 	copy.size = symbol->size;
 	copy.name = usp_intern_string(&symbolizer->strings, symbol->name);
 	uint32_t id = copy.name ? usp_intern(&symbolizer->strings, &copy, sizeof(copy)) : USP_NO_ID;
-	return id == USP_NO_ID ? NULL : symbolizer->strings.keys.items[id].data;
+	if (id != USP_NO_ID)
+		return symbolizer->strings.keys.items[id].data;
+	usp_state_out_of_memory(state);
+	return NULL;
 }
 
 const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address)
@@ -143,7 +147,7 @@ const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t a
 	if (!symbol) {
 		symbol = usp_symbol_table_find(usp_state_symbols(state), address);
 		if (symbol && module->jit)
-			symbol = lasting_copy(state->symbolizer, symbol);
+			symbol = lasting_copy(state, symbol);
 	}
 	state->asked = true;
 	state->named |= symbol != NULL;
@@ -167,8 +171,12 @@ static const char *shown_name(struct usp_module_state *state, const char *name)
 		usp_proguard_restore(symbolizer->proguard, name, &text);
 	else
 		usp_write_shown_name(&text, name, symbolizer->options.as_addr2line);
-	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, usp_buffer_string(&text));
-	return shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown) ? shown : name;
+	const char *written = usp_buffer_string(&text);
+	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, written);
+	if (shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown))
+		return shown;
+	usp_state_out_of_memory(state);
+	return name;
 }
 
 const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol)
@@ -202,8 +210,12 @@ static size_t source_names(struct usp_module_state *state, uint64_t address, boo
 	if (!lazy->tried)
 		open_dwarf(state, lines, &lazy->dwarf);
 	lazy->tried = true;
-	if (lazy->dwarf)
-		return usp_dwarf_names(lazy->dwarf, usp_module_file_address(&state->module, address), names);
+	if (lazy->dwarf) {
+		size_t count;
+		if (!usp_dwarf_names(lazy->dwarf, usp_module_file_address(&state->module, address), names, &count))
+			usp_state_out_of_memory(state);
+		return count;
+	}
 	if (!lines)
 		return 0;
 	usp_state_symbols(state);

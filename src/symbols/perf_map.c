@@ -37,7 +37,7 @@ static bool try_map(struct usp_module_state *state, const char *folder, const ch
 		return true;
 	}
 	if (err.status != USP_E_NOT_FOUND)
-		usp_state_complain(state, err.message);
+		usp_state_fail(state, &err);
 	return false;
 }
 
@@ -97,12 +97,17 @@ void usp_load_perf_map(struct usp_module_state *state)
 		return;
 	if (state->jitdump)
 		append_jitdump(&state->text, state->jitdump);
-	for (char *rest = usp_first_line(&state->text), *line; (line = usp_next_line(&rest));) {
+	bool had_memory = true;
+	for (char *rest = usp_first_line(&state->text), *line; had_memory && (line = usp_next_line(&rest));) {
 		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };
 		symbol.size = strtoull(line, &line, 16);
 		symbol.name = line + strspn(line, " \t");
-		if (symbol.size && symbol.name != line && !usp_vec_push(&table->symbols, symbol))
-			break;
+		if (symbol.size && symbol.name != line)
+			had_memory = usp_vec_push(&table->symbols, symbol);
+	}
+	if (!had_memory || state->text.failed) {
+		table->symbols.count = 0; // The lines that are missing may have replaced these.
+		usp_state_out_of_memory(state);
 	}
 	if (!table->symbols.count)
 		usp_state_complain(state, "its symbol map names nothing");

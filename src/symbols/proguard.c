@@ -148,6 +148,7 @@ void usp_proguard_restore(const struct usp_proguard *proguard, const char *name,
 	const char *dot = strrchr(name, '.');
 	const char *class = dot ? original_of(proguard, name, dot - name) : NULL;
 	USP_AUTO_FREE char *key = class ? strdup(name) : NULL;
+	out->failed |= class && !key;
 	if (!key) {
 		usp_buffer_text(out, name);
 		return;

@@ -67,7 +67,7 @@ static void refuse(struct search *search, struct usp_error *err)
 	struct usp_module_state *state = search->state;
 	if (err->status == USP_E_NOT_FOUND)
 		return;
-	usp_state_complain(state, err->message);
+	usp_state_fail(state, err);
 	if ((err->status == USP_E_BUILD_ID_MISMATCH || err->status == USP_E_NO_BUILD_ID) && !state->mismatch_told) {
 		state->mismatch_told = true;
 		usp_error_prefix(err, "build id mismatch, so the file is not used");
@@ -78,7 +78,9 @@ static void refuse(struct search *search, struct usp_error *err)
 /** A 64-bit kernel also runs the 32-bit programs of its family. */
 static unsigned family_of(unsigned machine)
 {
-	return machine == EM_386 ? EM_X86_64 : machine == EM_ARM ? EM_AARCH64 : machine;
+	if (machine == EM_386)
+		return EM_X86_64;
+	return machine == EM_ARM ? EM_AARCH64 : machine;
 }
 
 static enum usp_status check_identity(const struct search *search, const struct usp_elf *elf, struct usp_error *err)
@@ -195,7 +197,7 @@ static void try_debuginfod(struct search *search)
 	if (status == USP_OK)
 		try_path(search, "%s", path);
 	else if (status != USP_E_NOT_FOUND)
-		usp_state_complain(search->state, err.message);
+		usp_state_fail(search->state, &err);
 }
 
 static void try_own_vdso(struct search *search)

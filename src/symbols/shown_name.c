@@ -4,7 +4,21 @@
 
 #define LINKER_PREFIX "__dl_"
 
-void usp_write_shown_name(struct usp_buffer *out, const char *name, bool brief)
+enum {
+	MODULE_HASH_DIGITS = 32
+};
+
+/** Under control flow integrity, clang ends a local function's name with $ and a hash, which demanglers refuse. */
+static bool demangle_without_hash(char *name, struct usp_buffer *out)
+{
+	char *dollar = strrchr(name, '$');
+	if (!dollar || strspn(dollar + 1, "0123456789abcdef") != MODULE_HASH_DIGITS || dollar[1 + MODULE_HASH_DIGITS])
+		return false;
+	*dollar = '\0';
+	return usp_demangle(name, false, out);
+}
+
+void usp_write_shown_name(struct usp_buffer *out, const char *name, bool as_addr2line)
 {
 	if (usp_starts_with(name, LINKER_PREFIX)) {
 		usp_buffer_text(out, "[linker]");
@@ -15,10 +29,9 @@ void usp_write_shown_name(struct usp_buffer *out, const char *name, bool brief)
 	// In the names of Go and of scripts, @ means something else.
 	bool versioned = suffix != name && strcmp(suffix, "@plt") != 0 && !strpbrk(name, " /[(:");
 	USP_AUTO_FREE char *bare = strndup(name, suffix - name);
-	USP_AUTO_FREE char *demangled = bare ? usp_demangle(bare, brief) : NULL;
 	out->failed |= !bare;
-	if (bare)
-		usp_buffer_text(out, demangled ? demangled : bare);
+	if (bare && !usp_demangle(bare, as_addr2line, out) && (as_addr2line || !demangle_without_hash(bare, out)))
+		usp_buffer_append(out, name, suffix - name);
 	if (!versioned)
 		usp_buffer_text(out, suffix);
 }

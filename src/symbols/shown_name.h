@@ -4,4 +4,4 @@
 #include "base/buffer.h"
 
 /** Appends the name demangled, without its version, and with [linker] for Android's __dl_. */
-void usp_write_shown_name(struct usp_buffer *out, const char *name, bool brief);
+void usp_write_shown_name(struct usp_buffer *out, const char *name, bool as_addr2line);

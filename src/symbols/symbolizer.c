@@ -188,6 +188,22 @@ void usp_state_complain(struct usp_module_state *state, const char *problem)
 		state->problem = usp_arena_strdup(&state->arena, problem);
 }
 
+void usp_state_out_of_memory(struct usp_module_state *state)
+{
+	usp_state_complain(state, usp_status_text(USP_E_NOMEM));
+	if (!atomic_exchange(&state->symbolizer->out_of_memory, true))
+		usp_symbolizer_tell(state->symbolizer,
+				    "out of memory: some names and lines are missing, or left mangled");
+}
+
+void usp_state_fail(struct usp_module_state *state, const struct usp_error *err)
+{
+	if (err->status == USP_E_NOMEM)
+		usp_state_out_of_memory(state);
+	else
+		usp_state_complain(state, err->message);
+}
+
 const char *usp_state_note_place(struct usp_module_state *state, const char *place)
 {
 	USP_LOCK(state);
@@ -195,7 +211,10 @@ const char *usp_state_note_place(struct usp_module_state *state, const char *pla
 		if (strcmp(*known, place) == 0)
 			return *known;
 	const char *copy = usp_arena_strdup(&state->arena, place);
-	return copy && usp_vec_push(&state->places, copy) ? copy : NULL;
+	if (copy && usp_vec_push(&state->places, copy))
+		return copy;
+	usp_state_out_of_memory(state);
+	return NULL;
 }
 
 bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)

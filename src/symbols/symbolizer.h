@@ -113,6 +113,7 @@ struct usp_symbolizer {
 	bool live, foreign;
 
 	pthread_mutex_t lock; // Guards the notices and the index.
+	atomic_bool out_of_memory;
 	bool indexed;
 	USP_VEC(struct usp_indexed_file) index; // The files in the symfs folders.
 	struct usp_arena index_paths;
@@ -137,6 +138,10 @@ static inline void usp_unlock_slot(pthread_mutex_t **lock)
 void usp_symbolizer_tell(struct usp_symbolizer *symbolizer, const char *message);
 /** Keeps the first reason that is given. */
 void usp_state_complain(struct usp_module_state *state, const char *problem);
+/** As usp_state_complain, with a failure's message. */
+void usp_state_fail(struct usp_module_state *state, const struct usp_error *err);
+/** Tells the user, once for all modules, that names suffer from a lack of memory. */
+void usp_state_out_of_memory(struct usp_module_state *state);
 /** Notes where a file is about to be looked for, and returns a lasting copy of the text, or NULL. */
 const char *usp_state_note_place(struct usp_module_state *state, const char *place);
 
@@ -158,8 +163,7 @@ bool usp_perf_cache_folder(char *folder, size_t size);
 void usp_symbolizer_index_symfs(struct usp_symbolizer *symbolizer);
 
 /* files.c */
-/** The binary, else the debug file, else NULL. */
-struct usp_elf *usp_state_any_elf(struct usp_module_state *state);
+
 struct usp_code_start usp_state_layout(struct usp_module_state *state);
 
 /* Each fills state->symbols, or complains. */

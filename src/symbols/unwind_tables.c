@@ -27,7 +27,8 @@ static bool load_debug_frame(void *context, const void **data, size_t *size)
 	       find_debug_frame(usp_state_debug(state)->elf, data, size) || rebuild_for_go(state, data, size);
 }
 
-struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module)
+/** NULL if the module's file cannot be had. */
+static struct usp_unwind_table *table_of(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	if (state->unwind_table_tried)
@@ -38,7 +39,7 @@ struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module)
 	struct usp_error err;
 	if (elf &&
 	    usp_unwind_table_create(elf->image.data, elf->image.size, &source, &state->unwind_table, &err) != USP_OK)
-		usp_state_complain(state, err.message);
+		usp_state_fail(state, &err);
 	state->unwind_table_tried = true;
 	return state->unwind_table;
 }
@@ -50,7 +51,7 @@ struct usp_code usp_space_find_code(const struct usp_space *space, uint64_t addr
 		return (struct usp_code){ .kind = USP_CODE_NONE };
 	if (!mapping->module || mapping->jit || mapping->module->jit || mapping->module->kind != USP_MODULE_ELF)
 		return (struct usp_code){ .kind = USP_CODE_GENERATED };
-	struct usp_code code = { USP_CODE_TABLE, usp_module_unwind_table(mapping->module), 0 };
+	struct usp_code code = { USP_CODE_TABLE, table_of(mapping->module), 0 };
 	if (!code.table || !usp_unwind_table_bias(code.table, mapping->start, mapping->offset, &code.bias))
 		return (struct usp_code){ .kind = USP_CODE_FILE_MISSING };
 	return code;

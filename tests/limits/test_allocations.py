@@ -11,7 +11,7 @@ import unittest
 from pathlib import Path
 
 import specimens
-from binaries import functions, library
+from binaries import SOURCE, functions, library
 from harness import BUILD, ROOT, SANITIZE, UNSPOOL, compile_program, run, scratch, unspool_json
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -28,18 +28,22 @@ class AllocationTest(unittest.TestCase):
         for name, files in specimens.traces().items():
             specimens.write_files(files, cls.inputs / name)
 
-    def check(self, *command, outcome=lambda result: result.stdout):
-        def attempt(number, status):
-            shutil.rmtree(self.inputs / "output", ignore_errors=True)
-            return run(*command, status=status, cwd=self.inputs, env={**self.environment, "FAIL_AT": str(number)})
+    def attempt(self, command, number, status=None):
+        shutil.rmtree(self.inputs / "output", ignore_errors=True)
+        return run(*command, status=status, cwd=self.inputs, env={**self.environment, "FAIL_AT": str(number)})
 
-        whole = attempt(0, status=0)
-        right, numbers = outcome(whole), range(1, int(re.search(r"allocations: (\d+)", whole.stderr)[1]) + 1)
+    @staticmethod
+    def allocations(whole):
+        return range(1, int(re.search(r"allocations: (\d+)", whole.stderr)[1]) + 1)
+
+    def check(self, *command, outcome=lambda result: result.stdout):
+        whole = self.attempt(command, 0, status=0)
+        right, numbers = outcome(whole), self.allocations(whole)
         if not os.environ.get("UNSPOOL_EXHAUSTIVE"):
             numbers = random.Random(str(command[1:3])).sample(numbers, min(PICKS, len(numbers)))
         for number in numbers:
             with self.subTest(command=command[1:], allocation=number):
-                result = attempt(number, status=None)
+                result = self.attempt(command, number)
                 self.assertIn(result.returncode, (0, 1), result.stderr)
                 if result.returncode:
                     self.assertRegex(result.stderr, r"^\w+: .")
@@ -79,9 +83,20 @@ class TestOutputs(AllocationTest):
     def test_binaries(self):
         self.check(UNSPOOL, "elf", "--symbols", library())
 
+    def test_names_are_right_or_memory_is_blamed(self):
+        path = library("-gz", source="namespace n {" + SOURCE + "}", suffix=".cpp")
+        command = (UNSPOOL, "symbolize", "-fiC", "-e", path, hex(min(functions(path).values())[0]))
+        right = run(*command).stdout
+        self.assertIn("n::hidden(int volatile*)", right)
+        for number in self.allocations(self.attempt(command, 0, status=0)):
+            with self.subTest(allocation=number):
+                result = self.attempt(command, number)
+                self.assertIn(result.returncode, (0, 1), result.stderr)
+                if result.stdout != right:
+                    self.assertIn("memory", result.stderr)
+
     def test_what_leaves_out_text_that_it_has_no_memory_for_never_crashes(self):
-        path = library("-g", "-gz")
-        for arguments in (("symbolize", "-f", "-i", "-e", path, hex(min(functions(path).values())[0])), ("diff", "perf", "hiperf"),
+        for arguments in (("diff", "perf", "hiperf"),
                           ("info", "--format=json", "perf"), ("types", "--format=json", "lttng"),
                           *(("export", f"--format={name}", "perf") for name in ("svg", "html", "speedscope"))):
             self.check(UNSPOOL, *arguments, outcome=lambda result: bool(result.stdout))

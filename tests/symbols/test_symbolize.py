@@ -47,6 +47,22 @@ class Comparison(unittest.TestCase):
         self.assert_same(ours(path, wanted), expected)
 
 
+class TestSymbols(unittest.TestCase):
+    def test_the_hash_of_control_flow_integrity(self):
+        hashed, other = "_ZN1n1fEv$" + "0123456789abcdef" * 2, "_ZN1n1gEv$12"
+        path = library(source=f'int f(void) __asm__("{hashed}"), g(void) __asm__("{other}");'
+                              "int f(void) { return 1; } int g(void) { return 2; }")
+        self.assertLessEqual({"n::f()", other}, set(unspool("elf", "-C", "--dynamic", path).stdout.split()))
+        wanted = ("-fC", "-e", path, hex(functions(path)[hashed][0]))
+        self.assertEqual(unspool("symbolize", *wanted).stdout, run("addr2line", *wanted).stdout)
+
+    def test_a_label_does_not_reach_over_symbols_that_cannot_be_read(self):
+        path = library("-fno-toplevel-reorder", source='__asm__(".text; .globl label; label: nop");' + SOURCE)
+        hidden = hex(next(start for name, (start, _) in functions(path).items() if name.startswith("hidden")))
+        run("objcopy", "--strip-all", f"--add-section=.gnu_debugdata={path.parent / 'x.c'}", path)
+        self.assertEqual(unspool("symbolize", "-f", "-e", path, hidden).stdout, "??\n??:0\n")
+
+
 class TestOutput(Comparison):
     def test_flags_as_addr2line(self):
         # addr2line misnames static functions of C++ where calls are inlined.
