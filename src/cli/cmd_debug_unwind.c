@@ -50,9 +50,8 @@ const struct cli_command cli_debug_unwind = {
 	.name = "debug-unwind",
 	.summary = "unwind kept stacks again, step by step; list embedded files",
 	.operands = "[FILE]",
-	.details = "It takes the recordings of record --keep-stacks, of perf record --call-graph dwarf, and of "
-		   "simpleperf's\n"
-		   "--keep-failed-unwinding-debug-info.",
+	.details = "It takes the recordings of record --keep-stacks, of perf record --call-graph dwarf, and of\n"
+		   "simpleperf's --keep-failed-unwinding-debug-info.",
 	.examples = "unspool record --keep-stacks=failed -- ./program\n"
 		    "unspool debug-unwind --failed\n"
 		    "unspool debug-unwind --extract binaries",

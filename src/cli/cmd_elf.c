@@ -5,7 +5,6 @@
 #include "cli/message.h"
 #include "elf/handle.h"
 #include "export/json.h"
-#include "symbols/files.h"
 #include "symbols/shown_name.h"
 #include "unwind/arch.h"
 
@@ -40,7 +39,7 @@ static struct facts gather_facts(const struct usp_elf *elf)
 		snprintf(facts.arch, sizeof(facts.arch), "%s", arch->name);
 	else
 		snprintf(facts.arch, sizeof(facts.arch), "machine %u", usp_elf_machine(elf));
-	usp_build_id_text(elf->build_id.bytes, elf->build_id.size, facts.build_id);
+	usp_build_id_text(&elf->build_id, facts.build_id);
 	facts.executable = usp_elf_min_executable(elf, &facts.vaddr, &facts.offset);
 	return facts;
 }
@@ -176,7 +175,7 @@ static int run(int count, char **operands)
 	if (count != 1)
 		return cli_usage_error("expected one file");
 	struct usp_build_id id = { 0 };
-	if (flags.build_id && !usp_module_build_id_parse(flags.build_id, &id))
+	if (flags.build_id && !usp_build_id_parse(flags.build_id, &id))
 		return cli_usage_error("'%s' is not a build id in hex", flags.build_id);
 	struct usp_error err;
 	return show(operands[0], &id, &err) == USP_OK ? CLI_SUCCESS : cli_fail(&err);

@@ -10,6 +10,9 @@ enum {
 	FORMAT_TEXT,
 	FORMAT_JSON
 };
+enum {
+	KIND_COLUMN = 52
+};
 static int format;
 
 static const struct cli_option options[] = {
@@ -23,12 +26,18 @@ struct listing {
 	json_object *events;
 };
 
+static const char *kind_meant_by(const char *word)
+{
+	if (!strcmp(word, "hw"))
+		return "hardware";
+	return !strcmp(word, "sw") ? "software" : word;
+}
+
 static bool is_wanted(const struct listing *listing, const struct usp_known_event *event)
 {
 	for (int i = 0; i < listing->count; i++) {
 		const char *pattern = listing->patterns[i];
-		const char *kind = !strcmp(pattern, "hw") ? "hardware" : !strcmp(pattern, "sw") ? "software" : pattern;
-		if (!strcmp(kind, event->kind) || strcasestr(event->name, pattern) ||
+		if (!strcmp(kind_meant_by(pattern), event->kind) || strcasestr(event->name, pattern) ||
 		    !fnmatch(pattern, event->name, FNM_CASEFOLD))
 			return true;
 	}
@@ -43,7 +52,7 @@ static bool show(void *context, const struct usp_known_event *event)
 		return true;
 	if (format == FORMAT_TEXT) {
 		int length = printf("  %s%s%s", event->name, event->alias ? " OR " : "", event->alias ?: "");
-		return printf("%*s [%s event]\n", USP_MAX(52 - length, 0), "", event->kind) > 0;
+		return printf("%*s [%s event]\n", USP_MAX(KIND_COLUMN - length, 0), "", event->kind) > 0;
 	}
 	json_object *object = json_object_new_object();
 	usp_json_set(object, "name", usp_json_text(event->name));
@@ -61,11 +70,13 @@ static int run(int count, char **patterns)
 	usp_visit_known_events(show, &listing);
 	usp_json_set(whole, "events", listing.events);
 	struct usp_error err;
+	// Says why a kind of event is missing. The pattern matches nothing.
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer none = { 0 };
 	if (usp_perf_event_check(&err) != USP_OK || usp_tracefs_match("-:-", &none, &err) != USP_OK)
 		cli_notice("%s", err.message);
-	return format == FORMAT_JSON && usp_json_write(whole, true, stdout, &err) != USP_OK ? cli_fail(&err)
-											    : CLI_SUCCESS;
+	if (format == FORMAT_JSON && usp_json_write(whole, true, stdout, &err) != USP_OK)
+		return cli_fail(&err);
+	return CLI_SUCCESS;
 }
 
 const struct cli_command cli_list_events = {

@@ -26,8 +26,7 @@ static const struct cli_option options[] = {
 	{ "trace", 0, "GLOB", "also record these events of the command's own, in FILE.ctf; may repeat",
 	  .list = &traced },
 	{ "switch-output", 0, "TIME|SIZE",
-	  "start a new FILE.TIMESTAMP every so often, such as 30s, 10m or 1h, or at a size "
-	  "such as 100M",
+	  "start a new FILE.TIMESTAMP every so often, such as 30s, 10m or 1h, or at a size such as 100M",
 	  .text = &switch_output },
 	{ "switch-max-files", 0, "N", "keep only the last N of those", .number = &recorder_options.switch_max_files,
 	  .least = 1 },
@@ -40,22 +39,18 @@ static int settle_switching(void)
 	enum {
 		TIME_UNITS = 4
 	};
-	const uint64_t scales[] = { USP_NS_PER_S,
-				    60 * USP_NS_PER_S,
-				    3600 * USP_NS_PER_S,
-				    86400 * USP_NS_PER_S,
-				    1,
-				    1 << 10,
-				    1 << 20,
-				    1 << 30,
-				    0 };
+	const uint64_t second = USP_NS_PER_S, minute = 60 * second, hour = 60 * minute;
+	const uint64_t scales[] = { second, minute, hour, 24 * hour, 1, 1 << 10, 1 << 20, 1 << 30, 0 };
 	uint64_t amount = 0;
 	int unit = switch_output ? cli_parse_scaled(switch_output, "smhdBKMG", scales, &amount) : 0;
 	if (unit < 0)
 		return cli_usage_error(
 			"--switch-output takes a time in s, m, h or d, or a size in B, K, M or G; not '%s'",
 			switch_output);
-	*(unit < TIME_UNITS ? &recorder_options.switch_ns : &recorder_options.switch_bytes) = amount;
+	if (unit < TIME_UNITS)
+		recorder_options.switch_ns = amount;
+	else
+		recorder_options.switch_bytes = amount;
 	if (!switch_output && recorder_options.switch_max_files)
 		return cli_usage_error("--switch-max-files goes with --switch-output");
 	if (switch_output && strcmp(recorder_options.output.path, "-") == 0)
@@ -157,11 +152,9 @@ const struct cli_command cli_record = {
 	.name = "record",
 	.summary = "sample a program, with its call stacks",
 	.operands = "[--] [COMMAND [ARGUMENT...]]",
-	.details =
-		"Follows the command, its threads and its children, and exits as the command did. With -p, -t or -a, "
-		"a\n"
-		"command only says for how long to record. Ctrl-C ends the recording; SIGUSR1 pauses it, and SIGUSR2\n"
-		"resumes it. The default event is cycles, or cpu-clock where there is none.",
+	.details = "Follows the command, its threads and its children, and exits as the command did. With -p, -t or\n"
+		   "-a, a command only says for how long to record. Ctrl-C ends the recording; SIGUSR1 pauses it, and\n"
+		   "SIGUSR2 resumes it. The default event is cycles, or cpu-clock where there is none.",
 	.examples = "unspool record -- make -j8\n"
 		    "unspool record -p 1234 --duration 10\n"
 		    "unspool record -e page-faults -c 1 -z -o faults.data -- ./program",

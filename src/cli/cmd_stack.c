@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "export/json.h"
+#include "perfdata/stack.h"
 #include "record/process_stacks.h"
 
 enum {
@@ -16,7 +17,7 @@ static struct {
 	bool inlines, lines, no_demangle;
 	uint64_t max_frames;
 	cli_list symfs;
-} flags = { .max_frames = 4096 };
+} flags = { .max_frames = USP_DEFAULT_MAX_FRAMES };
 
 static const struct cli_option options[] = {
 	{ "unwind", 0, "mix|qut|dwarf|fp", "how to unwind (mix)", .choice = &flags.mode },

@@ -141,10 +141,10 @@ static const char *name_subject(struct session *session)
 	const struct usp_subject *subject = &session->subject;
 	if (subject->system_wide)
 		return "'system wide'";
-	usp_buffer_text(&session->name, subject->pids.count   ? "process id '"
-					: subject->tids.count ? "thread id '"
-							      : "'");
 	const usp_number_list *ids = subject->pids.count ? &subject->pids : &subject->tids;
+	if (ids->count)
+		usp_buffer_text(&session->name, subject->pids.count ? "process id " : "thread id ");
+	usp_buffer_char(&session->name, '\'');
 	for (size_t i = 0; i < ids->count; i++)
 		usp_buffer_printf(&session->name, "%s%d", i ? "," : "", ids->items[i]);
 	for (size_t i = 0; !ids->count && session->command && session->command[i]; i++)
@@ -168,12 +168,11 @@ static enum usp_status prepare(struct session *session, struct usp_error *err)
 		USP_TRY(usp_event_specs_parse(&session->specs, usual, err));
 	if (detailed)
 		USP_TRY(usp_event_specs_parse(&session->specs, DETAILED_EVENTS, err));
-	session->counts = (struct usp_counts){ .format = separator    ? USP_COUNTS_SEPARATED
-							 : json_lines ? USP_COUNTS_JSON_LINES
-								      : format,
-					       .separator = separator,
-					       .subject = name_subject(session),
-					       .specs = &session->specs };
+	if (separator || json_lines)
+		format = separator ? USP_COUNTS_SEPARATED : USP_COUNTS_JSON_LINES;
+	session->counts = (struct usp_counts){
+		.format = format, .separator = separator, .subject = name_subject(session), .specs = &session->specs
+	};
 	return USP_OK;
 }
 

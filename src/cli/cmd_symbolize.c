@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/message.h"
 #include "symbols/files.h"
+#include "symbols/lines.h"
 
 enum {
 	READ_SIZE = 64 << 10,
@@ -61,7 +62,7 @@ static void append_name(struct usp_buffer *out, const struct usp_name *name, uin
 static void answer(struct session *session, const char *text)
 {
 	struct usp_buffer *out = &session->output;
-	uint64_t vaddr = strtoull(usp_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text, NULL, 16);
+	uint64_t vaddr = strtoull(text + usp_order_mark_size(text), NULL, 16);
 	if (flags.addresses)
 		usp_buffer_printf(out, "0x%0*" PRIx64 "%s", session->address_digits, vaddr, flags.pretty ? ": " : "\n");
 	struct usp_name names[USP_MAX_NAMES];

@@ -7,8 +7,7 @@
 #include "cli/subject_options.h"
 
 enum {
-	UNWIND_NONE = USP_UNWIND_FP + 1,
-	LARGEST_STACK = 65528
+	UNWIND_NONE = USP_UNWIND_FP + 1
 };
 
 static uint64_t period, stack_size, max_frames;
@@ -23,7 +22,7 @@ const struct cli_option cli_sampling_option_table[] = {
 	  "interpreter, else the frame pointer; the next three take just one of them",
 	  .choice = &unwind },
 	{ "stack-size", 0, "BYTES", "how much of the stack the kernel copies (the most, 65528)", .number = &stack_size,
-	  .least = 8, .most = LARGEST_STACK },
+	  .least = 8, .most = USP_LARGEST_STACK_COPY },
 	{ "max-frames", 0, "N", "cut a deeper stack (4096)", .number = &max_frames, .least = 1,
 	  .most = USP_PERF_MAX_FRAMES },
 	{ "sampler", 0, "perf|ptrace", "perf_event_open or, where that is refused, ptrace", .choice = &sampler },
@@ -41,7 +40,9 @@ int cli_parse_scaled(const char *text, const char *letters, const uint64_t *scal
 	if (!(isdigit((uint8_t)*text) || *text == '.') || !(number > 0))
 		return -1;
 	// Where two units differ by case alone, the case decides.
-	const char *unit = strchr(letters, *end) ?: strchr(letters, toupper((uint8_t)*end)) ?: strchr(letters, tolower((uint8_t)*end));
+	const char *unit = strchr(letters, *end);
+	if (!unit)
+		unit = strchr(letters, toupper((uint8_t)*end)) ?: strchr(letters, tolower((uint8_t)*end));
 	if (!unit || (*end && end[1]))
 		return -1;
 	number *= scales[unit - letters];
@@ -58,7 +59,7 @@ static int apply_call_graph(void)
 	if (!fp && !(length == 5 && usp_starts_with(call_graph, "dwarf")))
 		return cli_usage_error("--call-graph takes fp or dwarf[,BYTES], not '%s'", call_graph);
 	unwind = unwind < 0 && fp ? USP_UNWIND_FP : unwind;
-	uint64_t *size = fp ? &max_frames : &stack_size, most = fp ? USP_PERF_MAX_FRAMES : LARGEST_STACK;
+	uint64_t *size = fp ? &max_frames : &stack_size, most = fp ? USP_PERF_MAX_FRAMES : USP_LARGEST_STACK_COPY;
 	if (call_graph[length] &&
 	    (cli_parse_scaled(call_graph + length + 1, "", (uint64_t[]){ 1 }, size) < 0 || *size > most))
 		return cli_usage_error("the number in --call-graph %s is not between 1 and %u", call_graph,

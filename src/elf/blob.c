@@ -27,13 +27,19 @@ static enum usp_status map_file(const char *path, struct usp_blob *out, struct u
 	return USP_OK;
 }
 
+static usp_unpacker *unpacker_for(const char *path)
+{
+	if (usp_ends_with(path, ".ko.xz"))
+		return usp_unpack_xz;
+	if (usp_ends_with(path, ".ko.zst"))
+		return usp_unpack_zstd;
+	return usp_ends_with(path, ".ko.gz") ? usp_unpack_zlib : NULL;
+}
+
 /** Distributions compress their kernels' modules. An archive holds one decompressed, under the name that it had. */
 static enum usp_status unpack_module(const char *path, struct usp_blob *image, struct usp_error *err)
 {
-	usp_unpacker *unpack = usp_ends_with(path, ".ko.xz")	? usp_unpack_xz
-			       : usp_ends_with(path, ".ko.zst") ? usp_unpack_zstd
-			       : usp_ends_with(path, ".ko.gz")	? usp_unpack_zlib
-								: NULL;
+	usp_unpacker *unpack = unpacker_for(path);
 	if (!unpack || usp_is_elf(image->data, image->size))
 		return USP_OK;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer contents = { 0 };

@@ -1,30 +1,48 @@
+#include "elf/build_id.h"
+
+#include <ctype.h>
+#include <elf.h>
+
 #include "base/cursor.h"
-#include "elf/handle.h"
+#include "base/file.h"
 
 enum {
-	NOTE_FILE_LIMIT = 1 << 20,
-	RECORDED_SIZE = 20,
+	NOTE_FILE_LIMIT = 1 << 20
 };
 
 bool usp_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b)
 {
-	bool cut = (a->size == RECORDED_SIZE || b->size == RECORDED_SIZE);
-	for (size_t i = 0; i < (cut ? RECORDED_SIZE : sizeof(a->bytes)); i++)
+	bool cut = a->size == USP_RECORDED_ID_SIZE || b->size == USP_RECORDED_ID_SIZE;
+	for (size_t i = 0; i < (cut ? USP_RECORDED_ID_SIZE : sizeof(a->bytes)); i++)
 		if ((i < a->size ? a->bytes[i] : 0) != (i < b->size ? b->bytes[i] : 0))
 			return false;
 	return true;
 }
 
-const char *usp_build_id_text(const uint8_t *bytes, size_t size, char *text)
+const char *usp_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
 {
 	static const char digits[] = "0123456789abcdef";
 	char *next = text;
-	for (size_t i = 0; i < size && i < sizeof((struct usp_build_id){ 0 }.bytes); i++) {
-		*next++ = digits[bytes[i] >> 4];
-		*next++ = digits[bytes[i] & 15];
+	for (size_t i = 0; i < id->size && i < sizeof(id->bytes); i++) {
+		*next++ = digits[id->bytes[i] >> 4];
+		*next++ = digits[id->bytes[i] & 15];
 	}
 	*next = '\0';
 	return text;
+}
+
+bool usp_build_id_parse(const char *text, struct usp_build_id *id)
+{
+	if (strncasecmp(text, "0x", 2) == 0)
+		text += 2;
+	struct usp_build_id parsed = { 0 };
+	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]);
+	     text += 2)
+		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
+	if (*text || !parsed.size)
+		return false;
+	*id = parsed;
+	return true;
 }
 
 /** USP_E_CORRUPT if the notes do not fill their bytes in this byte order. */

@@ -87,12 +87,12 @@ static enum usp_status check_build_id(const struct usp_elf *elf, const struct us
 {
 	if (!expected || !expected->size || usp_build_id_equal(expected, &elf->build_id))
 		return USP_OK;
-	char wanted[65], found[65];
-	usp_build_id_text(expected->bytes, expected->size, wanted);
+	char wanted[USP_BUILD_ID_TEXT_SIZE], found[USP_BUILD_ID_TEXT_SIZE];
+	usp_build_id_text(expected, wanted);
 	if (!elf->build_id.size)
 		return usp_fail(err, USP_E_NO_BUILD_ID, "%s has no build id, where %s is expected", elf->name, wanted);
 	return usp_fail(err, USP_E_BUILD_ID_MISMATCH, "%s has build id %s, where %s is expected", elf->name,
-			usp_build_id_text(elf->build_id.bytes, elf->build_id.size, found), wanted);
+			usp_build_id_text(&elf->build_id, found), wanted);
 }
 
 enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,

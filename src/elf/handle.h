@@ -5,6 +5,7 @@
 #include <unspool/elf.h>
 
 #include "elf/blob.h"
+#include "elf/build_id.h"
 
 struct usp_elf_segment {
 	uint64_t vaddr, offset, file_size, memory_size;
@@ -34,9 +35,6 @@ USP_DEFINE_AUTO(usp_elf)
 /** Takes over the image, also on failure. */
 enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,
 				   struct usp_elf **out, struct usp_error *err);
-
-/** Writes lower-case hex into room for 65 bytes, and returns `text`. */
-const char *usp_build_id_text(const uint8_t *bytes, size_t size, char *text);
 
 /** The loaded segment whose bytes in the file hold this offset, or whose memory this address; else NULL. */
 const struct usp_elf_segment *usp_elf_segment_at_offset(const struct usp_elf *elf, uint64_t offset);

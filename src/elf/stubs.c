@@ -4,6 +4,11 @@
 #include "base/table.h"
 #include "elf/handle.h"
 
+enum {
+	INSTRUCTION_SIZE = 4, // Where entries have no fixed size.
+	LONGEST_ENTRY = 32,
+};
+
 /** The code from a place where an entry may start. */
 struct code {
 	struct usp_cursor bytes;
@@ -116,11 +121,12 @@ static bool decode_section(struct finder *finder, const struct usp_elf_section *
 	if (fixed_size && (section->header.sh_entsize == 8 || section->header.sh_addralign == 8))
 		fixed_size = 8;
 	for (size_t offset = 0, step; offset < size; offset += step) {
-		struct code code = { usp_cursor_over(data + offset, USP_MIN(size - offset, 32), false),
+		struct code code = { usp_cursor_over(data + offset, USP_MIN(size - offset, LONGEST_ENTRY), false),
 				     section->header.sh_addr + offset, got };
 		uint64_t slot = finder->decoder->slot(&code);
 		bool found = slot && !code.bytes.failed;
-		step = fixed_size ? fixed_size : found ? code.bytes.pos : 4;
+		size_t decoded_size = found ? code.bytes.pos : INSTRUCTION_SIZE;
+		step = fixed_size ?: decoded_size;
 		if (found &&
 		    (!usp_vec_push(&finder->stubs, (struct usp_elf_stub){ .vaddr = code.vaddr, .size = step }) ||
 		     !usp_map_set(&finder->by_slot, slot, finder->stubs.count)))

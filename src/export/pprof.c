@@ -97,7 +97,7 @@ static uint64_t note_mapping(struct writer *writer, const struct usp_profile_fra
 		mapping->id = module->index + 1;
 		mapping->limit = UINT64_MAX;
 		mapping->path = string_index(writer, module->path);
-		mapping->build_id = string_index(writer, usp_module_build_id_text(&module->build_id, build_id));
+		mapping->build_id = string_index(writer, usp_build_id_text(&module->build_id, build_id));
 	}
 	mapping->has_functions |= function->named;
 	mapping->has_inlines |= function->inlined;

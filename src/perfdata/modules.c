@@ -89,7 +89,7 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 	if (!entry)
 		return usp_fail_nomem(err);
 	struct usp_build_id id = entry->build_id;
-	if (stored->build_id && usp_module_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
+	if (stored->build_id && usp_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
 		entry->build_id = id;
 	struct usp_module *module =
 		usp_symbolizer_module(modules->symbolizer, stored->path, stored->kind, id.size ? &id : NULL);

@@ -56,7 +56,7 @@ static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const str
 		char id[USP_BUILD_ID_TEXT_SIZE];
 		usp_notice(notices, "no names for %s (%s%s): %s%s", module->path,
 			   module->build_id.size ? "build id " : "no build id",
-			   usp_module_build_id_text(&module->build_id, id), unnamed.reason, usp_buffer_string(&places));
+			   usp_build_id_text(&module->build_id, id), unnamed.reason, usp_buffer_string(&places));
 	}
 	if (count > MOST_MODULES)
 		usp_notice(notices, "%zu more modules have no names; --symfs gives a folder to look in",

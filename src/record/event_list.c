@@ -7,7 +7,7 @@
 #include "record/pmu.h"
 #include "record/tracefs.h"
 
-static bool visit_generic(usp_known_event_visitor *visit, void *context)
+bool usp_visit_generic_events(usp_known_event_visitor *visit, void *context)
 {
 	for (const struct usp_perf_generic_event *event = usp_perf_generic_events; event->name; event++) {
 		const char *kind = event->type == PERF_TYPE_HARDWARE ? "hardware" : "software";
@@ -31,11 +31,6 @@ static bool visit_generic(usp_known_event_visitor *visit, void *context)
 	return true;
 }
 
-void usp_visit_generic_events(usp_known_event_visitor *visit, void *context)
-{
-	visit_generic(visit, context);
-}
-
 static bool visit_pmus(usp_known_event_visitor *visit, void *context)
 {
 	glob_t found = { 0 };
@@ -55,7 +50,7 @@ static bool visit_pmus(usp_known_event_visitor *visit, void *context)
 void usp_visit_known_events(usp_known_event_visitor *visit, void *context)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer names = { 0 };
-	if (!visit_generic(visit, context) || !visit_pmus(visit, context) ||
+	if (!usp_visit_generic_events(visit, context) || !visit_pmus(visit, context) ||
 	    usp_tracefs_match("*:*", &names, NULL) != USP_OK)
 		return;
 	for (size_t pos = 0; pos < names.count; pos += strlen(names.items + pos) + 1)

@@ -16,8 +16,8 @@ struct usp_known_event {
 /** The event is valid during the call. Returns false to stop. */
 typedef bool usp_known_event_visitor(void *context, const struct usp_known_event *event);
 
-/** Hardware, software and cache events, whether or not this machine can count them. */
-void usp_visit_generic_events(usp_known_event_visitor *visit, void *context);
+/** Hardware, software and cache events, whether or not this machine can count them. False if it was stopped. */
+bool usp_visit_generic_events(usp_known_event_visitor *visit, void *context);
 /** Those, then the named events of PMUs, then the tracepoints that can be read. */
 void usp_visit_known_events(usp_known_event_visitor *visit, void *context);
 

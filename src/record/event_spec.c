@@ -10,31 +10,33 @@
 
 #define MODIFIERS "ukhIGHpPDe"
 
+enum {
+	MOST_PRECISE = 3
+};
+
 struct search {
 	const char *name;
 	struct perf_event_attr *attr;
-	bool found;
 	struct {
 		char name[128];
-		size_t distance;
+		size_t distance; // 0 marks a free place.
 	} nearest[3];
 };
 
 static bool match_generic(void *context, const struct usp_known_event *event)
 {
 	struct search *search = context;
-	search->found = strcasecmp(event->name, search->name) == 0 ||
-			(event->alias && strcasecmp(event->alias, search->name) == 0);
+	bool found = strcasecmp(event->name, search->name) == 0 ||
+		     (event->alias && strcasecmp(event->alias, search->name) == 0);
 	search->attr->type = event->type;
 	search->attr->config = event->config;
-	return !search->found;
+	return !found;
 }
 
 static bool find_generic(const char *name, struct perf_event_attr *attr)
 {
 	struct search search = { .name = name, .attr = attr };
-	usp_visit_generic_events(match_generic, &search);
-	if (search.found)
+	if (!usp_visit_generic_events(match_generic, &search))
 		return true;
 	if (name[0] != 'r' || !isxdigit((uint8_t)name[1]))
 		return false;
@@ -44,22 +46,24 @@ static bool find_generic(const char *name, struct perf_event_attr *attr)
 	return !*end;
 }
 
-static bool rank(void *context, const struct usp_known_event *event)
+static void rank_name(struct search *search, const char *name)
 {
-	struct search *search = context;
-	for (const char *name = event->name; name; name = name == event->name ? event->alias : NULL) {
-		size_t distance = 1 + (strcasestr(name, search->name) ? 1 : usp_text_distance(name, search->name));
-		size_t place = USP_COUNT(search->nearest);
-		while (place &&
-		       (!search->nearest[place - 1].distance || distance < search->nearest[place - 1].distance))
-			place--;
-		if (place == USP_COUNT(search->nearest))
-			continue;
-		memmove(search->nearest + place + 1, search->nearest + place,
-			(USP_COUNT(search->nearest) - place - 1) * sizeof(*search->nearest));
-		snprintf(search->nearest[place].name, sizeof(search->nearest[place].name), "%s", name);
-		search->nearest[place].distance = distance;
-	}
+	size_t distance = 1 + (strcasestr(name, search->name) ? 1 : usp_text_distance(name, search->name));
+	size_t count = USP_COUNT(search->nearest), place = count;
+	while (place && (!search->nearest[place - 1].distance || distance < search->nearest[place - 1].distance))
+		place--;
+	if (place == count)
+		return;
+	memmove(search->nearest + place + 1, search->nearest + place, (count - place - 1) * sizeof(*search->nearest));
+	snprintf(search->nearest[place].name, sizeof(search->nearest[place].name), "%s", name);
+	search->nearest[place].distance = distance;
+}
+
+static bool rank(void *search, const struct usp_known_event *event)
+{
+	rank_name(search, event->name);
+	if (event->alias)
+		rank_name(search, event->alias);
 	return true;
 }
 
@@ -94,7 +98,8 @@ static enum usp_status apply_modifiers(struct usp_event_spec *spec, const char *
 	attr->pinned |= strchr(letters, 'D') && !spec->follows;
 	attr->exclusive |= strchr(letters, 'e') && !spec->follows;
 	for (; *letters; letters++)
-		attr->precise_ip = *letters == 'P' ? 3 : USP_MIN(attr->precise_ip + (*letters == 'p'), 3);
+		attr->precise_ip =
+			*letters == 'P' ? MOST_PRECISE : USP_MIN(attr->precise_ip + (*letters == 'p'), MOST_PRECISE);
 	return USP_OK;
 }
 
@@ -174,9 +179,9 @@ static char *next_item(char **rest)
 		in_group = *end == '{' || (in_group && *end != '}');
 	}
 	*rest = *end ? end + 1 : NULL;
-	do
-		*end-- = '\0';
-	while (end >= item && *end == ' ');
+	while (end > item && end[-1] == ' ')
+		end--;
+	*end = '\0';
 	return item;
 }
 

@@ -58,6 +58,7 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 	if (!symbols.count)
 		return USP_OK;
 	char id[USP_BUILD_ID_TEXT_SIZE];
+	usp_build_id_text(&module->build_id, id);
 	struct usp_perfdata_module stored = { .size = sizeof(stored),
 					      .kind = module->kind,
 					      .min_vaddr = file->min_vaddr,
@@ -65,9 +66,7 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 					      .path = module->path,
 					      .symbols = symbols.items,
 					      .symbol_count = symbols.count,
-					      .build_id = module->build_id.size
-								  ? usp_module_build_id_text(&module->build_id, id)
-								  : NULL };
+					      .build_id = *id ? id : NULL };
 	return usp_perfdata_writer_add_module(writer, &stored, err);
 }
 
@@ -76,8 +75,7 @@ static enum usp_status write_module(struct usp_module *module, const struct usp_
 {
 	struct usp_module_file file = { 0 };
 	bool has_file = module->kind == USP_MODULE_ELF && usp_module_open(module, &file, NULL) == USP_OK;
-	if (module->jit)
-		usp_module_reload(module);
+	usp_module_reload(module);
 	USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
 	const struct usp_build_id *id = &module->build_id;
 	if (id->size)

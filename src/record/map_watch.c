@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/search.h"
 #include "record/snapshot.h"
 
 enum {
@@ -13,25 +14,17 @@ enum {
 	LARGEST_FIBER = 256 << 10, // For a stack within a heap, whose end no mapping shows.
 };
 
-static int compare_address(const void *key, const void *item)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct usp_watched_mapping *mapping = item;
-	return address < mapping->start ? -1 : address >= mapping->end;
-}
-
 static const struct usp_watched_mapping *find(const struct usp_map_watch *watch, uint64_t address)
 {
-	return watch->mappings.count ? bsearch(&address, watch->mappings.items, watch->mappings.count,
-					       sizeof(*watch->mappings.items), compare_address)
-				     : NULL;
+	const struct usp_watched_mapping *mappings = watch->mappings.items;
+	size_t next = USP_COUNT_LEADING(i, watch->mappings.count, mappings[i].end <= address);
+	return next < watch->mappings.count && mappings[next].start <= address ? &mappings[next] : NULL;
 }
 
 struct refresh {
 	const struct usp_map_watch *before;
 	struct usp_map_watch after;
 	struct usp_inbox *inbox;
-	uint64_t time;
 };
 
 static enum usp_status visit(void *context, const struct usp_process_mapping *mapping, struct usp_error *err)
@@ -52,7 +45,7 @@ static enum usp_status visit(void *context, const struct usp_process_mapping *ma
 	bool known = old && old->executable == now.executable && old->start == now.start && old->end == now.end &&
 		     old->offset == now.offset && old->inode == now.inode;
 	if ((now.executable || now.inode) && !known)
-		usp_snapshot_mapping(refresh->inbox, refresh->before->pid, mapping, refresh->time);
+		usp_snapshot_mapping(refresh->inbox, refresh->before->pid, mapping, refresh->after.time);
 	return usp_vec_push(&refresh->after.mappings, now) ? USP_OK : usp_fail_nomem(err);
 }
 
@@ -61,9 +54,7 @@ void usp_map_watch_refresh(struct usp_map_watch *watch, struct usp_inbox *inbox,
 	uint64_t start = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	time = USP_MAX(time, watch->time);
 	uint64_t paid = USP_MAX(watch->due, time - USP_MIN(time, CREDIT_NS));
-	struct refresh refresh = {
-		.before = watch, .after = { .pid = watch->pid, .time = time }, .inbox = inbox, .time = time
-	};
+	struct refresh refresh = { .before = watch, .after = { .pid = watch->pid, .time = time }, .inbox = inbox };
 	usp_process_visit_mappings(usp_living_thread(watch->pid), visit, &refresh, NULL);
 	usp_vec_deinit(&watch->mappings);
 	*watch = refresh.after;
@@ -84,6 +75,6 @@ bool usp_map_watch_knows(const struct usp_map_watch *watch, uint64_t pc, uint64_
 size_t usp_map_watch_stack_size(const struct usp_map_watch *watch, uint64_t sp)
 {
 	const struct usp_watched_mapping *stack = find(watch, sp);
-	return stack ? USP_MIN(stack->end - sp, (uint64_t)(stack->is_stack ? LARGEST_STACK : LARGEST_FIBER))
-		     : LARGEST_FIBER;
+	uint64_t most = stack && stack->is_stack ? LARGEST_STACK : LARGEST_FIBER;
+	return stack ? USP_MIN(stack->end - sp, most) : most;
 }

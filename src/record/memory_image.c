@@ -160,30 +160,27 @@ static void rehome_symbols(const struct image *image, const ElfW(Shdr) * table)
 
 static void add_sections(struct image *image)
 {
-	static const char names[32] = "\0.text\0.dynsym\0.dynstr\0.names";
+	// Its size keeps the section headers after it aligned.
+	static const char names[SECTION_COUNT][8] = { "", ".text", ".dynsym", ".dynstr", ".names" };
 	const ElfW(Phdr) *text = &image->text;
 	ElfW(Shdr) sections[SECTION_COUNT] = {
-		[SECTION_CODE] = { .sh_name = 1,
-				   .sh_type = SHT_PROGBITS,
+		[SECTION_CODE] = { .sh_type = SHT_PROGBITS,
 				   .sh_flags = SHF_ALLOC | SHF_EXECINSTR,
 				   .sh_addr = text->p_vaddr,
 				   .sh_offset = text->p_offset,
 				   .sh_size = text->p_filesz },
-		[SECTION_SYMBOLS] = { .sh_name = 7,
-				      .sh_type = SHT_DYNSYM,
+		[SECTION_SYMBOLS] = { .sh_type = SHT_DYNSYM,
 				      .sh_offset = find_table(image, DT_SYMTAB),
 				      .sh_size = count_symbols(image) * sizeof(ElfW(Sym)),
 				      .sh_link = SECTION_STRINGS,
 				      .sh_entsize = sizeof(ElfW(Sym)) },
-		[SECTION_STRINGS] = { .sh_name = 15,
-				      .sh_type = SHT_STRTAB,
+		[SECTION_STRINGS] = { .sh_type = SHT_STRTAB,
 				      .sh_offset = find_table(image, DT_STRTAB),
 				      .sh_size = dynamic_value(image, DT_STRSZ) },
-		[SECTION_NAMES] = { .sh_name = 23,
-				    .sh_type = SHT_STRTAB,
-				    .sh_offset = image->file->count,
-				    .sh_size = sizeof(names) },
+		[SECTION_NAMES] = { .sh_type = SHT_STRTAB, .sh_offset = image->file->count, .sh_size = sizeof(names) },
 	};
+	for (size_t i = 0; i < SECTION_COUNT; i++)
+		sections[i].sh_name = i * sizeof(*names);
 	ElfW(Shdr) *symbols = &sections[SECTION_SYMBOLS], *strings = &sections[SECTION_STRINGS];
 	if (!symbols->sh_offset || !strings->sh_offset || !holds(image, symbols->sh_offset, symbols->sh_size) ||
 	    !holds(image, strings->sh_offset, strings->sh_size))

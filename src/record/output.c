@@ -67,8 +67,10 @@ static enum usp_status describe_machine(struct usp_perfdata_writer *writer, cons
 	usp_buffer_append(usp_perfdata_writer_feature(writer, USP_FEATURE_CPU_COUNT), cpus, sizeof(cpus));
 
 	struct usp_buffer *clock = usp_perfdata_writer_feature(writer, USP_FEATURE_CLOCK_DATA);
-	usp_buffer_append(clock, (uint32_t[]){ 1, CLOCK_MONOTONIC }, 8);
-	usp_buffer_append(clock, (uint64_t[]){ usp_clock_read(CLOCK_REALTIME), usp_now() }, 16);
+	usp_buffer_u32(clock, 1); // The version.
+	usp_buffer_u32(clock, CLOCK_MONOTONIC);
+	usp_buffer_u64(clock, usp_clock_read(CLOCK_REALTIME));
+	usp_buffer_u64(clock, usp_now());
 
 	struct usp_buffer *line = usp_perfdata_writer_feature(writer, USP_FEATURE_COMMAND_LINE);
 	uint32_t count = 0;
@@ -108,7 +110,7 @@ enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *
 {
 	if (!output->staged)
 		return USP_OK;
-	char old[PATH_MAX + 8];
+	char old[PATH_MAX + sizeof(".old")];
 	snprintf(old, sizeof(old), "%s.old", output->path);
 	bool kept = rename(output->path, old) == 0;
 	if (!kept && errno != ENOENT)
@@ -121,9 +123,10 @@ enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *
 
 enum usp_status usp_output_finish(struct usp_output *output, struct usp_symbolizer *symbolizer, struct usp_error *err)
 {
+	uint64_t times[] = { output->first_time, output->last_time };
 	if (output->last_time)
-		usp_buffer_append(usp_perfdata_writer_feature(output->writer, USP_FEATURE_SAMPLE_TIME),
-				  (uint64_t[]){ output->first_time, output->last_time }, 16);
+		usp_buffer_append(usp_perfdata_writer_feature(output->writer, USP_FEATURE_SAMPLE_TIME), times,
+				  sizeof(times));
 	// The samples go out first: naming them takes a moment, in which we may be killed.
 	enum usp_status status = usp_perfdata_writer_flush(output->writer, err);
 	if (status == USP_OK && !output->pipe)

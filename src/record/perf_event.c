@@ -68,9 +68,8 @@ static enum usp_status explain_refusal(const char *what, long needed, struct usp
 				" is %ld: run as root, or set 'sysctl " PARANOID "=%ld'",
 				what, paranoid, needed);
 	return usp_fail(err, USP_E_PERMISSION,
-			"perf_event_open refuses %s, though " PARANOID
-			" is %ld: a container's seccomp filter or a security "
-			"module forbids it; give the container CAP_PERFMON",
+			"perf_event_open refuses %s, though " PARANOID " is %ld: a container's "
+			"seccomp filter or a security module forbids it; give the container CAP_PERFMON",
 			what, paranoid);
 }
 

@@ -8,13 +8,12 @@
 
 enum {
 	DEFAULT_FREQUENCY = 1000,
-	DEFAULT_RING =
-		4 << 20,      // 64 of the largest samples. With the 8 MiB that a user may lock, two CPUs get it whole.
+	// 64 of the largest samples. With the 8 MiB that a user may lock, two CPUs get it whole.
+	DEFAULT_RING = 4 << 20,
 	ALL_RINGS = 48 << 20, // What the default rings of many CPUs add up to.
 	SMALLEST_DEFAULT_RING = 512 << 10,
 	SMALLEST_RING = 32 << 10,
 	FEWEST_SAMPLES = 4, // In a ring. Each takes the full stack size there, however little of it is used.
-	LARGEST_STACK = 65528,
 	MOST_SCANS = 16,
 };
 
@@ -70,7 +69,7 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 						   "kernel.perf_event_mlock_kb, or use --sampler ptrace");
 		size /= 2;
 	}
-	uint32_t asked = usp_align_up(sampling->stack_size ?: LARGEST_STACK, 8);
+	uint32_t asked = usp_align_up(sampling->stack_size ?: USP_LARGEST_STACK_COPY, 8);
 	sampling->stack_size = USP_MIN(asked, size / FEWEST_SAMPLES - 8);
 	bool smaller_stacks = sampling->unwinds && sampling->stack_size < asked;
 	if (smaller_stacks || (size < wanted && sampling->ring_bytes))

@@ -12,8 +12,8 @@ enum {
 	LONGEST_SLEEP_MS = 100,
 	BATCH_NS = 80000000, // Samples are unwound in batches, which keeps the unwinder's caches warm.
 	BATCH_BYTES = 2 << 20,
-	LAG_NS = 20000000, // From when the kernel stamps a record to when it is in the ring, on a virtual CPU that
-			   // stalls.
+	// From when the kernel stamps a record to when it is in the ring, on a virtual CPU that stalls.
+	LAG_NS = 20000000,
 };
 
 struct perf_sampler {
@@ -96,7 +96,7 @@ static void take_record(void *context, const struct usp_perf_record *record)
 	if (record->type == PERF_RECORD_SAMPLE) {
 		put_sample(sampler, record);
 	} else if (record->type == PERF_RECORD_LOST) {
-		usp_cursor_u64(&cur);
+		usp_cursor_u64(&cur); // The event's id.
 		put_lost(sampler, usp_cursor_u64(&cur), time);
 	} else {
 		if (record->type == PERF_RECORD_EXIT && sampler->sources.count)

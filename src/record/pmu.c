@@ -14,10 +14,11 @@ static bool parse_number(const char *text, uint64_t *out)
 
 static __u64 *config_named(struct perf_event_attr *attr, const char *name)
 {
-	return !strcmp(name, "config")	  ? &attr->config
-	       : !strcmp(name, "config1") ? &attr->config1
-	       : !strcmp(name, "config2") ? &attr->config2
-					  : NULL;
+	if (!strcmp(name, "config"))
+		return &attr->config;
+	if (!strcmp(name, "config1"))
+		return &attr->config1;
+	return !strcmp(name, "config2") ? &attr->config2 : NULL;
 }
 
 /* A format such as config:0-7,32-35 says which bits take the value, lowest first. */
@@ -99,8 +100,9 @@ const char *usp_pmu_with_event(const char *event, struct usp_arena *arena)
 void usp_pmu_aim(struct perf_event_attr *attr, int cpu)
 {
 	static const char *const pmus[] = { "cpu_core", "cpu_atom", "cpu_lowpower" };
-	for (size_t i = 0;
-	     i < USP_COUNT(pmus) && (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE); i++) {
+	if (attr->type != PERF_TYPE_HARDWARE && attr->type != PERF_TYPE_HW_CACHE)
+		return;
+	for (size_t i = 0; i < USP_COUNT(pmus); i++) {
 		char line[USP_LINE_SIZE];
 		if (usp_read_line(line, USP_PMU_FOLDER "/%s/cpus", pmus[i]) && usp_list_has(line, cpu) &&
 		    usp_read_line(line, USP_PMU_FOLDER "/%s/type", pmus[i]))

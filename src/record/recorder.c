@@ -92,14 +92,13 @@ static bool switches_files(const struct usp_recorder *recorder)
 }
 
 /* PATH.YYYYMMDDhhmmssCC, as perf names them, so that names sort by time. */
-static char *next_file_name(const struct usp_recorder *recorder)
+static char *next_file_name(const char *path)
 {
 	for (uint64_t hundredths = usp_clock_read(CLOCK_REALTIME) / (USP_NS_PER_S / 100);; hundredths++) {
 		time_t seconds = hundredths / 100;
 		char stamp[32], *name;
 		strftime(stamp, sizeof(stamp), "%Y%m%d%H%M%S", localtime_r(&seconds, &(struct tm){ 0 }));
-		if (asprintf(&name, "%s.%s%02u", recorder->options.output.path, stamp, (unsigned)(hundredths % 100)) <
-		    0)
+		if (asprintf(&name, "%s.%s%02u", path, stamp, (unsigned)(hundredths % 100)) < 0)
 			return NULL;
 		if (access(name, F_OK) != 0)
 			return name;
@@ -111,7 +110,7 @@ static enum usp_status open_file(struct usp_recorder *recorder, struct usp_error
 {
 	struct usp_output_options options = recorder->options.output;
 	if (switches_files(recorder)) {
-		USP_AUTO_FREE char *name = next_file_name(recorder);
+		USP_AUTO_FREE char *name = next_file_name(options.path);
 		if (!name || !usp_vec_push(&recorder->files, name))
 			return usp_fail_nomem(err);
 		options.path = USP_MOVE(name);
@@ -158,8 +157,8 @@ static enum usp_status create_sampler(struct usp_recorder *recorder, struct usp_
 	}
 	if (choice == USP_SAMPLER_PTRACE)
 		recorder->hold = usp_subject_attaches(&sampling->subject) ? USP_HOLDS_OTHERS : USP_HOLDS_COMMAND;
-	USP_TRY((choice == USP_SAMPLER_PTRACE ? usp_ptrace_sampler_create
-					      : usp_perf_sampler_create)(sampling, &recorder->sampler, err));
+	__auto_type create = choice == USP_SAMPLER_PTRACE ? usp_ptrace_sampler_create : usp_perf_sampler_create;
+	USP_TRY(create(sampling, &recorder->sampler, err));
 	return recorder->options.off_cpu ? usp_waiting_init(&recorder->waiting, sampling, err) : USP_OK;
 }
 

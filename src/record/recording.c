@@ -122,6 +122,7 @@ static enum usp_status take_lost(struct usp_recording *recording, const struct u
 	struct usp_cursor cur = usp_perf_record_body(record);
 	bool mappings = record->type == PERF_RECORD_LOST && usp_cursor_u64(&cur) == 0;
 	const struct usp_map *threads = &recording->tracker.threads;
+	// Lost mappings are read from /proc again, for each process: a thread whose id is its process's.
 	for (size_t i = 0; mappings && i < threads->capacity; i++)
 		if (threads->entries[i].value == threads->entries[i].key + 1)
 			usp_snapshot_process(&recording->sampling->inbox, threads->entries[i].key, recording->time);
@@ -161,8 +162,7 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 	if (!set_chain(recording, sample, stack, !keep))
 		return usp_fail_nomem(err);
 	// A record has 16 bits for its size. A copy is cut to fit, unless that would lose frames which we have.
-	size_t excess = usp_perf_sample_size(attr, sample) -
-			USP_MIN(usp_perf_sample_size(attr, sample), USP_PERF_MAX_RECORD_SIZE);
+	size_t size = usp_perf_sample_size(attr, sample), excess = size - USP_MIN(size, USP_PERF_MAX_RECORD_SIZE);
 	if (keep && excess <= 8 && excess <= sample->stack_size) {
 		sample->stack_size -= excess;
 	} else {

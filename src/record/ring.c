@@ -50,9 +50,8 @@ void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const st
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
 	for (uint64_t tail = ring->page->data_tail; tail != head;) {
 		size_t start = tail & (ring->size - 1), before_end = ring->size - start;
-		struct usp_perf_record record =
-			usp_perf_record_at(data + start); // Records are aligned, so a header is whole.
-
+		// Records are aligned, so a header is whole.
+		struct usp_perf_record record = usp_perf_record_at(data + start);
 		if (record.size > before_end) {
 			memcpy(mempcpy(ring->joined, record.data, before_end), data, record.size - before_end);
 			record.data = ring->joined;

@@ -21,7 +21,10 @@ void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_even
 	if (attr->sample_period) // The event's own term wins.
 		return;
 	attr->freq = !sampling->period && (sampling->frequency || attr->type != PERF_TYPE_TRACEPOINT);
-	attr->sample_period = attr->freq ? sampling->frequency ?: default_frequency : sampling->period ?: 1;
+	if (attr->freq)
+		attr->sample_freq = sampling->frequency ?: default_frequency;
+	else
+		attr->sample_period = sampling->period ?: 1;
 }
 
 struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time)

@@ -6,6 +6,10 @@
 #include "record/inbox.h"
 #include "record/subject.h"
 
+enum {
+	USP_LARGEST_STACK_COPY = 65528 // That the kernel makes.
+};
+
 /** What to sample. A sampler corrects the events' attributes to what it really does. */
 struct usp_sampling {
 	struct usp_event_specs events; // A record's id is its event's index plus 1. The id 0 marks lost mappings.

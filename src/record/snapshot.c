@@ -3,9 +3,15 @@
 #include <limits.h>
 #include <sys/mman.h>
 
+#include "base/file.h"
 #include "base/table.h"
+#include "symbols/lines.h"
 #include "symbols/mapping.h"
 #include "symbols/process.h"
+
+enum {
+	MODULES_LIMIT = 16 << 20
+};
 
 struct visit {
 	struct usp_inbox *inbox;
@@ -104,7 +110,7 @@ static uint64_t kernel_text_start(char symbol[16])
 void usp_snapshot_kernel(struct usp_inbox *inbox)
 {
 	struct visit visit = { inbox, usp_sampling_origin(USP_KERNEL_PID, 0, 0) };
-	char symbol[16], name[80], line[512];
+	char symbol[16], name[80];
 	uint64_t start = kernel_text_start(symbol);
 	snprintf(name, sizeof(name), USP_KERNEL_PATH "%s", symbol);
 	// It reaches to the end, because BPF programs and the like lie outside both the text and the modules.
@@ -117,8 +123,11 @@ void usp_snapshot_kernel(struct usp_inbox *inbox)
 				    .path = name };
 	put_map(&visit, &map);
 
-	FILE *modules = fopen("/proc/modules", "re");
-	while (modules && fgets(line, sizeof(line), modules)) { // NAME SIZE USERS DEPENDENTS STATE ADDRESS
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer modules = { 0 };
+	if (usp_file_read("/proc/modules", MODULES_LIMIT, &modules, NULL) != USP_OK)
+		return;
+	// NAME SIZE USERS DEPENDENTS STATE ADDRESS
+	for (char *rest = usp_first_line(&modules), *line; (line = usp_next_line(&rest));) {
 		const char *size = strchr(line, ' '), *address = strstr(line, " 0x");
 		if (!size || !address)
 			continue;
@@ -129,6 +138,4 @@ void usp_snapshot_kernel(struct usp_inbox *inbox)
 		if (map.start)
 			put_map(&visit, &map);
 	}
-	if (modules)
-		fclose(modules);
 }

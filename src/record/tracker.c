@@ -83,7 +83,7 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 	struct usp_build_id id = { .size = map->build_id_size };
 	memcpy(id.bytes, map->build_id, id.size);
 	// What a JIT compiler writes is named after the process, so only that needs the process's own id.
-	bool is_file = (map->inode || id.size || strcmp(path, "[vdso]") == 0) && !usp_is_jitdump(path) &&
+	bool is_file = (map->inode || id.size || strcmp(path, USP_VDSO_PATH) == 0) && !usp_is_jitdump(path) &&
 		       usp_classify_path(path, false).kind == USP_MODULE_ELF;
 	int32_t task = is_file ? usp_living_thread(map->pid) : map->pid;
 	if (!usp_process_resolve(tracker->symbolizer, task, &mapping, id.size ? &id : NULL, out))
@@ -98,17 +98,16 @@ bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map 
 {
 	if (map->kernel)
 		return resolve_kernel(tracker, map, out);
-	bool vdso = strcmp(map->path, "[vdso]") == 0;
+	bool vdso = strcmp(map->path, USP_VDSO_PATH) == 0;
 	if (!vdso && !map->inode && !map->build_id_size)
 		return resolve_user(tracker, map, out);
 
 	// A vdso has no identity, but the kernel has one for each width of process, and a 32-bit one lies low.
 	struct usp_buffer *key = &tracker->key;
 	key->count = 0;
-	usp_buffer_append(
-		key,
-		(uint64_t[]){ map->device, map->inode, map->generation, vdso ? map->start > UINT32_MAX : map->offset },
-		32);
+	uint64_t identity[] = { map->device, map->inode, map->generation,
+				vdso ? map->start > UINT32_MAX : map->offset };
+	usp_buffer_append(key, identity, sizeof(identity));
 	usp_buffer_append(key, map->build_id, map->build_id_size);
 	usp_buffer_text(key, map->path);
 	uint32_t id = key->failed ? USP_NO_ID : usp_intern(&tracker->file_keys, key->items, key->count);

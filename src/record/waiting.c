@@ -15,8 +15,9 @@ enum {
 	SUMS_LAG_NS = 20000000, // The sums of a thread that runs are brought up to date at the kernel's ticks.
 	STACK_SIZE = 256 << 10,
 	// Frames of our own, below anything that a process can map.
-	RUNNABLE_FRAME = 0x1000,
-	KERNEL_FRAME = 0x2000,
+	FRAME_SIZE = 0x1000,
+	RUNNABLE_FRAME = FRAME_SIZE,
+	KERNEL_FRAME = 2 * FRAME_SIZE,
 };
 
 /* Without the right to kernel samples, the CPU time that a thread's samples lack was spent in the kernel. Samples reach
@@ -40,6 +41,16 @@ struct waiter {
 	uint64_t pending;	  // How much of it has not been put out.
 };
 
+/* A task on which to try whether /proc will answer. */
+static int32_t first_task(const struct usp_subject *subject)
+{
+	if (subject->pids.count)
+		return subject->pids.items[0];
+	if (subject->tids.count)
+		return subject->tids.items[0];
+	return subject->workload ? subject->workload->pid : getpid();
+}
+
 enum usp_status usp_waiting_init(struct usp_waiting *waiting, struct usp_sampling *sampling, struct usp_error *err)
 {
 	struct usp_event_spec spec = { .name = USP_PERF_OFF_CPU_EVENT,
@@ -59,11 +70,7 @@ enum usp_status usp_waiting_init(struct usp_waiting *waiting, struct usp_samplin
 	const struct usp_event_spec *clock = &sampling->events.list.items[0];
 	waiting->audits = clock->attr.exclude_kernel && !clock->fixed_modes && !sampling->covers_kernel &&
 			  !sampling->subject.some_cpus && strcmp(usp_perf_event_unit(&clock->attr), "ns") == 0;
-	const struct usp_subject *subject = &sampling->subject;
-	int32_t first = subject->pids.count   ? subject->pids.items[0]
-			: subject->tids.count ? subject->tids.items[0]
-			: subject->workload   ? subject->workload->pid
-					      : getpid();
+	int32_t first = first_task(&sampling->subject);
 	char line[USP_LINE_SIZE];
 	if (!usp_read_line(line, "/proc/%d/schedstat", first) || !usp_read_line(line, "/proc/%d/syscall", first))
 		return usp_fail_errno(err,
@@ -108,7 +115,7 @@ static void put_frame(struct usp_waiting *waiting, const struct waiter *waiter, 
 					  .tid = waiter->tid,
 					  .misc = PERF_RECORD_MISC_USER };
 	struct usp_process_mapping mapping = { .start = frame,
-					       .end = frame + RUNNABLE_FRAME,
+					       .end = frame + FRAME_SIZE,
 					       .protection = PROT_EXEC,
 					       .path = frame == KERNEL_FRAME ? "[in the kernel]"
 									     : "[waiting for a CPU]" };
@@ -131,6 +138,7 @@ static void audit_kernel_time(struct usp_waiting *waiting, struct waiter *waiter
 static void put_all(struct usp_waiting *waiting, struct waiter *waiter)
 {
 	put_pending(waiting, waiter);
+	// An audit settles the time up to the one before it, so it takes two to reach the present.
 	audit_kernel_time(waiting, waiter, waiter->running);
 	audit_kernel_time(waiting, waiter, waiter->running);
 }
@@ -221,7 +229,7 @@ static void free_waiter(struct waiter *waiter)
 	free(waiter);
 }
 
-static void notice(struct usp_waiting *waiting, const struct usp_perf_record *record)
+static void add_waiter(struct usp_waiting *waiting, const struct usp_perf_record *record)
 {
 	const struct usp_subject *subject = &waiting->sampling->subject;
 	struct usp_perf_task task = usp_perf_task_parse(record);
@@ -263,7 +271,7 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 {
 	USP_FOR_EACH(record, &delivery->records)
 		if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_COMM)
-			notice(waiting, record);
+			add_waiter(waiting, record);
 	USP_FOR_EACH(record, &delivery->records)
 		if (record->type == PERF_RECORD_SAMPLE && waiting->audits)
 			count_sample(waiting, record);

@@ -17,17 +17,22 @@ static void loader_deinit(struct loader *loader)
 	usp_map_deinit(&loader->resolvers);
 }
 
-static bool add(struct loader *loader, const char *name, uint64_t vaddr, uint64_t size, uint64_t end, int visibility)
+/** A symbol without a size may reach as far as `end`. */
+static bool add(struct loader *loader, struct usp_symbol symbol, uint64_t end, enum usp_visibility visibility)
 {
-	uint64_t address = usp_module_address_of(&loader->state->module, vaddr);
-	struct usp_symbol_candidate candidate = { { address, size, name },
-						  address + (end > vaddr ? end - vaddr : 0),
-						  visibility,
-						  loader->state->symbolizer->options.as_addr2line
-							  ? loader->candidates.count
-							  : 0 };
-	loader->failed |= !name || !usp_vec_push(&loader->candidates, candidate);
+	uint64_t room = end - USP_MIN(end, symbol.address);
+	symbol.address = usp_module_address_of(&loader->state->module, symbol.address);
+	uint32_t rank = loader->state->symbolizer->options.as_addr2line ? loader->candidates.count : 0;
+	struct usp_symbol_candidate candidate = { symbol, symbol.address + room, visibility, rank };
+	loader->failed |= !symbol.name || !usp_vec_push(&loader->candidates, candidate);
 	return !loader->failed;
+}
+
+static enum usp_visibility visibility_of(const struct usp_elf_symbol *symbol)
+{
+	if (symbol->flags & USP_ELF_GLOBAL)
+		return USP_GLOBAL;
+	return symbol->flags & USP_ELF_WEAK ? USP_WEAK : USP_LOCAL;
 }
 
 static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
@@ -36,7 +41,6 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 	if (!(symbol->flags & (USP_ELF_FUNCTION | USP_ELF_LABEL)) || !(symbol->flags & USP_ELF_IN_TEXT) ||
 	    (loader->only_section && symbol->section != loader->only_section))
 		return true;
-	int visibility = symbol->flags & USP_ELF_GLOBAL ? 2 : symbol->flags & USP_ELF_WEAK ? 1 : 0;
 	if (symbol->flags & USP_ELF_INDIRECT) {
 		const char *known = usp_map_get_pointer(&loader->resolvers, symbol->vaddr);
 		if (!known || strspn(symbol->name, "_") < strspn(known, "_"))
@@ -45,8 +49,8 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 	if (symbol->file && loader->state->symbolizer->options.as_addr2line)
 		loader->failed |=
 			!usp_map_set_pointer(&loader->state->source_files, (uintptr_t)symbol->name, symbol->file);
-	return add(loader, symbol->name, symbol->vaddr, symbol->size, loader->complete ? symbol->section_end : 0,
-		   visibility);
+	return add(loader, (struct usp_symbol){ symbol->vaddr, symbol->size, symbol->name },
+		   loader->complete ? symbol->section_end : 0, visibility_of(symbol));
 }
 
 static bool add_stub(void *context, const struct usp_elf_stub *stub)
@@ -56,7 +60,7 @@ static bool add_stub(void *context, const struct usp_elf_stub *stub)
 	if (!target)
 		return true;
 	const char *name = usp_arena_printf(&loader->state->arena, "%.*s@plt", (int)strcspn(target, "@"), target);
-	return add(loader, name, stub->vaddr, stub->size, 0, 0);
+	return add(loader, (struct usp_symbol){ stub->vaddr, stub->size, name }, 0, USP_LOCAL);
 }
 
 static void add_stubs(struct loader *loader, const struct usp_elf *elf)
@@ -64,13 +68,13 @@ static void add_stubs(struct loader *loader, const struct usp_elf *elf)
 	loader->failed |= !usp_elf_visit_stubs(elf, add_stub, loader);
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
 		if (usp_elf_section_holds_stubs(&section))
-			add(loader, "@plt", section.header.sh_addr, 0, section.header.sh_addr + section.header.sh_size,
-			    0);
+			add(loader, (struct usp_symbol){ section.header.sh_addr, 0, "@plt" },
+			    section.header.sh_addr + section.header.sh_size, USP_LOCAL);
 }
 
 static bool add_go_function(void *context, const struct usp_symbol *function)
 {
-	return add(context, function->name, function->address, function->size, 0, 0);
+	return add(context, *function, 0, USP_LOCAL);
 }
 
 static void add_symbols(struct loader *loader, struct usp_elf *elf)

@@ -97,9 +97,9 @@ static bool read_function(const struct usp_go *go, uint64_t index, struct functi
 	out->frame_program = usp_cursor_u32(&cur);
 	out->file_program = usp_cursor_u32(&cur);
 	out->line_program = usp_cursor_u32(&cur);
-	usp_cursor_u32(&cur);
+	usp_cursor_u32(&cur); // The number of further programs.
 	out->unit = usp_cursor_u32(&cur);
-	usp_cursor_bytes(&cur, go->has_start_lines ? 5 : 1); // And its id.
+	usp_cursor_bytes(&cur, go->has_start_lines ? 5 : 1); // Its first line, and its id.
 	out->is_root = usp_cursor_u8(&cur) & FLAG_TOP_FRAME;
 	uint64_t start = entry_point(go, index), end = entry_point(go, index + 1);
 	out->symbol = (struct usp_symbol){ start, end - start, usp_cursor_string(&name) };

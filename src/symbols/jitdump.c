@@ -47,7 +47,7 @@ static bool next_record(const struct usp_blob *image, uint64_t *position, struct
 	file.big_endian = magic != MAGIC;
 	usp_cursor_u32(&file); // The version.
 	uint32_t header_size = usp_cursor_u32(&file);
-	usp_cursor_bytes(&file, 20);
+	usp_cursor_bytes(&file, 20); // The machine, padding, the process id and a time.
 	bool cpu_clock = usp_cursor_u64(&file) & FLAG_CPU_CLOCK;
 	if (magic != MAGIC && magic != __builtin_bswap32(MAGIC))
 		return false;

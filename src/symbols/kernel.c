@@ -83,9 +83,16 @@ static uint64_t read_hex(char **text)
 	char *at = *text + strspn(*text, " \t");
 	uint64_t value = 0;
 	for (at += usp_starts_with(at, "0x") ? 2 : 0; isxdigit((unsigned char)*at); at++)
-		value = value << 4 | ((*at & 0xf) + (*at >> 6) * 9);
+		value = value << 4 | ((*at & 0xf) + (*at >> 6) * 9); // Only letters have bit 6.
 	*text = at;
 	return value;
+}
+
+static enum usp_visibility visibility_of(char type)
+{
+	if (type == 'T')
+		return USP_GLOBAL;
+	return type == 't' ? USP_LOCAL : USP_WEAK;
 }
 
 /** "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
@@ -104,10 +111,9 @@ static bool parse_line(struct parser *parser, char *line)
 	if (name[0] == '$')
 		return true;
 	bool code = strchr("tTwW", type) && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0;
-	struct usp_symbol_candidate candidate = { { address, 0, code ? name : NULL },
-						  address + USP_MIN(LONGEST_FUNCTION, UINT64_MAX - address),
-						  type == 'T' ? 2 : type != 't',
-						  0 };
+	struct usp_symbol_candidate candidate = { .symbol = { address, 0, code ? name : NULL },
+						  .limit = address + USP_MIN(LONGEST_FUNCTION, UINT64_MAX - address),
+						  .visibility = visibility_of(type) };
 	if (!line && parser->core_count == parser->candidates.count)
 		parser->core_count++;
 	return usp_vec_push(&parser->candidates, candidate);
@@ -217,7 +223,7 @@ static void load_kallsyms(struct usp_module_state *state)
 	if (read_cached_kallsyms(state))
 		return;
 	if (symbolizer->live ||
-	    (usp_kernel_build_id(NULL, &running) && usp_module_build_id_equal(&running, &state->module.build_id)))
+	    (usp_kernel_build_id(NULL, &running) && usp_build_id_equal(&running, &state->module.build_id)))
 		read_kallsyms(state, "/proc/kallsyms");
 	else
 		usp_state_complain(state, "it is not known to be the running kernel; give --kallsyms or --vmlinux");

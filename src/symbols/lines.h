@@ -5,6 +5,12 @@
 
 #include "base/buffer.h"
 
+static inline size_t usp_order_mark_size(const char *text)
+{
+	static const char mark[] = "\xef\xbb\xbf";
+	return usp_starts_with(text, mark) ? strlen(mark) : 0;
+}
+
 /** The start of a buffer's text, after any byte order mark, for usp_next_line. A NUL, as a crash leaves, ends only its
  *  line. */
 static inline char *usp_first_line(struct usp_buffer *buffer)
@@ -14,7 +20,7 @@ static inline char *usp_first_line(struct usp_buffer *buffer)
 	for (char *nul = buffer->items; (nul = memchr(nul, '\0', buffer->items + buffer->count - nul));)
 		*nul = '\n';
 	const char *text = usp_buffer_string(buffer);
-	return *text ? buffer->items + (usp_starts_with(text, "\xef\xbb\xbf") ? 3 : 0) : NULL;
+	return *text ? buffer->items + usp_order_mark_size(text) : NULL;
 }
 
 /** Cuts the next line out of the text, without trailing white space. NULL after the last. */

@@ -4,6 +4,7 @@
 #include "symbols/module.h"
 
 #define USP_KERNEL_PATH "[kernel.kallsyms]"
+#define USP_VDSO_PATH "[vdso]"
 
 struct usp_path_class {
 	enum usp_module_kind kind;

@@ -2,10 +2,9 @@
  * Use a symbolizer and its modules from one thread at a time, except where a function says otherwise. */
 #pragma once
 
-#include <unspool/elf.h>
-
 #include "base/error.h"
 #include "base/util.h"
+#include "elf/build_id.h"
 
 /** simpleperf's numbers, which recordings store. */
 enum usp_module_kind {
@@ -112,22 +111,6 @@ void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer);
 
 /** A symbol's name as usp_module_names shows it. */
 const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol);
-
-/** perf.data holds this much of a build id, so no more is compared. */
-enum {
-	USP_RECORDED_ID_SIZE = 20
-};
-
-bool usp_module_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b);
-
-enum {
-	USP_BUILD_ID_TEXT_SIZE = 65
-};
-
-/** Writes lower-case hex, and returns `text`. */
-const char *usp_module_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE]);
-/** Takes hex, with or without 0x. False if it is none. */
-bool usp_module_build_id_parse(const char *text, struct usp_build_id *id);
 
 /** Why a module has no names. The strings live as long as the symbolizer. */
 struct usp_unnamed {

@@ -100,7 +100,7 @@ static bool try_file(struct resolver *resolver, const char *path, bool vouched)
 	if (known) {
 		*resolver->out =
 			(struct usp_mapping){ raw->start, raw->end, raw->offset, known, raw->executable, false };
-		return !expected.size || usp_module_build_id_equal(raw->build_id, &known->build_id);
+		return !expected.size || usp_build_id_equal(raw->build_id, &known->build_id);
 	}
 	struct usp_elf *elf;
 	if (usp_elf_open(path, &expected, &elf, NULL) != USP_OK)

@@ -1,5 +1,7 @@
 #include "symbols/range_index.h"
 
+#include "base/search.h"
+
 static int compare_ranges(const void *left, const void *right)
 {
 	const struct usp_range *a = left, *b = right;
@@ -32,20 +34,11 @@ bool usp_range_index_finish(struct usp_range_index *index)
 	return true;
 }
 
-static int compare_with_address(const void *key, const void *item)
-{
-	uint64_t address = *(const uint64_t *)key;
-	const struct usp_range *range = item;
-	return address < range->start ? -1 : address >= range->end;
-}
-
 uint32_t usp_range_index_find(const struct usp_range_index *index, uint64_t address)
 {
-	if (!index->ranges.count)
-		return USP_NO_ID;
-	const struct usp_range *range =
-		bsearch(&address, index->ranges.items, index->ranges.count, sizeof(*range), compare_with_address);
-	return range ? range->id : USP_NO_ID;
+	const struct usp_range *ranges = index->ranges.items;
+	size_t next = USP_COUNT_LEADING(i, index->ranges.count, ranges[i].end <= address);
+	return next < index->ranges.count && ranges[next].start <= address ? ranges[next].id : USP_NO_ID;
 }
 
 void usp_range_index_deinit(struct usp_range_index *index)

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "symbols/debuginfod.h"
 #include "symbols/jit.h"
+#include "symbols/mapping.h"
 #include "symbols/symbolizer.h"
 #include "unwind/arch.h"
 
@@ -47,7 +48,8 @@ static struct usp_build_id unpadded(struct usp_build_id id)
 const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PATH_SIZE])
 {
 	char text[USP_BUILD_ID_TEXT_SIZE] = "";
-	usp_build_id_text(id->bytes, unpadded(*id).size, text);
+	struct usp_build_id true_id = unpadded(*id);
+	usp_build_id_text(&true_id, text);
 	snprintf(path, USP_ID_PATH_SIZE, ".build-id/%.2s/%s", text, text + 2);
 	return path;
 }
@@ -55,7 +57,11 @@ const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PA
 static struct search start_search(struct usp_module_state *state, enum wanted wanted, struct usp_found_file *result,
 				  struct usp_build_id build_id)
 {
-	struct search search = { state, &state->symbolizer->options, wanted, result, unpadded(build_id), "", 0, false };
+	struct search search = { .state = state,
+				 .options = &state->symbolizer->options,
+				 .wanted = wanted,
+				 .result = result,
+				 .build_id = unpadded(build_id) };
 	if (build_id.size)
 		usp_build_id_path(&build_id, search.id_path);
 	result->searched = true;

@@ -57,7 +57,7 @@ static bool is_better(const struct usp_symbol_candidate *a, const struct usp_sym
 	if (!order)
 		order = USP_COMPARE(a->rank, b->rank);
 	if (!order)
-		order = USP_COMPARE(a->visibility != 0, b->visibility != 0);
+		order = USP_COMPARE(a->visibility != USP_LOCAL, b->visibility != USP_LOCAL);
 	if (!order)
 		order = USP_COMPARE(strspn(second, "_"), strspn(first, "_"));
 	if (!order)

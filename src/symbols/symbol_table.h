@@ -8,11 +8,17 @@ struct usp_symbol_table {
 	USP_VEC(struct usp_symbol) symbols;
 };
 
+enum usp_visibility {
+	USP_LOCAL,
+	USP_WEAK,
+	USP_GLOBAL,
+};
+
 struct usp_symbol_candidate {
-	struct usp_symbol symbol; // One without a name only ends the symbol before it.
-	uint64_t limit;		  // If it has no size, it reaches to the next symbol, but not past this address.
-	uint8_t visibility;	  // Of several at one address, an exported one wins: 0 local, 1 weak, 2 global.
-	uint32_t rank;		  // Among aliases that have a size, a higher one wins over all else.
+	struct usp_symbol symbol;	// One without a name only ends the symbol before it.
+	uint64_t limit;			// If it has no size, it reaches to the next symbol, but not past this address.
+	enum usp_visibility visibility; // Of several at one address, an exported one wins.
+	uint32_t rank;			// Among aliases that have a size, a higher one wins over all else.
 };
 
 typedef USP_VEC(struct usp_symbol_candidate) usp_symbol_candidates;

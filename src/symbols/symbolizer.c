@@ -1,7 +1,5 @@
 #include "symbols/symbolizer.h"
 
-#include <ctype.h>
-
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
 #include "symbols/mapping.h"
@@ -232,32 +230,5 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 			places[out->place_count++] = state->places.items[i];
 	if (!out->reason)
 		out->reason = state->binary.path ? "its file is stripped" : "its file was not found";
-	return true;
-}
-
-bool usp_module_build_id_equal(const struct usp_build_id *a, const struct usp_build_id *b)
-{
-	struct usp_build_id first = *a, second = *b;
-	first.size = USP_MIN(first.size, USP_RECORDED_ID_SIZE);
-	second.size = USP_MIN(second.size, USP_RECORDED_ID_SIZE);
-	return usp_build_id_equal(&first, &second);
-}
-
-const char *usp_module_build_id_text(const struct usp_build_id *id, char text[USP_BUILD_ID_TEXT_SIZE])
-{
-	return usp_build_id_text(id->bytes, id->size, text);
-}
-
-bool usp_module_build_id_parse(const char *text, struct usp_build_id *id)
-{
-	if (strncasecmp(text, "0x", 2) == 0)
-		text += 2;
-	struct usp_build_id parsed = { 0 };
-	for (; parsed.size < sizeof(parsed.bytes) && isxdigit((uint8_t)text[0]) && isxdigit((uint8_t)text[1]);
-	     text += 2)
-		parsed.bytes[parsed.size++] = strtoul((char[]){ text[0], text[1], '\0' }, NULL, 16);
-	if (*text || !parsed.size)
-		return false;
-	*id = parsed;
 	return true;
 }

@@ -9,8 +9,6 @@
 #include "symbols/files.h"
 #include "symbols/symbol_table.h"
 
-#define USP_VDSO_PATH "[vdso]"
-
 struct usp_found_file {
 	bool searched;
 	const char *path;

@@ -15,8 +15,8 @@ enum {
 static void add(struct usp_symbolizer *symbolizer, struct usp_build_id build_id, const char *folder, const char *name)
 {
 	struct usp_indexed_file file = { build_id, usp_arena_printf(&symbolizer->index_paths, "%s/%s", folder, name) };
-	if (file.path && !usp_vec_push(&symbolizer->index, file))
-		usp_notice(&symbolizer->options.notices, "no memory to index %s", file.path);
+	if (!file.path || !usp_vec_push(&symbolizer->index, file))
+		usp_notice(&symbolizer->options.notices, "no memory to index %s/%s", folder, name);
 }
 
 /** simpleperf's binary_cache has lines of "id=path". */
@@ -29,7 +29,7 @@ static void read_list(struct usp_symbolizer *symbolizer, const char *folder)
 		return;
 	for (char *rest = usp_first_line(&text), *line; (line = usp_next_line(&rest));) {
 		struct usp_build_id id;
-		if (usp_module_build_id_parse(strsep(&line, "="), &id) && line)
+		if (usp_build_id_parse(strsep(&line, "="), &id) && line)
 			add(symbolizer, id, folder, line);
 	}
 }
@@ -41,14 +41,12 @@ static void scan(struct usp_symbolizer *symbolizer, const char *folder, unsigned
 	int count = depth < MAX_DEPTH ? scandir(folder, &entries, NULL, alphasort) : 0;
 	for (int i = 0; i < count; i++) {
 		USP_AUTO_FREE struct dirent *entry = entries[i];
-		USP_AUTO_FREE char *path = NULL;
 		if (!*budget || strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
 			continue;
 		--*budget;
-		if (asprintf(&path, "%s/%s", folder, entry->d_name) < 0) {
-			path = NULL;
+		char path[PATH_MAX];
+		if ((size_t)snprintf(path, sizeof(path), "%s/%s", folder, entry->d_name) >= sizeof(path))
 			continue;
-		}
 		USP_AUTO(usp_elf) struct usp_elf *elf = NULL;
 		if (usp_elf_open(path, NULL, &elf, NULL) == USP_OK && elf->build_id.size)
 			add(symbolizer, elf->build_id, folder, entry->d_name);
