@@ -155,7 +155,7 @@ class TestKeptStacks(RecorderTest):
                 recording.mmap(program, *struct.unpack_from("<QQQ", body, 8))
             samples += [body] * (kind == 9)
         sample = samples[len(samples) // 2]
-        kept = struct.pack("<QQ", 2, mask) + sample[56:-8]
+        kept = struct.pack("<QQ", 2, mask) + sample[56:]
         recording.add(32776, struct.pack("<6Q", 5, 0, 2, 0, 0, 0) + kept, misc=0)
         recording.sample([struct.unpack_from("<Q", sample)[0]], time=5)
         contents = (self.folder / "busy").read_bytes()
