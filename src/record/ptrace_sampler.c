@@ -22,6 +22,8 @@ enum {
 	THREADS_PER_TICK = 64,
 	LAST_STOPS_MS = 200,
 	MOST_INHERITED = 4, // Periods, for one sample; more than one only while much is unclaimed.
+	LEAST_SHARE = 16,   // A thread that has run for less than this part of a period is not sampled.
+	SPARE_EVENTS = 8,   // Taken in one go, beyond one for each thread.
 	WAIT_FLAGS = WNOHANG | __WALL | __WNOTHREAD,
 };
 
@@ -57,13 +59,11 @@ static uint64_t claim_time(struct ptrace_sampler *sampler, struct usp_tracee *tr
 {
 	struct usp_thread_times times;
 	if (!usp_thread_times_read(tracee->schedstat, &times) ||
-	    times.running < tracee->cpu_time + sampler->period / 16)
+	    times.running < tracee->cpu_time + sampler->period / LEAST_SHARE)
 		return 0;
 	uint64_t own = times.running - tracee->cpu_time;
-	uint64_t most = tracee->sampled ? 0
-					: sampler->period *
-						  USP_MIN(sampler->unclaimed / sampler->period / 4 + 1, MOST_INHERITED);
-	uint64_t inherited = USP_MIN(sampler->unclaimed, most);
+	uint64_t periods = USP_MIN(sampler->unclaimed / sampler->period / MOST_INHERITED + 1, MOST_INHERITED);
+	uint64_t inherited = tracee->sampled ? 0 : USP_MIN(sampler->unclaimed, periods * sampler->period);
 	if (own + inherited < sampler->period * 2 / 3)
 		return 0;
 	sampler->unclaimed -= inherited;
@@ -140,6 +140,16 @@ static void take_stop(struct ptrace_sampler *sampler, int32_t tid, int status)
 		resume(tid, event ? 0 : signal);
 }
 
+/* For when the kernel says that none is left. If a thread that we do not trace execs, the end of its process's first
+ * thread is never reported, and the process goes on untraced. */
+static void forget_tracees(struct ptrace_sampler *sampler)
+{
+	struct usp_workload *workload = sampler->sampling->subject.workload;
+	usp_tracees_deinit(&sampler->tracees);
+	if (workload)
+		workload->traced = false;
+}
+
 static void take_events(struct ptrace_sampler *sampler)
 {
 	struct signalfd_siginfo ignored;
@@ -148,9 +158,11 @@ static void take_events(struct ptrace_sampler *sampler)
 	struct usp_workload *workload = sampler->sampling->subject.workload;
 	int status;
 	// A bound, so that a program which signals itself without end cannot keep us from our ticks.
-	for (size_t left = sampler->tracees.threads.count + 8; left; left--) {
+	for (size_t left = sampler->tracees.threads.count + SPARE_EVENTS; left; left--) {
 		siginfo_t next = { 0 };
-		if (waitid(P_ALL, 0, &next, WEXITED | WNOWAIT | WAIT_FLAGS) != 0 || !next.si_pid)
+		if (waitid(P_ALL, 0, &next, WEXITED | WNOWAIT | WAIT_FLAGS) != 0 && errno == ECHILD)
+			forget_tracees(sampler);
+		if (!next.si_pid)
 			return;
 		if (next.si_code == CLD_EXITED || next.si_code == CLD_KILLED || next.si_code == CLD_DUMPED)
 			bequeath_time(sampler, next.si_pid);
@@ -237,6 +249,7 @@ static void *run(void *argument)
 			next = USP_MAX(next + sampler->period, now + sampler->period / 2);
 		}
 		if (now >= settled + LONGEST_SLEEP_NS) {
+			take_events(sampler); // No signal tells that a tracee has vanished.
 			usp_inbox_settle(inbox, now - LAG_NS);
 			settled = now;
 		}
@@ -244,7 +257,7 @@ static void *run(void *argument)
 	}
 	// A call that an interrupt has broken off must still be restarted.
 	for (int waited = 0; waited < LAST_STOPS_MS && awaits_stop(sampler); waited++)
-		wait_for_events(sampler, 1000000);
+		wait_for_events(sampler, USP_NS_PER_S / 1000);
 	usp_inbox_close(inbox);
 	return NULL;
 }

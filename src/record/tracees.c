@@ -10,6 +10,7 @@
 
 enum {
 	MOST_SCANS = 16,
+	STATE_FIELD = 3, // Of /proc/PID/stat.
 	MINOR_FAULTS_FIELD = 10,
 	MAJOR_FAULTS_FIELD = 12,
 	SIZE_FIELD = 23,
@@ -26,7 +27,7 @@ static char read_stat(struct usp_tracee *tracee, char name[sizeof(tracee->name)]
 	snprintf(name, sizeof(tracee->name), "%.*s", (int)(close - open - 1), open + 1);
 	const char *field = close + 1;
 	tracee->footprint = 0;
-	for (int number = 3; field && number < CPU_FIELD; number++) {
+	for (int number = STATE_FIELD; field && number < CPU_FIELD; number++) {
 		if (number == MINOR_FAULTS_FIELD || number == MAJOR_FAULTS_FIELD || number == SIZE_FIELD)
 			tracee->footprint = usp_hash_u64(tracee->footprint + strtoull(field, NULL, 10));
 		field = strchr(field + 1, ' ');
@@ -207,7 +208,7 @@ void usp_tracee_restart_call(int32_t tid USP_UNUSED)
 {
 #ifdef __x86_64__
 	enum {
-		RESTART_UNLESS_HANDLED = 514,
+		RESTART_UNLESS_HANDLED = 514, // The kernel's ERESTARTNOHAND.
 		COMPAT_CODE_SEGMENT = 0x23,
 		COMPAT_CLOSE = 6
 	};

@@ -14,9 +14,9 @@ struct usp_tracee {
 	struct usp_traced_process *process;
 	int stat, schedstat;
 	char name[32];
-	uint64_t cpu_time; // What its samples so far account for.
-	uint64_t footprint,
-		mapped_footprint; // Its page faults and size: now, and when it last caused a reading of the mappings.
+	uint64_t cpu_time;	   // What its samples so far account for.
+	uint64_t footprint;	   // A hash of its page faults and size.
+	uint64_t mapped_footprint; // The same, when it last caused a reading of the mappings.
 	uint32_t cpu, idle_ticks;
 	bool sampled;
 	bool interrupted; // It has been asked to stop, and has not yet.
