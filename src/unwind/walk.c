@@ -49,14 +49,23 @@ static enum usp_unwind_end step_without_rule(struct usp_walk *walk, struct usp_f
 	return end == USP_END_NO_INFO && kind == USP_RULE_NOT_CODE ? USP_END_BAD_ADDRESS : end;
 }
 
-/** Even a walk by frame records consults the rules: for roots, for signal frames, and for an interrupted function,
- * which may not have made its record. */
+/** Go's tables do not say where the frame pointer is saved, so a step by them leaves it at the callee's record. On
+ *  arm64 that starts a word below the callee's sp, where a copy of the stack does not reach. */
+static bool fp_is_left_behind(const struct usp_walk *walk, const struct usp_frame_state *frame)
+{
+	const struct usp_arch *arch = walk->arch;
+	return frame->fp < frame->sp && frame->fp + arch->word_size >= walk->registers.values[arch->sp];
+}
+
+/** Even a walk by frame records consults the rules: for roots, for signal frames, for an interrupted function,
+ *  which may not have made its record, and where the chain of records has been lost. */
 static enum usp_unwind_end find_caller(struct usp_walk *walk, struct usp_frame_state *frame)
 {
 	enum usp_rule_kind kind = walk->rule.kind;
 	if (kind == USP_RULE_SIGNAL)
 		return usp_step_exact(walk, frame);
-	bool by_record = walk->mode == USP_UNWIND_FP && (!frame->interrupted || kind > USP_RULE_PLT);
+	bool by_record = walk->mode == USP_UNWIND_FP &&
+			 (kind > USP_RULE_PLT || !(frame->interrupted || fp_is_left_behind(walk, frame)));
 	if (kind >= USP_RULE_NO_INFO || by_record)
 		return step_without_rule(walk, frame);
 	if (kind <= USP_RULE_PLT)

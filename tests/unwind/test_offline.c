@@ -43,6 +43,7 @@ static const uint8_t debug_frame[] = {
 struct world {
 	struct usp_unwind_table *table;
 	struct usp_walker *walker;
+	enum usp_unwind_mode mode;
 	int loads;
 	struct usp_buffer steps;
 	uint64_t addresses[8];
@@ -96,7 +97,8 @@ static struct usp_walk_result walk(struct world *world, uint64_t pc, uint64_t fp
 	assert_int_equal(
 		usp_registers_load(USP_ARCH_X86_64, USP_REGISTERS_FRAME, (uint64_t[]){ pc, SP, fp }, 3, &registers),
 		USP_OK);
-	struct usp_stack_copy copy = { &registers,	stack, words * 8, .generation = 1, .find_code = find_code,
+	struct usp_stack_copy copy = { &registers,	stack,		 words * 8,
+				       world->mode,	.generation = 1, .find_code = find_code,
 				       .context = world };
 	struct usp_walk_result first =
 		usp_walker_walk(world->walker, &copy, world->addresses, USP_COUNT(world->addresses));
@@ -143,6 +145,20 @@ static void test_frame_pointers_lead_back_to_tables(void **state)
 	assert_true(result.count == 5 && result.end == USP_END_ROOT && result.first_guessed == 2);
 }
 
+/** As in Go, the function keeps a frame record of which its table says nothing. */
+static void test_frame_pointer_that_tables_leave_behind(void **state)
+{
+	struct world *world = *state;
+	const uint64_t stack[] = { 0, SP + 32, BIAS + DESCRIBED + 0x15, 0, 0, BIAS + ENTRY + 8 };
+	world->mode = USP_UNWIND_FP;
+	static const uint64_t records[] = { SP + 8, SP - 8 }; // Where Go has it on x86_64, and on arm64.
+	for (size_t i = 0; i < USP_COUNT(records); i++) {
+		struct usp_walk_result result = walk(world, BIAS + DESCRIBED + 8, records[i], stack, USP_COUNT(stack));
+		assert_true(result.count == 3 && result.end == USP_END_ROOT);
+		assert_int_equal(world->addresses[2], stack[5] - 1);
+	}
+}
+
 static void test_ends(void **state)
 {
 	const uint64_t stack[] = { 0x123, BIAS + DESCRIBED + 0x20 }; // No call comes before the second.
@@ -158,6 +174,7 @@ int main(void)
 		cmocka_unit_test_setup_teardown(test_bias, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_separate_debug_frame, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_frame_pointers_lead_back_to_tables, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_frame_pointer_that_tables_leave_behind, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_ends, set_up, tear_down),
 	};
 	return RUN_TESTS(tests);
