@@ -178,7 +178,7 @@ static enum usp_status copy_thread(struct process *process, int tid, struct usp_
 		return USP_OK;
 	}
 	int signal = 0;
-	USP_TRY(usp_thread_stop(tid, &signal, err));
+	USP_TRY(usp_thread_stop(process->pid, tid, &signal, err));
 	enum usp_status status = usp_thread_read_registers(tid, &process->registers, &options->pac_mask, err);
 	if (status == USP_OK)
 		options->stack_size = copy_stack(process, tid);

@@ -7,6 +7,8 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "unwind/proc.h"
+
 #ifndef NT_ARM_PAC_MASK
 #define NT_ARM_PAC_MASK 0x406
 #endif
@@ -41,20 +43,38 @@ static enum usp_status wait_for_stop(int tid, siginfo_t *info, struct usp_error 
 	return usp_fail(err, USP_E_IO, "thread %d does not stop", tid);
 }
 
-enum usp_status usp_thread_stop(int tid, int *signal, struct usp_error *err)
+static int pending_signal(const siginfo_t *stop)
+{
+	bool is_event = stop->si_status >> 8;
+	return is_event ? 0 : stop->si_status;
+}
+
+/** A thread that completes an exec takes the id of its process. It is still ours then, and would stop for good. */
+static void release_after_exec(int pid)
+{
+	siginfo_t info;
+	if (trace(PTRACE_INTERRUPT, pid, 0, 0) == 0 && wait_for_stop(pid, &info, NULL) == USP_OK)
+		usp_thread_release(pid, pending_signal(&info));
+}
+
+enum usp_status usp_thread_stop(int pid, int tid, int *signal, struct usp_error *err)
 {
 	if (trace(PTRACE_SEIZE, tid, 0, 0) != 0)
 		return usp_fail_errno(err, "cannot trace thread %d", tid);
 	trace(PTRACE_INTERRUPT, tid, 0, 0); // It fails only if the thread has ended, which the wait reports.
 	siginfo_t info;
-	USP_TRY(wait_for_stop(tid, &info, err));
-	if (info.si_code != CLD_TRAPPED) {
-		waitpid(tid, NULL, WNOHANG | __WALL); // Its parent learns of the end only after its tracer.
-		return usp_fail(err, USP_E_NOT_FOUND, "thread %d has ended", tid);
+	enum usp_status status = wait_for_stop(tid, &info, err);
+	if (status == USP_E_NOT_FOUND)
+		release_after_exec(pid);
+	USP_TRY(status);
+	if (info.si_code == CLD_TRAPPED) {
+		*signal = pending_signal(&info);
+		return USP_OK;
 	}
-	bool is_event = info.si_status >> 8;
-	*signal = is_event ? 0 : info.si_status;
-	return USP_OK;
+	// A parent learns of the end only after the tracer. One that is itself the tracer is told just once.
+	if (tid != pid || usp_task_status(pid, "PPid") != getpid())
+		waitpid(tid, NULL, WNOHANG | __WALL);
+	return usp_fail(err, USP_E_NOT_FOUND, "thread %d has ended", tid);
 }
 
 void usp_thread_release(int tid, int signal)

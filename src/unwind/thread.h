@@ -6,7 +6,7 @@
 
 /** Seizes a thread and waits for it to stop. `*signal` is one that it was about to take, or 0.
  *  If this process dies, the kernel lets the thread go on, signal and all. USP_E_NOT_FOUND: the thread has ended. */
-enum usp_status usp_thread_stop(int tid, int *signal, struct usp_error *err);
+enum usp_status usp_thread_stop(int pid, int tid, int *signal, struct usp_error *err);
 void usp_thread_release(int tid, int signal);
 
 /** Of a thread in a ptrace stop, also of a 32-bit process. `pac_mask` is 0 where return addresses are not signed. */
