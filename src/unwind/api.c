@@ -41,12 +41,13 @@ static bool configure(struct usp_walk *walk, const struct usp_walk_options *opti
 	if (!usp_walk_begin(walk, options->registers != NULL))
 		return false;
 
-	if (!options->target && options->stack)
-		walk->memory = (struct usp_memory){ 0 };
-	else if (!options->target)
-		usp_local_open_stack(&walk->memory, walk->frame.sp);
-	if (options->stack)
+	if (options->stack) {
+		if (!options->target) // Nothing may be read beyond the copy: the live stack has moved on.
+			walk->memory = (struct usp_memory){ 0 };
 		usp_memory_set_copy(&walk->memory, walk->frame.sp, options->stack, options->stack_size);
+	} else if (!options->target) {
+		usp_local_open_stack(&walk->memory, walk->frame.sp);
+	}
 	return true;
 }
 

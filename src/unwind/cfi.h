@@ -11,10 +11,8 @@ struct usp_cfi {
 	struct usp_span frames;
 	bool is_debug_frame;
 
-	/* Entries are found through the search table of .eh_frame_hdr, or else an index that the first search builds.
-	 */
-	struct usp_span search;
-	uint64_t search_base;
+	/* Entries are found by the search table of .eh_frame_hdr, or else an index that the first search builds. */
+	struct usp_span search; // Its address is the header's, from which its rows count.
 	_Atomic(struct usp_cfi_index *) index;
 };
 
@@ -31,8 +29,8 @@ struct usp_fde {
 };
 
 void usp_cfi_init(struct usp_cfi *cfi, const struct usp_arch *arch, struct usp_span frames, bool is_debug_frame);
-/** Sets up from an image's .eh_frame_hdr. False if it has none with a search table. */
-bool usp_cfi_init_from_header(struct usp_cfi *cfi, const struct usp_image *image);
+/** Finds an image's .eh_frame, by its header or its section. `frames` is empty if there is none. */
+void usp_cfi_init_eh_frame(struct usp_cfi *cfi, const struct usp_image *image);
 void usp_cfi_deinit(struct usp_cfi *cfi);
 
 /** Finds the entry that covers an address. If there is none, `out->end` is where the next one may start. */

@@ -79,7 +79,7 @@ static bool read_augmentation(struct usp_cursor *cur, const char *letters, struc
 			usp_cursor_u8(&data);
 		else if (*letters == 'S')
 			fde->is_signal = true;
-		else if (*letters != 'B' && *letters != 'G')
+		else if (*letters != 'B' && *letters != 'G') // arm64's signing key and tagged stack take no data.
 			break; // What an unknown letter takes is unknown, but the size above has stepped over it.
 	}
 	return !data.failed;
@@ -118,7 +118,7 @@ bool usp_cfi_read_entry(const struct usp_cfi *cfi, size_t *offset, struct usp_fd
 		return false;
 	struct usp_cursor *cur = &entry.body;
 	out->start = usp_cfi_read_pointer(cur, out->pointer_encoding, cfi->frames.address, cfi->arch);
-	if (cfi->arch->thumb_fp != USP_NO_REGISTER)
+	if (cfi->arch->id == USP_ARCH_ARM) // The address may have the Thumb bit.
 		out->start &= cfi->arch->code_mask;
 	out->end = out->start + read_value(cur, out->pointer_encoding & DW_EH_PE_format_mask, cfi->arch);
 	if (out->has_augmentation)

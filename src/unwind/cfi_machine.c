@@ -1,7 +1,10 @@
 #include "unwind/cfi_machine.h"
 
 enum {
-	MAX_REMEMBERED = 128
+	MAX_REMEMBERED = 128,
+	DW_CFA_advance_loc = 0x40,
+	DW_CFA_offset = 0x80,
+	DW_CFA_restore = 0xc0,
 };
 
 enum action {
@@ -61,6 +64,7 @@ static const struct form forms[0x40] = {
 	[0x15] = { SET_REGISTER, true, FACTORED_SIGNED, USP_CFI_IS_OFFSET }, // val_offset_sf
 	[0x16] = { SET_REGISTER, true, BLOCK, USP_CFI_IS_EXPRESSION },	     // val_expression
 	// Every return address is stripped of its signature, so whether one is signed does not matter.
+	[0x2b] = { NOTHING, true, FACTORED_SIGNED, 0 },			      // AARCH64_set_ra_state
 	[0x2c] = { NOTHING, false, NONE, 0 },				      // AARCH64_negate_ra_state_with_pc
 	[0x2d] = { NOTHING, false, NONE, 0 },				      // AARCH64_negate_ra_state
 	[0x2e] = { NOTHING, false, ULEB, 0 },				      // GNU_args_size
@@ -105,12 +109,12 @@ static uint64_t read_operand(struct usp_cursor *cur, enum operand operand, const
 static struct instruction decode(struct usp_cursor *cur, const struct usp_fde *fde)
 {
 	// The top two bits of three common instructions leave room for an operand.
-	uint8_t code = usp_cursor_u8(cur), low = code & 0x3f;
-	if (code >> 6 == 1)
+	uint8_t code = usp_cursor_u8(cur), low = code % USP_COUNT(forms);
+	if (code - low == DW_CFA_advance_loc)
 		return (struct instruction){ .action = ADVANCE, .value = low };
-	if (code >> 6 == 2)
+	if (code - low == DW_CFA_offset)
 		return (struct instruction){ SET_REGISTER, USP_CFI_AT_OFFSET, low, read_operand(cur, FACTORED, fde) };
-	if (code >> 6 == 3)
+	if (code - low == DW_CFA_restore)
 		return (struct instruction){ .action = RESTORE_REGISTER, .number = low };
 	struct form form = forms[code];
 	uint64_t number = form.has_register ? usp_cursor_uleb(cur) : 0;

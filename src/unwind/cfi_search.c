@@ -6,6 +6,7 @@
 enum {
 	SEARCH_ROW_SIZE = 8,
 	MIN_FDE_SIZE = 12,
+	MAX_SHARED_STARTS = 4,
 };
 
 struct position {
@@ -23,21 +24,33 @@ void usp_cfi_init(struct usp_cfi *cfi, const struct usp_arch *arch, struct usp_s
 	*cfi = (struct usp_cfi){ .arch = arch, .frames = frames, .is_debug_frame = is_debug_frame };
 }
 
-bool usp_cfi_init_from_header(struct usp_cfi *cfi, const struct usp_image *image)
+/** Only in .eh_frame_hdr does a data-relative value count from the start of the section. */
+static uint64_t read_header_value(struct usp_cursor *cur, uint8_t encoding, uint64_t base, const struct usp_arch *arch)
 {
-	struct usp_span header = usp_image_segment_bytes(image, PT_GNU_EH_FRAME);
+	if ((encoding & ~DW_EH_PE_format_mask) != DW_EH_PE_datarel)
+		return usp_cfi_read_pointer(cur, encoding, base, arch);
+	return usp_arch_wrap(arch, base + usp_cfi_read_pointer(cur, encoding & DW_EH_PE_format_mask, base, arch));
+}
+
+void usp_cfi_init_eh_frame(struct usp_cfi *cfi, const struct usp_image *image)
+{
+	struct usp_span header = usp_image_segment_bytes(image, PT_GNU_EH_FRAME), frames = { 0 };
 	struct usp_cursor cur = usp_span_cursor(header);
 	uint8_t version = usp_cursor_u8(&cur), frames_encoding = usp_cursor_u8(&cur);
 	uint8_t count_encoding = usp_cursor_u8(&cur), row_encoding = usp_cursor_u8(&cur);
-	uint64_t frames = usp_cfi_read_pointer(&cur, frames_encoding, header.address, image->arch);
+	uint64_t address = read_header_value(&cur, frames_encoding, header.address, image->arch);
+	if (version == 1 && !cur.failed)
+		frames = usp_image_bytes(image, address);
 	uint64_t count = usp_cfi_read_pointer(&cur, count_encoding, header.address, image->arch);
 	const uint8_t *rows = usp_cursor_array(&cur, count, SEARCH_ROW_SIZE);
-	if (!rows || !count || version != 1 || row_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
-		return false;
-	usp_cfi_init(cfi, image->arch, usp_image_bytes(image, frames), false);
-	cfi->search = (struct usp_span){ .data = rows, .size = count * SEARCH_ROW_SIZE };
-	cfi->search_base = header.address;
-	return true;
+	if (frames.size && rows && count && row_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
+		usp_cfi_init(cfi, image->arch, frames, false);
+		cfi->search = (struct usp_span){ rows, count * SEARCH_ROW_SIZE, header.address };
+		return;
+	}
+	// Only a section header gives the exact size. A loaded image gets nothing, since it could not keep an index.
+	struct usp_span section = usp_image_section(image, ".eh_frame");
+	usp_cfi_init(cfi, image->arch, section.size || image->loaded ? section : frames, false);
 }
 
 void usp_cfi_deinit(struct usp_cfi *cfi)
@@ -108,8 +121,8 @@ static inline struct position position_at(const struct usp_cfi *cfi, const struc
 	if (index)
 		return index->positions[row];
 	const uint8_t *bytes = cfi->search.data + row * SEARCH_ROW_SIZE;
-	uint64_t start = cfi->search_base + (int32_t)usp_load_u32(bytes, false);
-	uint64_t entry = cfi->search_base + (int32_t)usp_load_u32(bytes + 4, false);
+	uint64_t start = cfi->search.address + (int32_t)usp_load_u32(bytes, false);
+	uint64_t entry = cfi->search.address + (int32_t)usp_load_u32(bytes + 4, false);
 	return (struct position){ start, entry - cfi->frames.address };
 }
 
@@ -119,7 +132,7 @@ bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
 	size_t count = index ? index->count : cfi->search.size / SEARCH_ROW_SIZE;
 	size_t after = USP_COUNT_LEADING(i, count, position_at(cfi, index, i).start <= address);
 	// An empty entry may share its start with the one that is wanted, and come after it.
-	for (size_t row = after; row > 0 && after - row < 4; row--) {
+	for (size_t row = after; row > 0 && after - row < MAX_SHARED_STARTS; row--) {
 		size_t offset = position_at(cfi, index, row - 1).offset;
 		if (!usp_cfi_read_entry(cfi, &offset, out))
 			continue;

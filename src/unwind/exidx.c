@@ -1,12 +1,14 @@
 #include "unwind/exidx.h"
 
 #include "base/search.h"
-#include "unwind/cfi_step.h"
 #include "unwind/registers.h"
 
 enum {
 	ROW_SIZE = 8,
 	CANNOT_UNWIND = 1,
+	SHORT_FORM = 0x80, // The top byte of an entry for one of Arm's own personality routines.
+	LAST_LONG_FORM = 0x82,
+	FINISH_CODE = 0xb0,
 	R7 = 7,
 	R11 = 11,
 	SP = 13,
@@ -23,14 +25,19 @@ static uint32_t follow(struct usp_span span, size_t offset)
 static bool open_instructions(struct usp_span span, struct usp_exidx_entry *out)
 {
 	struct usp_cursor cur = usp_span_cursor(span);
-	uint32_t first = usp_cursor_u32(&cur), personality = first >> 24;
-	if (personality < 0x80) // The address of a routine. The next word is as GCC's and LLVM's routines read it.
-		*out = (struct usp_exidx_entry){ span.data, 5, 8 + 4 * (usp_cursor_u32(&cur) >> 24), out->function };
-	else if (personality == 0x80)
-		*out = (struct usp_exidx_entry){ span.data, 1, 4, out->function };
-	else
-		*out = (struct usp_exidx_entry){ span.data, 2, 4 + 4 * (first >> 16 & 0xff), out->function };
-	return !cur.failed && personality <= 0x82 && out->end <= span.size;
+	uint32_t first = usp_cursor_u32(&cur), personality = first >> 24, more_words = 0;
+	out->words = span.data;
+	if (personality < SHORT_FORM) { // The address of a routine. GCC's and LLVM's find a count in the next byte.
+		more_words = usp_cursor_u32(&cur) >> 24;
+		out->next = sizeof(first) + 1;
+	} else if (personality == SHORT_FORM) {
+		out->next = 1;
+	} else {
+		more_words = first >> 16 & 0xff;
+		out->next = 2;
+	}
+	out->end = cur.pos + more_words * sizeof(first);
+	return !cur.failed && personality <= LAST_LONG_FORM && out->end <= span.size;
 }
 
 bool usp_exidx_find(const struct usp_image *image, struct usp_span index, uint64_t address, struct usp_exidx_entry *out)
@@ -60,7 +67,7 @@ struct operation {
 
 static uint8_t next_byte(struct usp_exidx_entry *entry)
 {
-	return entry->next < entry->end ? entry->words[entry->next++ ^ 3] : 0xb0;
+	return entry->next < entry->end ? entry->words[entry->next++ ^ 3] : FINISH_CODE;
 }
 
 static uint32_t next_uleb(struct usp_exidx_entry *entry)
@@ -73,6 +80,7 @@ static uint32_t next_uleb(struct usp_exidx_entry *entry)
 	return value;
 }
 
+/** As in the table of frame-unwinding instructions in Arm's EHABI. */
 static struct operation decode(struct usp_exidx_entry *entry)
 {
 	uint32_t code = next_byte(entry), operand;
@@ -88,13 +96,17 @@ static struct operation decode(struct usp_exidx_entry *entry)
 		return (struct operation){ (code & 15) == SP || (code & 15) == PC ? REFUSE : LOAD, code & 15 };
 	case 0xa0 ... 0xaf:
 		return (struct operation){ POP, ((2u << (code & 7)) - 1) << 4 | (code & 8 ? 1u << LR : 0) };
-	case 0xb0:
+	case FINISH_CODE:
 		return (struct operation){ FINISH, 0 };
 	case 0xb1:
 		operand = next_byte(entry);
 		return (struct operation){ operand && operand < 16 ? POP : REFUSE, operand };
 	case 0xb2:
 		return (struct operation){ ADD, 0x204 + 4 * next_uleb(entry) };
+	case 0xb4: // Pops the return address's signature.
+		return (struct operation){ ADD, 4 };
+	case 0xb5: // Says how that was made.
+		return (struct operation){ ADD, 0 };
 	// The rest pop floating-point and coprocessor registers, which only moves the virtual sp.
 	case 0xb3:
 		return (struct operation){ ADD, 8 * ((next_byte(entry) & 15) + 1) + 4 };

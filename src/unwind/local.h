@@ -3,10 +3,19 @@
 
 #include "unwind/walk.h"
 
+/* glibc allocates a loaded library's thread-local storage on first use, unless it is of this model. */
+#ifdef __GLIBC__
+#define USP_HANDLER_TLS __attribute__((tls_model("initial-exec"))) __thread
+#else
+#define USP_HANDLER_TLS __thread
+#endif
+
 /* local.c */
 
 /** Sets the members of `walk` down to `tag`, to read this process's memory. */
 void usp_local_prepare(struct usp_walk *walk, enum usp_unwind_cache cache);
+
+/* local_stack.c */
 
 /** Makes the stack around `sp` the window. */
 void usp_local_open_stack(struct usp_memory *memory, uint64_t sp);

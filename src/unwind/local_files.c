@@ -9,7 +9,7 @@
 
 struct file {
 	struct file *next;
-	uint64_t device, inode;
+	uint64_t device, inode, offset;	       // An APK holds several libraries.
 	_Alignas(8) _Atomic uint64_t identity; // Of the image that it last served.
 	bool useful;
 	struct usp_unwind_table table;
@@ -62,7 +62,8 @@ static struct file *add_file(const struct usp_maps_line *line, const struct usp_
 	if (!file)
 		return NULL;
 	file->device = line->device;
-	file->inode = line->inode ^ line->offset << 32; // An APK holds several libraries.
+	file->inode = line->inode;
+	file->offset = line->offset;
 	if (line->inode && !open_file(file, line->path, line->offset, loaded))
 		open_file(file, "/proc/self/exe", 0, loaded); // The program may have been deleted.
 	while (!atomic_compare_exchange_weak(&files, &file->next, file))
@@ -76,7 +77,7 @@ static bool visit_line(void *context, const struct usp_maps_line *line)
 	if (line->end <= (uintptr_t)search->loaded->data)
 		return true;
 	struct file *file = files;
-	while (file && (file->device != line->device || file->inode != (line->inode ^ line->offset << 32)))
+	while (file && (file->device != line->device || file->inode != line->inode || file->offset != line->offset))
 		file = file->next;
 	search->found = file ? file : add_file(line, search->loaded);
 	return false;

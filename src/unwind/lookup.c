@@ -118,11 +118,15 @@ static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *
 static void describe_place(struct usp_walk *walk, uint64_t pc, bool interrupted, enum usp_detail detail,
 			   struct usp_place *place, struct usp_description *out)
 {
+	static const uint8_t default_rules[] = {
+		[USP_CODE_NONE] = USP_RULE_NOT_CODE,
+		[USP_CODE_TABLE] = USP_RULE_NO_INFO,
+		[USP_CODE_GENERATED] = USP_RULE_NO_INFO,
+		[USP_CODE_FILE_MISSING] = USP_RULE_FILE_MISSING,
+	};
 	const struct usp_code *code = &place->code;
 	out->source = USP_SOURCE_NONE;
-	out->rule = usp_rule_of_kind(code->kind == USP_CODE_NONE	   ? USP_RULE_NOT_CODE
-				     : code->kind == USP_CODE_FILE_MISSING ? USP_RULE_FILE_MISSING
-									   : USP_RULE_NO_INFO);
+	out->rule = usp_rule_of_kind(default_rules[code->kind]);
 	if (code->kind == USP_CODE_NONE)
 		return;
 	if (code->kind == USP_CODE_TABLE) {

@@ -6,15 +6,23 @@
 #include "unwind/pages.h"
 
 enum {
-	BUFFER_SIZE = 32768 // The longest path, with every byte escaped, fits.
+	BUFFER_SIZE = 32768,  // The longest path, with every byte escaped, fits.
+	PERMISSIONS_SIZE = 5, // Such as "r-xp ".
 };
 
 /** Steps over the separator too. */
 static uint64_t parse_number(const char **text, unsigned base)
 {
 	uint64_t value = 0;
-	for (char c; (c = **text) && (++*text, (c >= '0' && c <= '9') || (c >= 'a' && c <= 'f'));)
-		value = value * base + (c <= '9' ? c - '0' : c - 'a' + 10);
+	while (**text) {
+		char digit = *(*text)++;
+		if (digit >= '0' && digit <= '9')
+			value = value * base + (digit - '0');
+		else if (digit >= 'a' && digit <= 'f')
+			value = value * base + (digit - 'a' + 10);
+		else
+			break;
+	}
 	return value;
 }
 
@@ -23,12 +31,12 @@ static bool parse_line(const char *text, struct usp_maps_line *previous, struct 
 {
 	*line = (struct usp_maps_line){ .start = parse_number(&text, 16) };
 	line->end = parse_number(&text, 16);
-	if (strnlen(text, 5) < 5)
+	if (strnlen(text, PERMISSIONS_SIZE) < PERMISSIONS_SIZE)
 		return false;
 	line->readable = text[0] == 'r';
 	line->writable = text[1] == 'w';
 	line->executable = text[2] == 'x';
-	text += 5;
+	text += PERMISSIONS_SIZE;
 	line->offset = parse_number(&text, 16);
 	line->device = parse_number(&text, 16) << 32;
 	line->device |= parse_number(&text, 16);

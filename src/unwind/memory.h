@@ -56,6 +56,14 @@ static inline void usp_memory_set_copy(struct usp_memory *memory, uint64_t sp, c
 	memory->is_copy = true;
 }
 
+/** Whether a slot that the tables name still holds what was saved there. Compilers leave a register described as saved
+ *  after they have popped it; then the register itself has the value. */
+static inline bool usp_slot_is_live(const struct usp_arch *arch, const struct usp_memory *memory, uint64_t slot,
+				    uint64_t sp)
+{
+	return slot >= sp || (sp - slot <= arch->red_zone && !memory->is_copy);
+}
+
 /** Returns from the calling function if a step gave a reason to end the walk. */
 #define USP_STEP(call)                               \
 	do {                                         \

@@ -101,21 +101,3 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 	result.end = walk.end;
 	return result;
 }
-
-const char *usp_unwind_end_text(enum usp_unwind_end end)
-{
-	static const char *const texts[] = {
-		[USP_END_UNKNOWN] = "unknown",
-		[USP_END_ROOT] = "root reached",
-		[USP_END_STACK_EXHAUSTED] = "stack copy exhausted",
-		[USP_END_NO_INFO] = "no unwind information",
-		[USP_END_FILE_MISSING] = "file missing",
-		[USP_END_BAD_READ] = "unreadable memory",
-		[USP_END_NO_PROGRESS] = "no progress",
-		[USP_END_DEPTH_LIMIT] = "depth limit",
-		[USP_END_MISSING_REGISTER] = "missing register",
-		[USP_END_BAD_ADDRESS] = "bad return address",
-		[USP_END_INVALID] = "invalid options or registers",
-	};
-	return texts[(size_t)end < USP_COUNT(texts) ? end : USP_END_UNKNOWN];
-}

@@ -63,11 +63,15 @@ enum usp_status usp_registers_load(enum usp_arch_id id, enum usp_register_set se
 	const struct usp_arch *arch = usp_arch_by_id(id);
 	if (!arch || (unsigned)set > USP_REGISTERS_FRAME)
 		return USP_E_INVALID;
-	uint8_t reduced[] = { arch->pc, arch->sp, arch->fp, arch->link, arch->thumb_fp };
-	size_t limit = set == USP_REGISTERS_FULL ? arch->pc + 1u : set == USP_REGISTERS_QUICK ? USP_COUNT(reduced) : 4;
-	if (set == USP_REGISTERS_FRAME && arch->thumb_fp != USP_NO_REGISTER)
-		reduced[3] = arch->thumb_fp;
-	if (count > limit)
+	bool wants_thumb_fp = set == USP_REGISTERS_FRAME && arch->thumb_fp != USP_NO_REGISTER;
+	const uint8_t reduced[] = { arch->pc, arch->sp, arch->fp, wants_thumb_fp ? arch->thumb_fp : arch->link,
+				    arch->thumb_fp };
+	const size_t limits[] = {
+		[USP_REGISTERS_FULL] = arch->pc + 1u,
+		[USP_REGISTERS_QUICK] = USP_COUNT(reduced),
+		[USP_REGISTERS_FRAME] = USP_COUNT(reduced) - 1,
+	};
+	if (count > limits[set])
 		return USP_E_INVALID;
 	struct usp_registers registers = { .arch = id };
 	for (size_t i = 0; i < count; i++)

@@ -1,11 +1,13 @@
 #include "unwind/rule.h"
 
-#include <stdio.h>
-
 #include "unwind/cfi_machine.h"
 #include "unwind/expression.h"
 
 #define INTERPRET usp_rule_of_kind(USP_RULE_INTERPRET)
+
+enum {
+	PLT_TAIL_SIZE = 7 // The operations of a PLT's expression that follow its two registers.
+};
 
 static bool offset_fits(int64_t offset)
 {
@@ -57,12 +59,13 @@ static bool match_plt(const struct usp_arch *arch, struct usp_cursor code, struc
 {
 	int64_t offset, pc_offset;
 	if (!match_register(&code, arch->sp, &offset) || !match_register(&code, arch->pc, &pc_offset) || pc_offset ||
-	    !offset_fits(offset) || usp_cursor_left(&code) != 7)
+	    !offset_fits(offset) || usp_cursor_left(&code) != PLT_TAIL_SIZE)
 		return false;
 	const uint8_t *rest = code.data + code.pos;
 	uint8_t threshold = (rest[2] - DW_OP_lit0) & 15, shift = __builtin_ctz(arch->word_size);
-	const uint8_t expected[] = { DW_OP_lit0 + 15, DW_OP_and, DW_OP_lit0 + threshold, DW_OP_ge, DW_OP_lit0 + shift,
-				     DW_OP_shl,	      DW_OP_plus };
+	const uint8_t expected[PLT_TAIL_SIZE] = { DW_OP_lit0 + 15, DW_OP_and,	       DW_OP_lit0 + threshold,
+						  DW_OP_ge,	   DW_OP_lit0 + shift, DW_OP_shl,
+						  DW_OP_plus };
 	*rule = (struct usp_rule){ USP_RULE_PLT, 0, -arch->word_size, threshold, offset / USP_RULE_UNIT };
 	return memcmp(rest, expected, sizeof(expected)) == 0;
 }
@@ -112,45 +115,4 @@ struct usp_rule usp_rule_compile(const struct usp_cfi_machine *machine)
 		return compile_expression(machine);
 	return usp_rule_make(arch, row->cfa_register, row->cfa_offset, ra_offset, slot_of(row, arch->fp),
 			     slot_of(row, arch->thumb_fp));
-}
-
-static void format_slots(struct usp_rule rule, const char *base, char *text, size_t size)
-{
-	char fp[24] = "", thumb_fp[24] = "", ra[24] = "lr";
-	if (rule.fp_offset)
-		snprintf(fp, sizeof(fp), " fp=[cfa%+d]", rule.fp_offset);
-	if (rule.thumb_fp_offset)
-		snprintf(thumb_fp, sizeof(thumb_fp), " r7=[cfa%+d]", rule.thumb_fp_offset);
-	if (rule.ra_offset)
-		snprintf(ra, sizeof(ra), "[cfa%+d]", rule.ra_offset);
-	snprintf(text, size, "cfa=%s+%u%s%s ra=%s", base, (unsigned)usp_rule_offset(rule), fp, thumb_fp, ra);
-}
-
-void usp_rule_format(struct usp_rule rule, char *text, size_t size)
-{
-	static const char *const words[] = {
-		[USP_RULE_SP] = "sp",
-		[USP_RULE_FP] = "fp",
-		[USP_RULE_SP_EDGE] = "sp",
-		[USP_RULE_FP_EDGE] = "fp",
-		[USP_RULE_THUMB_FP] = "r7",
-		[USP_RULE_ROOT] = "root",
-		[USP_RULE_PLANTED_ROOT] = "root",
-		[USP_RULE_INTERPRET] = "needs the full register set",
-		[USP_RULE_INTERPRET_SIGNAL] = "signal frame",
-		[USP_RULE_NO_INFO] = "no unwind information",
-		[USP_RULE_FILE_MISSING] = "file missing",
-		[USP_RULE_NOT_CODE] = "not executable",
-	};
-	unsigned offset = usp_rule_offset(rule);
-	if (rule.kind <= USP_RULE_THUMB_FP)
-		format_slots(rule, words[rule.kind], text, size);
-	else if (rule.kind == USP_RULE_REALIGNED)
-		snprintf(text, size, "cfa=[fp-%u] fp=[fp%+d] ra=[cfa%+d]", offset, rule.fp_offset, rule.ra_offset);
-	else if (rule.kind == USP_RULE_PLT)
-		snprintf(text, size, "cfa=sp+%u, and a word more from byte %d of a PLT entry", offset, rule.fp_offset);
-	else if (rule.kind == USP_RULE_SIGNAL)
-		snprintf(text, size, "registers at sp+%u", offset);
-	else
-		snprintf(text, size, "%s", words[rule.kind]);
 }

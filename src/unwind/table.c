@@ -15,8 +15,7 @@ struct usp_external_section {
 void usp_unwind_table_init(struct usp_unwind_table *table, const struct usp_image *image)
 {
 	*table = (struct usp_unwind_table){ .image = *image };
-	if (!usp_cfi_init_from_header(&table->eh_frame.cfi, image))
-		usp_cfi_init(&table->eh_frame.cfi, image->arch, usp_image_section(image, ".eh_frame"), false);
+	usp_cfi_init_eh_frame(&table->eh_frame.cfi, image);
 	usp_cfi_init(&table->debug_frame.cfi, image->arch, usp_image_section(image, ".debug_frame"), true);
 	if (image->arch->id == USP_ARCH_ARM)
 		table->exidx = usp_image_segment_bytes(image, PT_ARM_EXIDX);

@@ -1,5 +1,6 @@
 #include "unwind/target.h"
 
+#include "base/search.h"
 #include "base/sized.h"
 #include "unwind/pages.h"
 
@@ -42,15 +43,7 @@ void usp_target_destroy(struct usp_target *target)
 /** The index of the first mapping that ends after an address. */
 static size_t first_after(const struct usp_target *target, uint64_t address)
 {
-	size_t low = 0;
-	for (size_t high = target->codes.count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		if (target->codes.items[middle].mapping.end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return USP_COUNT_LEADING(i, target->codes.count, target->codes.items[i].mapping.end <= address);
 }
 
 enum usp_status usp_target_map(struct usp_target *target, const struct usp_target_mapping *mapping,
@@ -91,7 +84,7 @@ static bool find_tables(const struct usp_image *image, struct usp_segment *out)
 }
 
 /** Rebuilds as much of the file as unwinding needs. The rest, its section headers included, reads as zeros. */
-static bool copy_tables(const struct usp_target *target, struct usp_target_code *code)
+static enum usp_status copy_tables(const struct usp_target *target, struct usp_target_code *code)
 {
 	const struct usp_target_mapping *mapping = &code->mapping;
 	uint8_t header[USP_MIN_PAGE];
@@ -101,29 +94,42 @@ static bool copy_tables(const struct usp_target *target, struct usp_target_code 
 	if (!read_target(target, mapping->header, header, sizeof(header)) ||
 	    !usp_image_init(&image, header, sizeof(header)) ||
 	    !usp_image_bias(&image, mapping->start, mapping->offset, &bias) || !find_tables(&image, &tables))
-		return false;
+		return USP_E_NOT_FOUND;
+	usp_pages_free(code->copy, code->copy_size); // That of an earlier try.
 	code->copy_size = USP_MAX(tables.offset + tables.file_size, sizeof(header));
 	code->copy = usp_pages_alloc(code->copy_size);
 	if (!code->copy)
-		return false;
+		return USP_E_NOMEM;
 	memcpy(code->copy, header, sizeof(header));
-	return read_target(target, bias + tables.address, (char *)code->copy + tables.offset, tables.file_size);
+	if (!read_target(target, bias + tables.address, (char *)code->copy + tables.offset, tables.file_size))
+		return USP_E_NOT_FOUND;
+	return USP_OK;
 }
 
-static void resolve(const struct usp_target *target, struct usp_target_code *code)
+static enum usp_status make_table(const struct usp_target *target, struct usp_target_code *code)
 {
 	const struct usp_target_mapping *mapping = &code->mapping;
-	code->resolved = true;
-	code->code.kind = mapping->image || mapping->header ? USP_CODE_FILE_MISSING : USP_CODE_GENERATED;
-	if (!mapping->image && !(mapping->header && copy_tables(target, code)))
-		return;
-	if (usp_unwind_table_create(mapping->image ? mapping->image : code->copy,
-				    mapping->image ? mapping->image_size : code->copy_size, NULL, &code->code.table,
-				    NULL) != USP_OK)
-		return;
-	code->code.table->lacks_code = !mapping->image;
-	if (usp_unwind_table_bias(code->code.table, mapping->start, mapping->offset, &code->code.bias))
-		code->code.kind = USP_CODE_TABLE;
+	if (mapping->image)
+		return usp_unwind_table_create(mapping->image, mapping->image_size, NULL, &code->code.table, NULL);
+	USP_TRY(copy_tables(target, code));
+	USP_TRY(usp_unwind_table_create(code->copy, code->copy_size, NULL, &code->code.table, NULL));
+	code->code.table->lacks_code = true;
+	return USP_OK;
+}
+
+/** False if memory ran out, which says nothing of the file: a later walk tries again. */
+static bool resolve(const struct usp_target *target, struct usp_target_code *code)
+{
+	const struct usp_target_mapping *mapping = &code->mapping;
+	if (!mapping->image && !mapping->header) {
+		code->code.kind = USP_CODE_GENERATED;
+		return true;
+	}
+	enum usp_status status = make_table(target, code);
+	bool usable = status == USP_OK &&
+		      usp_unwind_table_bias(code->code.table, mapping->start, mapping->offset, &code->code.bias);
+	code->code.kind = usable ? USP_CODE_TABLE : USP_CODE_FILE_MISSING;
+	return status != USP_E_NOMEM;
 }
 
 static struct usp_target_code *find_known(struct usp_target *target, uint64_t address)
@@ -133,24 +139,25 @@ static struct usp_target_code *find_known(struct usp_target *target, uint64_t ad
 	return found ? &target->codes.items[index] : NULL;
 }
 
-static struct usp_target_code *ask_caller(struct usp_target *target, uint64_t address)
+static enum usp_status ask_caller(struct usp_target *target, uint64_t address)
 {
 	struct usp_target_mapping mapping = { .size = sizeof(mapping) };
 	if (!target->options.find_mapping ||
 	    !target->options.find_mapping(target->options.context, address, &mapping) || address < mapping.start ||
-	    address >= mapping.end || usp_target_map(target, &mapping, NULL) != USP_OK)
-		return NULL;
-	return find_known(target, address);
+	    address >= mapping.end)
+		return USP_E_NOT_FOUND;
+	return usp_target_map(target, &mapping, NULL);
 }
 
 static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place *place)
 {
 	struct usp_target *target = walk->memory.context;
+	if (!find_known(target, address) && ask_caller(target, address) == USP_E_NOMEM)
+		place->code.kind = USP_CODE_FILE_MISSING; // The address is code all the same.
 	struct usp_target_code *code = find_known(target, address);
-	if (!code && !(code = ask_caller(target, address)))
+	if (!code)
 		return;
-	if (!code->resolved)
-		resolve(target, code);
+	code->resolved = code->resolved || resolve(target, code);
 	place->code = code->code;
 }
 

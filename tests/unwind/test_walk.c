@@ -3,6 +3,7 @@
 #include <link.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/file.h"
 #include "support/support.h"
@@ -145,12 +146,19 @@ static void test_tables_from_target_memory(USP_UNUSED void **state)
 {
 	take_sample();
 	struct usp_target *target = NULL;
-	struct usp_snapshot walk;
+	struct usp_snapshot walk = { 0 };
 	assert_ok(usp_target_create(
 		&(struct usp_target_options){ sizeof(struct usp_target_options), .read = read_self }, &target, &err));
 	struct usp_walk_options *options = OPTIONS(.registers = &sample.registers, .target = target,
 						   .stack = sample.stack, .stack_size = sample.size);
 	dl_iterate_phdr(map_module, target);
+
+	// A walk that finds no memory for the tables does not spoil the next.
+	struct rlimit limit;
+	require(getrlimit(RLIMIT_AS, &limit) == 0 && setrlimit(RLIMIT_AS, &(struct rlimit){ 0, limit.rlim_max }) == 0);
+	usp_snapshot_take(options, &walk);
+	require(setrlimit(RLIMIT_AS, &limit) == 0);
+	assert_int_not_equal(walk.frames[1].method, USP_FOUND_QUICK);
 	usp_snapshot_take(options, &walk);
 	assert_same_frames(&walk, &sample.live);
 
