@@ -47,7 +47,7 @@ class Comparison(unittest.TestCase):
         self.assert_same(ours(path, wanted), expected)
 
 
-class TestSymbols(unittest.TestCase):
+class TestNames(unittest.TestCase):
     def test_the_hash_of_control_flow_integrity(self):
         hashed, other = "_ZN1n1fEv$" + "0123456789abcdef" * 2, "_ZN1n1gEv$12"
         path = library(source=f'int f(void) __asm__("{hashed}"), g(void) __asm__("{other}");'
