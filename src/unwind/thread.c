@@ -25,6 +25,11 @@ static long trace(long request, int tid, uintptr_t address, uintptr_t data)
 	return syscall(SYS_ptrace, request, (long)tid, address, data);
 }
 
+static enum usp_status fail_ended(int tid, struct usp_error *err)
+{
+	return usp_fail(err, USP_E_NOT_FOUND, "thread %d has ended", tid);
+}
+
 /** Polls, since a thread that has just gone into an uninterruptible sleep may never stop. Leaves the stop unreaped:
  *  reaping it would drop its signal if this process died. */
 static enum usp_status wait_for_stop(int tid, siginfo_t *info, struct usp_error *err)
@@ -32,7 +37,7 @@ static enum usp_status wait_for_stop(int tid, siginfo_t *info, struct usp_error 
 	for (unsigned poll = 0; poll < QUICK_POLLS + SLOW_POLLS; poll++) {
 		info->si_pid = 0;
 		if (waitid(P_PID, tid, info, WSTOPPED | WEXITED | WNOHANG | WNOWAIT | __WALL) != 0)
-			return usp_fail(err, USP_E_NOT_FOUND, "thread %d has ended", tid);
+			return fail_ended(tid, err);
 		if (info->si_pid)
 			return USP_OK;
 		if (poll < QUICK_POLLS)
@@ -49,7 +54,7 @@ static int pending_signal(const siginfo_t *stop)
 	return is_event ? 0 : stop->si_status;
 }
 
-/** A thread that completes an exec takes the id of its process. It is still ours then, and would stop for good. */
+/** A thread that completes an exec takes the id of its process. It is still ours then, so a stop would last. */
 static void release_after_exec(int pid)
 {
 	siginfo_t info;
@@ -59,8 +64,11 @@ static void release_after_exec(int pid)
 
 enum usp_status usp_thread_stop(int pid, int tid, int *signal, struct usp_error *err)
 {
-	if (trace(PTRACE_SEIZE, tid, 0, 0) != 0)
-		return usp_fail_errno(err, "cannot trace thread %d", tid);
+	if (trace(PTRACE_SEIZE, tid, 0, 0) != 0) {
+		enum usp_status refusal = usp_fail_errno(err, "cannot trace thread %d", tid);
+		// One that has ended but is not yet reaped is refused with EPERM.
+		return usp_thread_state(pid, tid) ? refusal : fail_ended(tid, err);
+	}
 	trace(PTRACE_INTERRUPT, tid, 0, 0); // It fails only if the thread has ended, which the wait reports.
 	siginfo_t info;
 	enum usp_status status = wait_for_stop(tid, &info, err);
@@ -74,7 +82,7 @@ enum usp_status usp_thread_stop(int pid, int tid, int *signal, struct usp_error 
 	// A parent learns of the end only after the tracer. One that is itself the tracer is told just once.
 	if (tid != pid || usp_task_status(pid, "PPid") != getpid())
 		waitpid(tid, NULL, WNOHANG | __WALL);
-	return usp_fail(err, USP_E_NOT_FOUND, "thread %d has ended", tid);
+	return fail_ended(tid, err);
 }
 
 void usp_thread_release(int tid, int signal)

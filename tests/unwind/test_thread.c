@@ -4,39 +4,40 @@
 #include <sys/wait.h>
 
 #include "support/support.h"
+#include "unwind/proc.h"
 #include "unwind/thread.h"
 
 enum {
 	ROUNDS = 20,
 	ARGUMENTS = 20000, // Copying them draws out the part of an exec in which a tracer can still attach.
 	DELAY_STEP_US = 100,
-	PATIENCE_S = 60,
 };
 
-static void stop_and_release(int pid, int tid)
+/** False unless the thread was stopped, or is said to have ended. */
+static bool stop_and_release(int pid, int tid)
 {
 	int signal;
-	if (usp_thread_stop(pid, tid, &signal, NULL) == USP_OK)
+	enum usp_status status = usp_thread_stop(pid, tid, &signal, NULL);
+	if (status == USP_OK)
 		usp_thread_release(tid, signal);
+	return status == USP_OK || status == USP_E_NOT_FOUND;
 }
 
-static int wait_status(int pid)
+static void assert_was_killed(int pid)
 {
 	int status = 0;
-	alarm(PATIENCE_S);
 	assert_int_equal(waitpid(pid, &status, 0), pid);
-	alarm(0);
-	return status;
+	assert_int_equal(WTERMSIG(status), SIGKILL);
 }
 
 static void *announce_and_exec(void *channel)
 {
 	static char *arguments[ARGUMENTS + 1];
 	for (size_t i = 0; i < ARGUMENTS; i++)
-		arguments[i] = "true";
+		arguments[i] = "1";
 	int tid = gettid();
 	if (write(*(int *)channel, &tid, sizeof(tid)) == sizeof(tid))
-		execv("/bin/true", arguments);
+		execv("/bin/sleep", arguments);
 	_exit(1);
 }
 
@@ -55,8 +56,12 @@ static void test_exec_changes_its_id(USP_UNUSED void **state)
 		require(read(channel[0], &tid, sizeof(tid)) == sizeof(tid));
 		close(channel[0]);
 		usleep(round * DELAY_STEP_US);
-		stop_and_release(pid, tid);
-		assert_int_equal(wait_status(pid), 0);
+		bool understood = stop_and_release(pid, tid);
+		int tracer = usp_task_status(pid, "TracerPid");
+		kill(pid, SIGKILL);
+		assert_true(understood);
+		assert_int_equal(tracer, 0);
+		assert_was_killed(pid);
 	}
 }
 
@@ -68,8 +73,8 @@ static void test_own_child_keeps_its_status(USP_UNUSED void **state)
 		if (pid == 0)
 			_exit(pause());
 		kill(pid, SIGKILL);
-		stop_and_release(pid, pid);
-		assert_int_equal(WTERMSIG(wait_status(pid)), SIGKILL);
+		assert_true(stop_and_release(pid, pid));
+		assert_was_killed(pid);
 	}
 }
 
