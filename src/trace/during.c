@@ -8,14 +8,21 @@ void usp_during_deinit(struct usp_during *during)
 	usp_map_deinit(&during->by_thread);
 }
 
-/* Spans arrive in the order of their ends. */
-static bool add_span(struct usp_during *during, const struct usp_span *span)
+/* Times arrive in the order of their ends. */
+static bool add_time(struct usp_during *during, uint64_t thread, int64_t begin, int64_t end)
 {
-	size_t index = usp_map_get(&during->by_thread, span->thread);
+	size_t index = usp_map_get(&during->by_thread, thread);
 	if (!index && (!usp_vec_push(&during->threads, (usp_intervals){ 0 }) ||
-		       !usp_map_set(&during->by_thread, span->thread, index = during->threads.count)))
+		       !usp_map_set(&during->by_thread, thread, index = during->threads.count)))
 		return false;
-	return usp_intervals_add(&during->threads.items[index - 1], (struct usp_interval){ span->begin, span->end });
+	return usp_intervals_add(&during->threads.items[index - 1], (struct usp_interval){ begin, end });
+}
+
+/* The event that ends a keyed span counts too, though it may be on another thread. */
+static bool add_ended(struct usp_during *during, const struct usp_span *span, const struct usp_event *end)
+{
+	return add_time(during, span->thread, span->begin, span->end) &&
+	       add_time(during, usp_event_thread(end), span->end, span->end);
 }
 
 static bool holds_spans(const struct usp_input *input, struct usp_spans *spans)
@@ -37,14 +44,14 @@ static enum usp_status gather(struct usp_during *during, struct usp_timeline *ti
 	for (struct usp_event *event; (status = usp_timeline_next(timeline, &event, NULL)) == USP_OK && event;) {
 		struct usp_span_change change;
 		USP_TRY(usp_spans_feed(spans, event, &change, err));
-		if (change.ended && !add_span(during, change.ended))
+		if (change.ended && !add_ended(during, change.ended, event))
 			return usp_fail_nomem(err);
 		threadless |= change.begun && !(event->has & USP_HAS_TID);
 	}
 	USP_TRY(usp_only_nomem(status, err));
 	size_t position = 0;
 	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
-		if (!add_span(during, span))
+		if (!add_time(during, span->thread, span->begin, span->end))
 			return usp_fail_nomem(err);
 	if (threadless && timeline->inputs.count > 1)
 		usp_notice(&timeline->options.notices,

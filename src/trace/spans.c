@@ -5,6 +5,10 @@
 #include "trace/nearest.h"
 #include "trace/where.h"
 
+enum {
+	MOST_TRIES = 256 // Of the open spans under one key, so that an end takes a bounded time.
+};
+
 /* What the events of one type do. */
 struct role {
 	bool known, begins, ends;
@@ -175,7 +179,7 @@ static bool find_key(struct usp_spans *spans, const struct role *role, const str
 	} else {
 		spans->scratch.count = 0;
 		usp_datum_text(&datum, &spans->scratch);
-		*key = usp_hash_bytes(usp_buffer_string(&spans->scratch), spans->scratch.count);
+		*key = usp_hash_bytes(spans->scratch.items, spans->scratch.count);
 	}
 	*key = usp_hash_u64(*key) + role->pair;
 	return true;
@@ -185,7 +189,7 @@ static bool find_key(struct usp_spans *spans, const struct role *role, const str
 static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const struct usp_event *end)
 {
 	size_t *link = newest, *of_process = NULL;
-	for (int tries = 0; *link && tries < 256; tries++, link = &spans->pool.items[*link - 1].below) {
+	for (int tries = 0; *link && tries < MOST_TRIES; tries++, link = &spans->pool.items[*link - 1].below) {
 		const struct usp_span *span = &spans->pool.items[*link - 1].span;
 		if (span->thread == usp_event_thread(end))
 			return link;
@@ -250,7 +254,7 @@ enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *
 	uint64_t key;
 	if (!find_key(spans, role, event, &key))
 		return USP_OK;
-	if ((role->ends && !end_span(spans, key, event, change)) ||
+	if (spans->scratch.failed || (role->ends && !end_span(spans, key, event, change)) ||
 	    (role->begins && !begin_span(spans, role, key, event, change)))
 		return usp_fail_nomem(err);
 	return usp_where_status(spans->where, err);

@@ -60,6 +60,8 @@ class TestFilters(unittest.TestCase):
         self.assertEqual(first["fields"], {"id": 2**64 - 1, "path": "\x1b[2J\\xffé"})
         self.assertEqual(second["fields"]["status"], {"value": 404, "labels": ["CLIENT_ERROR", "NOT_FOUND"]})
         self.assertIn(r'path = "\e[2J\xffé"', unspool("print", trace).stdout)
+        reversing = write_trace([begin(1, 11, 1, "a\u202eb".encode())])
+        self.assertIn(r'path = "a\xe2\x80\xaeb"', unspool("print", reversing).stdout)
 
 
 class TestTime(unittest.TestCase):
@@ -155,6 +157,8 @@ class TestSpans(unittest.TestCase):
                              end(6, 12, 1, 500), work(7, 11, 3), work(8, 21, 4), end(9, 11, 2), end(10, 21, 1)])
         self.assertEqual(numbers(trace, "--during", "app:request", "--span-key", "id", "--where", "status == 500"), [1])
         self.assertEqual(numbers(trace, "--during", "app:request", "--span-key", "id"), [1, 3, 4])
+        failed = read_events(trace, "--during", "app:request", "--span-key", "id", "--where", "status == 500")
+        self.assertEqual([event["time"] % SECOND for event in failed], [1, 2, 3, 6])
 
     def test_durations(self):
         events = []
