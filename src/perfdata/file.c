@@ -106,25 +106,6 @@ static enum usp_status read_features(struct usp_perfdata *file, const struct usp
 	return USP_OK;
 }
 
-/* The records of `perf record --threads` go on in data.0, data.1 and so on. */
-static enum usp_status add_sibling_parts(struct usp_perfdata *file, struct usp_error *err)
-{
-	for (unsigned index = 0;; index++) {
-		struct usp_perf_part part = { .fd = -1 };
-		part.path = usp_arena_printf(&file->arena, "%s.%u", file->path, index);
-		if (!part.path || !usp_vec_reserve(&file->parts, 1))
-			return usp_fail_nomem(err);
-		enum usp_status status = usp_file_map(part.path, &part.mapping, err);
-		if (status == USP_E_NOT_FOUND && index == 0)
-			usp_perfdata_mark_cut(file, "its records are in %s, which is missing",
-					      usp_base_name(part.path));
-		if (status != USP_OK)
-			return status == USP_E_NOT_FOUND ? USP_OK : status;
-		part.end = part.mapping.size;
-		file->parts.items[file->parts.count++] = part;
-	}
-}
-
 /* A killed perf leaves the size of the records 0. We keep that current, so that perf can read on, and leave a mark. */
 static bool is_unfinished(const struct usp_perf_header *header, struct usp_cursor file)
 {
@@ -166,7 +147,7 @@ static enum usp_status read_header(struct usp_perfdata *file, struct usp_error *
 		part->end = part->start + header.data.size;
 		USP_TRY(read_features(file, &header, err));
 	}
-	return has_feature(&header, USP_FEATURE_DIRECTORY) ? add_sibling_parts(file, err) : USP_OK;
+	return has_feature(&header, USP_FEATURE_DIRECTORY) ? usp_perf_input_add_parts(file, err) : USP_OK;
 }
 
 enum usp_status usp_perfdata_open(const char *path, struct usp_perfdata **out, struct usp_error *err)

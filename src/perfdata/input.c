@@ -1,5 +1,6 @@
 #include "perfdata/input.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -146,4 +147,46 @@ enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, 
 	if (stream)
 		USP_TRY(store_stream(&fd, &start, err));
 	return map_part(part, fd, err);
+}
+
+/* Skips a name that is not that of a part. Parts come in the order of their numbers. */
+static enum usp_status add_part(struct usp_perfdata *file, const char *name, struct usp_error *err)
+{
+	const char *first = usp_base_name(file->path);
+	if (!usp_starts_with(name, first) || name[strlen(first)] != '.')
+		return USP_OK;
+	const char *number = name + strlen(first) + 1;
+	if (!*number || number[strspn(number, "0123456789")])
+		return USP_OK;
+	size_t expected = file->parts.count - 1;
+	if (strtoull(number, NULL, 10) != expected)
+		usp_perfdata_mark_cut(file, "some of its records are in %s.%zu, which is missing", first, expected);
+	struct usp_perf_part part = { .path = usp_arena_printf(&file->arena, "%s.%s", file->path, number), .fd = -1 };
+	if (!part.path || !usp_vec_reserve(&file->parts, 1))
+		return usp_fail_nomem(err);
+	USP_TRY(usp_file_map(part.path, &part.mapping, err));
+	part.end = part.mapping.size;
+	file->parts.items[file->parts.count++] = part;
+	return USP_OK;
+}
+
+enum usp_status usp_perf_input_add_parts(struct usp_perfdata *file, struct usp_error *err)
+{
+	const char *first = usp_base_name(file->path);
+	const char *folder = usp_arena_printf(&file->arena, "%.*s.", (int)(first - file->path), file->path);
+	if (!folder)
+		return usp_fail_nomem(err);
+	USP_AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, NULL, versionsort);
+	if (count < 0)
+		return usp_fail_errno(err, "cannot list its folder");
+	enum usp_status status = USP_OK;
+	for (int i = 0; i < count; i++) {
+		if (status == USP_OK)
+			status = add_part(file, entries[i]->d_name, err);
+		free(entries[i]);
+	}
+	if (file->parts.count == 1)
+		usp_perfdata_mark_cut(file, "its records are in %s.0, which is missing", first);
+	return status;
 }

@@ -174,7 +174,9 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	if (!entry)
 		return usp_fail_nomem(err);
 	const char *path = map.kernel && entry->stored_as ? entry->stored_as : map.path;
-	struct usp_build_id id = entry_of(modules, path)->build_id;
+	if (path != map.path && !(entry = entry_of(modules, path)))
+		return usp_fail_nomem(err);
+	struct usp_build_id id = entry->build_id;
 	if (map.build_id_size) {
 		id = (struct usp_build_id){ .size = map.build_id_size };
 		memcpy(id.bytes, map.build_id, map.build_id_size);

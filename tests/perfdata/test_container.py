@@ -81,7 +81,11 @@ class TestForms(unittest.TestCase):
         del recording.records[2:]
         recording.features[24] = struct.pack("<Q", 1)
         recording.write(folder / "data")
+        self.assertEqual(folded(folder, "--strict"), FOLDED)
+        (folder / "data.1").rename(folder / "data.10")
+        (folder / "data.txt").write_text("This is no part.")
         self.assertEqual(folded(folder), FOLDED)
+        self.assertIn("data.1, which is missing", unspool("info", "--strict", folder, status=1).stderr)
 
     def test_a_named_pipe_is_not_opened_twice(self):
         os.mkfifo(self.path)
