@@ -2,39 +2,50 @@
 
 #include <ctype.h>
 
-/* Not mbrtowc, which follows the process's locale: outputs are UTF-8 whatever that is. */
-size_t usp_utf8_length(const char *text, size_t size)
+/* The length of the well-formed character at the start, or 0. Not mbrtowc, which follows the process's locale: outputs
+ * are UTF-8 whatever that is. */
+static inline size_t decode(const char *text, size_t size, uint32_t *code)
 {
 	static const uint32_t least[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
-	uint8_t lead = text[0];
-	if (lead < 0x80)
+	*code = (uint8_t)text[0];
+	if (*code < 0x80)
 		return 1;
-	size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-	if (!length || length > size)
+	size_t length = __builtin_clz(~(*code << 24)); // The first byte starts with that many ones.
+	if (length < 2 || length > 4 || length > size)
 		return 0;
-	uint32_t code = lead & (0x7f >> length);
+	*code &= 0x7f >> length;
 	for (size_t i = 1; i < length; i++) {
 		if ((text[i] & 0xc0) != 0x80)
 			return 0;
-		code = code << 6 | (text[i] & 0x3f);
+		*code = *code << 6 | (text[i] & 0x3f);
 	}
 	// U+FFFE and U+FFFF are left out because XML forbids them.
-	bool allowed = code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) && (code | 1) != 0xffff;
-	return code >= least[length] && allowed ? length : 0;
+	bool allowed = *code <= 0x10ffff && (*code < 0xd800 || *code > 0xdfff) && (*code | 1) != 0xffff;
+	return *code >= least[length] && allowed ? length : 0;
 }
 
-static bool is_control(const char *text, size_t length)
+/* ASCII's and Latin-1's controls, and the bidirectional ones, which would reorder the rest of a line. */
+static bool is_control(uint32_t code)
 {
-	uint8_t lead = text[0];
-	return lead < 0x20 || lead == 0x7f || (length == 2 && lead == 0xc2 && (uint8_t)text[1] < 0xa0);
+	if (code < 0xa0)
+		return code < 0x20 || code >= 0x7f;
+	return (code >= 0x202a && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+}
+
+size_t usp_printable_length(const char *text, size_t size)
+{
+	uint32_t code;
+	size_t length = decode(text, size, &code);
+	return is_control(code) ? 0 : length;
 }
 
 static void escape(struct usp_buffer *out, const char *text, size_t size, bool controls)
 {
 	size_t plain = 0;
 	for (size_t pos = 0; pos < size;) {
-		size_t length = usp_utf8_length(text + pos, size - pos);
-		if (length && !(controls && is_control(text + pos, length))) {
+		uint32_t code;
+		size_t length = decode(text + pos, size - pos, &code);
+		if (length && !(controls && is_control(code))) {
 			pos += length;
 			continue;
 		}

@@ -3,8 +3,9 @@
 
 #include "base/buffer.h"
 
-/** The length of the well-formed UTF-8 character at the start of `size` bytes, or 0. */
-size_t usp_utf8_length(const char *text, size_t size);
+/** The length of the character at the start of `size` bytes; 0 if it is no UTF-8, or a control, bidirectional or not.
+ */
+size_t usp_printable_length(const char *text, size_t size);
 
 /** Appends text for a terminal or a line-based format: control characters and bytes that are not UTF-8 become \xNN. */
 void usp_text_printable(struct usp_buffer *out, const char *text);

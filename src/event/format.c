@@ -76,13 +76,6 @@ static char *put_hex_byte(char *out, uint8_t byte)
 	return out;
 }
 
-/* The length of the character beyond ASCII at the start, or 0 if it is malformed or a control. */
-static size_t printable_length(const char *text, size_t size)
-{
-	size_t length = usp_utf8_length(text, size);
-	return length == 2 && (uint8_t)text[0] == 0xc2 && (uint8_t)text[1] < 0xa0 ? 0 : length;
-}
-
 void usp_format_string(struct usp_buffer *out, const char *text, size_t size)
 {
 	char *start = usp_buffer_reserve(out, 4 * size + 2), *end = start;
@@ -94,7 +87,7 @@ void usp_format_string(struct usp_buffer *out, const char *text, size_t size)
 		size_t length;
 		if (USP_LIKELY(byte < 128 && !escapes[byte])) {
 			*end++ = text[pos++];
-		} else if (byte >= 128 && (length = printable_length(text + pos, size - pos))) {
+		} else if (byte >= 128 && (length = usp_printable_length(text + pos, size - pos))) {
 			end = mempcpy(end, text + pos, length);
 			pos += length;
 		} else {

@@ -49,6 +49,10 @@ static void text_stays_text(void **state USP_UNUSED)
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer out = { 0 };
 	usp_text_printable(&out, "é\x1b[0m\n\xff\xc2\x9b\xed\xa0\x80");
 	assert_string_equal(usp_buffer_string(&out), "é\\x1b[0m\\x0a\\xff\\xc2\\x9b\\xed\\xa0\\x80");
+	out.count = 0;
+	usp_text_printable(&out, "\u2029\u202e\u202c\u202f\u2066\u2069\u206a");
+	assert_string_equal(usp_buffer_string(&out),
+			    "\u2029\\xe2\\x80\\xae\\xe2\\x80\\xac\u202f\\xe2\\x81\\xa6\\xe2\\x81\\xa9\u206a");
 	assert_int_equal(usp_text_distance("reprot", "Report"), 1);
 }
 
