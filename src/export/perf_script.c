@@ -82,8 +82,8 @@ static uint32_t find_text(struct script *script, const struct usp_stack *stack, 
 			place.shown += mapping->offset - mapping->start;
 	}
 	uint32_t id = usp_intern(&script->places, &place, sizeof(place));
-	if (id != script->texts.count)
-		return id;
+	if (id != script->texts.count) // After a lack of memory there are places without a text.
+		return id < script->texts.count ? id : USP_NO_ID;
 	script->scratch.count = 0;
 	describe(&script->scratch, &place);
 	const char *text = usp_arena_strdup(&script->arena, usp_buffer_string(&script->scratch));

@@ -68,6 +68,7 @@ class TestReaders(AllocationTest):
         self.check_reader("print", "requests", "--format=jsonl", "--event=app:*", "--tid=11,22", "--where", "path == /a*")
         self.check_reader("print", "requests", "--time=10%,90%", "--during=app:request", "--where", "path == /a*")
         self.check_reader("report", "requests", "--spans")
+        self.check_reader("print", "requests", "--during=app:request_begin..app:request_begin", "--span-key=path")
 
 
 class TestOutputs(AllocationTest):
@@ -76,9 +77,16 @@ class TestOutputs(AllocationTest):
             self.check_reader("report", option, "perf")
 
     def test_exports(self):
-        for name in ("folded", "pprof", "firefox", "chrome", "simpleperf-proto"):
+        for name in ("folded", "pprof", "firefox", "chrome", "simpleperf-proto", "svg", "speedscope"):
             self.check_reader("export", f"--format={name}", "perf")
         self.check_reader("export", "--format=ctf", "-o", "output", "perf", outcome=self.events_written)
+
+    def test_other_commands(self):
+        for name in ("perf", "tracepoint", "requests"):
+            self.check_reader("script", name)
+        self.check_reader("diff", "perf", "hiperf")
+        self.check_reader("info", "--format=json", "perf")
+        self.check_reader("types", "--format=json", "lttng")
 
     def test_binaries(self):
         self.check(UNSPOOL, "elf", "--symbols", library())
@@ -95,11 +103,8 @@ class TestOutputs(AllocationTest):
                 if result.stdout != right:
                     self.assertIn("memory", result.stderr)
 
-    def test_what_leaves_out_text_that_it_has_no_memory_for_never_crashes(self):
-        for arguments in (("diff", "perf", "hiperf"),
-                          ("info", "--format=json", "perf"), ("types", "--format=json", "lttng"),
-                          *(("export", f"--format={name}", "perf") for name in ("svg", "html", "speedscope"))):
-            self.check(UNSPOOL, *arguments, outcome=lambda result: bool(result.stdout))
+    def test_a_page_that_lacks_memory_for_some_text_never_crashes(self):
+        self.check(UNSPOOL, "export", "--format=html", "perf", outcome=lambda result: bool(result.stdout))
 
 
 class TestRuntime(AllocationTest):

@@ -11,7 +11,7 @@ import specimens
 from binaries import library
 from ctf_writer import packet, work, write_raw, write_trace
 from harness import SANITIZE, UNSPOOL, need, run, scratch, unspool
-from recordings import Recording, program
+from recordings import REGS, STACK, Recording, events, program
 from specimens import integer, json_sequence, structure
 
 MIB = 1 << 20
@@ -142,6 +142,19 @@ class TestRecordings(LimitTest):
         program({("f",) * 8000: [1]}).write(self.path)
         self.assertEqual(capped("export", "--format", "folded", self.path).stdout, "demo" + ";f" * 8000 + " 1\n")
         self.assertIn("8000", capped("record", "--max-frames", 8001, "-o", self.path, "true", status=2).stderr)
+
+    def test_a_walk_is_cut_at_4096_frames(self):
+        """Only with 32-bit words do so many frames fit in a record."""
+        pc, sp, recording = 0x10010, 0x800000, Recording(arch="i686")
+        recording.sample_type |= REGS | STACK
+        recording.register_mask = 0x1ff  # Ends with fp, sp and pc.
+        recording.mmap("//anon", 0x10000, 0x1000)
+        for time, depth in enumerate((4095, 5000), 1):
+            links = [sp + 8 * frame for frame in range(1, depth - 1)] + [0]
+            stack = b"".join(struct.pack("<II", link, pc) for link in links)
+            recording.sample([pc], time, tail=struct.pack(f"<11Q{len(stack)}sQ", 1, *[0] * 6, sp, sp, pc, len(stack), stack, len(stack)))
+        whole, cut = events(recording.write(self.path), "--unwind", "fp")
+        self.assertEqual((len(whole["stack"]), len(cut["stack"]), cut["truncated"]), (4095, 4096, True))
 
     def test_a_records_size_is_not_taken_on_its_word(self):
         def claiming(size):
