@@ -1,4 +1,3 @@
-#include "cli/given.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -88,7 +87,7 @@ static enum usp_status compare(struct cli_input inputs[2], const char **paths, b
 
 static int run(int count, char **operands)
 {
-	const cli_list *flagged = cli_given("input")->list;
+	const cli_list *flagged = cli_input_paths();
 	if (flagged->count + count != 2)
 		return cli_usage_error("give two inputs: the earlier, and the later");
 	const char *paths[2];

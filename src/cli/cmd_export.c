@@ -1,5 +1,4 @@
 #include "cli/export.h"
-#include "cli/given.h"
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/output.h"
@@ -60,14 +59,15 @@ static const char *default_title(const struct usp_trace *trace)
 /* That of --during or, if --span-key is ours to apply, every pair. */
 static struct usp_spans_options named_spans(const struct cli_input *input)
 {
+	const struct usp_filter_options *filter = cli_input_filter();
 	const char *all = input->pairs_spans ? "*" : NULL;
-	return (struct usp_spans_options){ .span = input->filter.during ?: all, .key = input->filter.span_key };
+	return (struct usp_spans_options){ .span = filter->during ?: all, .key = filter->span_key };
 }
 
 int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
 {
 	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
-	bool only_keyed = *cli_given("span-key")->text && !*cli_given("where")->text;
+	bool only_keyed = cli_input_filter()->span_key && !cli_input_filter()->where;
 	struct cli_input input = { .pairs_spans = draws_spans && only_keyed };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)

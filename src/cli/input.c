@@ -47,6 +47,21 @@ static struct usp_word_list words(const cli_list *list)
 	return (struct usp_word_list){ list->items, list->count };
 }
 
+const cli_list *cli_input_paths(void)
+{
+	return &given.paths;
+}
+
+const struct usp_filter_options *cli_input_filter(void)
+{
+	given.filter.events = words(&given.events);
+	given.filter.pids = words(&given.pids);
+	given.filter.tids = words(&given.tids);
+	given.filter.comms = words(&given.comms);
+	given.filter.cpus = words(&given.cpus);
+	return &given.filter;
+}
+
 static int open_paths(struct cli_input *input, struct usp_word_list paths)
 {
 	struct usp_symbolizer_options symbols = given.symbols;
@@ -59,12 +74,6 @@ static int open_paths(struct cli_input *input, struct usp_word_list paths)
 	if (usp_symbolizer_create(&symbols, &input->symbolizer, &err) != USP_OK)
 		return cli_fail(&err);
 
-	input->filter = given.filter;
-	input->filter.events = words(&given.events);
-	input->filter.pids = words(&given.pids);
-	input->filter.tids = words(&given.tids);
-	input->filter.comms = words(&given.comms);
-	input->filter.cpus = words(&given.cpus);
 	struct usp_trace_config config = {
 		.paths = paths,
 		.source = { .symbolizer = input->symbolizer,
@@ -73,7 +82,7 @@ static int open_paths(struct cli_input *input, struct usp_word_list paths)
 			    .unwind = given.unwind,
 			    .no_stacks = input->no_stacks,
 			    .no_threads = input->no_threads },
-		.filter = input->filter,
+		.filter = *cli_input_filter(),
 		.strict = given.strict,
 	};
 	if (input->pairs_spans && !config.filter.during)

@@ -14,6 +14,10 @@
 
 extern const struct cli_option cli_input_options[];
 
+/* What those options were given. */
+const cli_list *cli_input_paths(void);
+const struct usp_filter_options *cli_input_filter(void);
+
 struct cli_input {
 	/* Set before opening. */
 	bool no_stacks, no_threads; // As in struct usp_source_options.
@@ -21,7 +25,6 @@ struct cli_input {
 
 	struct usp_symbolizer *symbolizer;
 	struct usp_trace *trace;
-	struct usp_filter_options filter; // What the options asked for.
 };
 
 /** Opens the operands and the values of -i, or else perf.data. Returns an exit status; after a failure, which it has

@@ -8,9 +8,10 @@ static enum usp_status report(const struct cli_input *input, const char *span, c
 			      enum cli_report_format format, struct usp_error *err)
 {
 	struct usp_spans_options options = { .span = span };
-	if (!input->filter.during) { // Otherwise the filter has applied these.
-		options.key = input->filter.span_key;
-		options.where = input->filter.where;
+	const struct usp_filter_options *filter = cli_input_filter();
+	if (!filter->during) { // Otherwise the filter has applied these.
+		options.key = filter->span_key;
+		options.where = filter->where;
 	}
 	USP_AUTO_DEINIT(usp_durations) struct usp_durations durations = { 0 };
 	USP_TRY(usp_durations_init(&durations, input->trace, &options, sort, err));

@@ -16,6 +16,12 @@ struct usp_stack {
 	struct usp_space *space, *kernel_space;
 };
 
+/** Whether a stack that ends so is known not to reach its root. */
+static inline bool usp_is_truncated(enum usp_unwind_end end)
+{
+	return end != USP_END_ROOT && end != USP_END_UNKNOWN;
+}
+
 /** The address by which a frame is named. */
 static inline uint64_t usp_stack_lookup_address(const struct usp_stack *stack, uint32_t index)
 {

@@ -8,7 +8,7 @@ enum {
 
 bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack)
 {
-	if (stack->end == USP_END_ROOT || stack->end == USP_END_UNKNOWN) {
+	if (!usp_is_truncated(stack->end)) {
 		++*(stack->end == USP_END_ROOT ? &health->complete : &health->unknown);
 		return true;
 	}

@@ -82,7 +82,7 @@ static enum usp_status write_samples(struct writer *writer, const struct usp_thr
 	for (uint32_t i = thread->first_sample; i != USP_NO_ID; i = writer->activity.next_samples[i]) {
 		const struct usp_bucket *bucket = &profile->buckets.items[profile->samples.items[i].bucket];
 		uint32_t top = USP_ROOT;
-		if (usp_context_truncated(&profile->contexts.items[bucket->context]))
+		if (usp_is_truncated(profile->contexts.items[bucket->context].end))
 			top = usp_tree_child(&writer->stacks, top, TRUNCATED_FRAME);
 		put_stack(writer, i == thread->first_sample ? "[" : ",[",
 			  usp_graft_stack(&writer->graft, &writer->stacks, top, bucket->stack));

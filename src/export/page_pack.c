@@ -31,7 +31,7 @@ static uint32_t *place_buckets(struct usp_page *page)
 		const struct usp_bucket *bucket = &profile->buckets.items[i];
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
 		uint32_t top = label_child(page, USP_ROOT, usp_context_comm(context));
-		if (usp_context_truncated(context))
+		if (usp_is_truncated(context->end))
 			top = label_child(page, top, USP_TRUNCATED_NAME);
 		nodes[i] = bucket->stack == USP_ROOT ? label_child(page, top, context->type->name)
 						     : usp_graft_stack(&graft, &page->stacks, top, bucket->stack);

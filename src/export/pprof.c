@@ -157,7 +157,7 @@ static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 				break;
 		add_location(writer, frames + start, count);
 	}
-	if (usp_context_truncated(&profile->contexts.items[bucket->context]))
+	if (usp_is_truncated(profile->contexts.items[bucket->context].end))
 		add_location(writer, &(uint32_t){ TRUNCATED_FRAME }, 1);
 	return true;
 }

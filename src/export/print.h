@@ -30,8 +30,3 @@ struct usp_named_stack {
 /** False when out of memory. */
 bool usp_named_stack_fill(struct usp_named_stack *out, const struct usp_trace *trace, const struct usp_stack *stack);
 void usp_named_stack_deinit(struct usp_named_stack *stack);
-
-static inline bool usp_stack_is_truncated(const struct usp_stack *stack)
-{
-	return stack->end != USP_END_UNKNOWN && stack->end != USP_END_ROOT;
-}

@@ -37,7 +37,7 @@ static inline bool count_event(struct summary *summary, const struct usp_event *
 	}
 	if (event->stack.end == USP_END_ROOT)
 		summary->complete++;
-	else if (event->stack.end != USP_END_UNKNOWN)
+	else if (usp_is_truncated(event->stack.end))
 		summary->truncated++;
 	else if (event->stack.count)
 		summary->unknown++;

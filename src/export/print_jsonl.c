@@ -208,7 +208,7 @@ static void write_stack(struct writer *writer, const struct usp_trace *trace, co
 			write_name(writer, ",\"module\":", frame->module->path);
 		usp_buffer_text(out, place->inlined ? ",\"inlined\":true}" : "}");
 	}
-	usp_buffer_text(out, usp_stack_is_truncated(stack) ? "],\"truncated\":true" : "]");
+	usp_buffer_text(out, usp_is_truncated(stack->end) ? "],\"truncated\":true" : "]");
 }
 
 static void write_event(struct writer *writer, const struct usp_trace *trace, const struct usp_event *event)

@@ -231,7 +231,7 @@ static void print_stack(struct printer *printer, const struct usp_trace *trace, 
 		usp_text_printable(out, frame->module ? frame->module->name : "[unknown]");
 		usp_buffer_text(out, ")\n");
 	}
-	if (usp_stack_is_truncated(stack))
+	if (usp_is_truncated(stack->end))
 		usp_buffer_printf(out, "\t%18s [truncated]\n", "");
 }
 

@@ -31,7 +31,7 @@ static void write_frames(const struct usp_profile *profile, struct usp_buffer *o
 static void write_stack(struct writer *writer, const struct usp_bucket *bucket)
 {
 	const struct usp_profile *profile = writer->activity.profile;
-	bool truncated = usp_context_truncated(&profile->contexts.items[bucket->context]);
+	bool truncated = usp_is_truncated(profile->contexts.items[bucket->context].end);
 	usp_buffer_text(&writer->out, truncated ? "[0" : "[");
 	writer->out.failed |= !usp_profile_stack(profile, bucket->stack, &writer->frames);
 	for (size_t i = writer->frames.count; i-- > 0;)

@@ -85,11 +85,6 @@ USP_MUST_CHECK bool usp_profile_drop_other_events(struct usp_profile *profile);
 USP_MUST_CHECK bool usp_profile_stack(const struct usp_profile *profile, uint32_t stack, usp_id_list *out);
 
 /** Whether its stacks are known not to reach their root. */
-static inline bool usp_context_truncated(const struct usp_context *context)
-{
-	return context->end != USP_END_ROOT && context->end != USP_END_UNKNOWN;
-}
-
 #define USP_TRUNCATED_NAME "[truncated]"
 
 static inline const char *usp_context_comm(const struct usp_context *context)

@@ -131,7 +131,7 @@ static bool list_frames(struct builder *builder, const struct usp_bucket *bucket
 	    (!frames->count && !usp_vec_push(frames, USP_NO_FRAME)))
 		return false;
 	bool marked =
-		usp_report_is_tree(builder->report) && usp_context_truncated(&profile->contexts.items[bucket->context]);
+		usp_report_is_tree(builder->report) && usp_is_truncated(profile->contexts.items[bucket->context].end);
 	return !marked || usp_vec_push(frames, USP_TRUNCATED_FRAME);
 }
 
