@@ -1,5 +1,4 @@
-/* Many small allocations that are released together. All zero is empty. Each function yields NULL when out of memory.
- */
+/* Many small allocations that are released together. All zero is empty. A NULL result means no memory. */
 #pragma once
 
 #include "base/error.h"

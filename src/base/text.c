@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 
 /* The length of the well-formed character at the start, or 0. Not mbrtowc, which follows the process's locale: outputs
  * are UTF-8 whatever that is. */
@@ -64,6 +65,11 @@ void usp_text_printable(struct usp_buffer *out, const char *text)
 void usp_text_utf8(struct usp_buffer *out, const char *text, size_t size)
 {
 	escape(out, text, size, false);
+}
+
+bool usp_text_matches(const char *glob, const char *text)
+{
+	return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
 }
 
 size_t usp_text_distance(const char *a, const char *b)

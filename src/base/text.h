@@ -13,5 +13,8 @@ void usp_text_printable(struct usp_buffer *out, const char *text);
 /** Appends text for a format that escapes control characters itself: only bytes that are not UTF-8 become \xNN. */
 void usp_text_utf8(struct usp_buffer *out, const char *text, size_t size);
 
+/** Whether text fits a glob, or is the same: a name may itself hold brackets. */
+bool usp_text_matches(const char *glob, const char *text);
+
 /** Insertions, deletions, changes and swaps of neighbours between two names, ignoring case: for "did you mean". */
 size_t usp_text_distance(const char *a, const char *b);

@@ -57,8 +57,8 @@ static const struct usp_field *find_id(const struct usp_event_type *type, const 
 				       const char *perf_name)
 {
 	const struct usp_field *field = find_context(type, name, false);
-	field = field ? field : find_context(type, virtual_name, false);
-	return field ? field : find_in(type, USP_SCOPE_PAYLOAD, perf_name, false);
+	field = field ?: find_context(type, virtual_name, false);
+	return field ?: find_in(type, USP_SCOPE_PAYLOAD, perf_name, false);
 }
 
 static struct ctf_actor_fields find_fields(const struct usp_event_type *type)

@@ -146,7 +146,7 @@ static enum ctf_fault convert_text(struct ctf_pool *pool, const struct ctf_type 
 static enum ctf_fault read_text(struct ctf_decoder *decoder, const struct ctf_type *type, struct usp_value *value)
 {
 	enum ctf_fault fault = type->extent == CTF_TERMINATED ? read_wide_string(decoder, type->unit, value) : CTF_FINE;
-	return fault ? fault : convert_text(decoder->pool, type, value);
+	return fault ?: convert_text(decoder->pool, type, value);
 }
 
 static void convert_number(const struct ctf_type *type, struct usp_value *value)
@@ -197,7 +197,7 @@ static inline enum ctf_fault read_choice(struct ctf_decoder *decoder, const stru
 		struct usp_value *row = NULL;
 		enum ctf_fault fault = take_values(decoder->pool, choice->width, &row);
 		*value = (struct usp_value){ .items = row, .count = variant ? choice->option : 1 };
-		return fault ? fault : usp_ctf_decode(decoder, choice->body, row);
+		return fault ?: usp_ctf_decode(decoder, choice->body, row);
 	}
 	*value = (struct usp_value){ 0 };
 	return variant ? CTF_NO_OPTION : CTF_FINE;

@@ -97,7 +97,7 @@ static void read_roles(struct ctf_json_parser *parser, json_object *object, stru
 			role++;
 		bool blob = type->base.class == USP_TYPE_BLOB;
 		if (!role->role || (role->value == CTF_ROLE_UUID) != blob || (blob && type->base.bits != 128))
-			ctf_json_fail(parser, "this field class cannot have the role '%s'", text ? text : "null");
+			ctf_json_fail(parser, "this field class cannot have the role '%s'", text ?: "null");
 		type->roles |= 1U << role->value;
 	}
 }
@@ -225,7 +225,7 @@ static void read_members(struct ctf_json_parser *parser, json_object *array, str
 	for (size_t i = 0; members && details && i < count && parser->status == USP_OK; i++) {
 		json_object *member = json_object_array_get_idx(array, i);
 		const char *name = usp_ctf_json_text(parser, member, "name", !variant);
-		details[i].spelling = members[i].name = name ? name : "";
+		details[i].spelling = members[i].name = name ?: "";
 		members[i].type = (struct usp_type *)usp_ctf_json_type(parser, member, "field-class", true);
 		if (variant)
 			details[i].ranges = read_ranges(parser, member, "selector-field-ranges");

@@ -64,8 +64,7 @@ static const char *read_identity(struct ctf_json_parser *parser, json_object *ob
 	const char *uid = usp_ctf_json_text(parser, object, "uid", false);
 	if (!uid)
 		return NULL;
-	const char *identity =
-		usp_arena_printf(&parser->schema->arena, "%s\n%s\n%s", space ? space : "", name ? name : "", uid);
+	const char *identity = usp_arena_printf(&parser->schema->arena, "%s\n%s\n%s", space ?: "", name ?: "", uid);
 	usp_ctf_json_check(parser, identity);
 	return identity;
 }
@@ -126,7 +125,7 @@ static void read_clock_class(struct ctf_json_parser *parser, json_object *fragme
 {
 	struct ctf_clock clock = { .id = usp_ctf_json_text(parser, fragment, "id", true) };
 	clock.name = usp_ctf_json_text(parser, fragment, "name", false);
-	clock.name = clock.name ? clock.name : clock.id;
+	clock.name = clock.name ?: clock.id;
 	clock.frequency = usp_ctf_json_unsigned(parser, fragment, "frequency", true, 1);
 	json_object *offset = usp_ctf_json_get(parser, fragment, "offset-from-origin", json_type_object, false);
 	clock.offset_seconds = json_object_get_int64(usp_ctf_json_get(parser, offset, "seconds", json_type_int, false));
@@ -139,7 +138,7 @@ static void read_clock_class(struct ctf_json_parser *parser, json_object *fragme
 	if (clock.unix_epoch && strcmp(json_object_get_string(origin), "unix-epoch") != 0)
 		ctf_json_fail(parser, "'origin' must be \"unix-epoch\" or an object");
 	clock.identity = read_identity(parser, custom ? origin : fragment);
-	clock.identity = clock.identity ? clock.identity : clock.name;
+	clock.identity = clock.identity ?: clock.name;
 	if (parser->status == USP_OK)
 		parser->status = usp_ctf_add_clock(parser->schema, &clock, parser->err);
 }
@@ -227,8 +226,7 @@ static void parse_fragment(struct ctf_json_parser *parser, json_tokener *tokener
 	} else {
 		parser->line += count_of('\n', text, json_tokener_get_parse_end(tokener));
 		if (error == json_tokener_error_depth)
-			parser->status = usp_fail(parser->err, USP_E_LIMIT,
-						  "types are nested deeper than the limit of %d", USP_MAX_NESTING);
+			parser->status = usp_fail_nesting(parser->err);
 		ctf_json_fail(parser, "bad JSON: %s",
 			      error == json_tokener_continue ? "the fragment ends early"
 							     : json_tokener_error_desc(error));
@@ -245,7 +243,7 @@ enum usp_status usp_ctf_parse_json(struct ctf_schema *schema, const char *text, 
 		return usp_fail_nomem(err);
 	json_tokener_set_flags(tokener, JSON_TOKENER_STRICT);
 	for (const char *at = text, *end = text + size; at < end && parser.status == USP_OK; at++) {
-		const char *separator = memchr(at, 0x1e, end - at);
+		const char *separator = memchr(at, CTF_FRAGMENT_START, end - at);
 		size_t length = (separator ? separator : end) - at;
 		if (strspn(at, " \t\r\n") < length)
 			parse_fragment(&parser, tokener, at, length);

@@ -123,7 +123,7 @@ static const char *unsuitable(const struct linker *linker, const struct ctf_type
 		return target->class == USP_TYPE_BOOL ? NULL : "a boolean";
 	if (user->base.class == USP_TYPE_VARIANT && linker->schema->version == 1)
 		return target->class == USP_TYPE_ENUM ? NULL : "an enumeration";
-	if (user->base.class == USP_TYPE_VARIANT || user->base.class == USP_TYPE_OPTIONAL)
+	if (usp_type_is_choice(&user->base))
 		return integer ? NULL : "an integer";
 	return integer && !target->is_signed ? NULL : "an unsigned integer";
 }

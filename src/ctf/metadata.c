@@ -6,7 +6,6 @@
 enum {
 	LARGEST_METADATA = 64 << 20,
 	PACKET_MAGIC = 0x75d11d57,
-	RECORD_SEPARATOR = 0x1e,
 };
 
 /* Appends the content of the packet at the cursor. Returns what is wrong with it, or NULL. */
@@ -82,7 +81,7 @@ enum usp_status usp_ctf_parse_metadata(struct ctf_schema *schema, struct usp_buf
 	start += usp_starts_with(start, byte_order_mark) ? strlen(byte_order_mark) : 0;
 	while (end > start && !end[-1])
 		end--;
-	schema->version = start[strspn(start, " \t\r\n")] == RECORD_SEPARATOR ? 2 : 1;
+	schema->version = start[strspn(start, " \t\r\n")] == CTF_FRAGMENT_START ? 2 : 1;
 	USP_TRY((schema->version == 2 ? usp_ctf_parse_json : usp_ctf_parse_tsdl)(schema, start, end - start, err));
 	return usp_ctf_link(schema, err);
 }

@@ -27,7 +27,6 @@ enum usp_status usp_ctf_enter_file(struct ctf_stream *stream, size_t file, struc
 {
 	const struct ctf_schema *schema = &stream->shared->schema;
 	usp_mapped_file_deinit(&stream->map);
-	stream->map = (struct usp_mapped_file){ 0 };
 	stream->file = file;
 	stream->released = stream->decoder.pos = stream->decoder.limit = 0;
 	stream->packet = (struct ctf_packet){ 0 };

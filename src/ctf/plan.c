@@ -228,7 +228,7 @@ static enum usp_status compile_field(struct compiler *compiler, const struct usp
 {
 	const struct usp_type *type = field->type;
 	bool ok;
-	if (type->class == USP_TYPE_VARIANT || type->class == USP_TYPE_OPTIONAL)
+	if (usp_type_is_choice(type))
 		return compile_choice(compiler, field);
 	if (type->class == USP_TYPE_STRUCT) {
 		ok = align_run(compiler, ctf_type_of(type)->align);

@@ -187,12 +187,12 @@ static const struct usp_field *shown_root(const struct usp_field *root)
 
 static void describe_origin(const struct ctf_schema *schema, struct usp_buffer *origin)
 {
-	static const char *const keys[] = { "hostname", "procname", "vpid" };
-	for (size_t i = 0; i < USP_COUNT(keys); i++) {
-		const char *value = usp_ctf_environment(schema, keys[i]);
-		if (value)
-			usp_buffer_printf(origin, i == 2 ? "%s(%s)" : "%s%s", origin->count ? ":" : "", value);
-	}
+	const char *program = usp_ctf_environment(schema, "procname"), *pid = usp_ctf_environment(schema, "vpid");
+	usp_buffer_text(origin, usp_ctf_environment(schema, "hostname") ?: "");
+	if (program)
+		usp_buffer_printf(origin, "%s%s", origin->count ? ":" : "", program);
+	if (pid)
+		usp_buffer_printf(origin, "%s(%s)", origin->count ? ":" : "", pid);
 }
 
 static bool declare_types(struct ctf_schema *schema, struct usp_registry *registry)
@@ -207,7 +207,7 @@ static bool declare_types(struct ctf_schema *schema, struct usp_registry *regist
 			struct ctf_event_class *event = &stream->events[i];
 			event->stack_id = usp_ctf_claim_stack_field(schema, event);
 			struct usp_event_type prototype = {
-				.name = event->name ? event->name : "",
+				.name = event->name ?: "",
 				.description = event->description,
 				.origin = origin.count ? usp_buffer_string(&origin) : NULL,
 				.roots = { packet, stream->common_context.field,
@@ -229,7 +229,7 @@ static struct usp_clock describe_clock(const struct ctf_schema *schema)
 {
 	const struct ctf_clock *clock = NULL;
 	USP_FOR_EACH(stream, &schema->streams)
-		clock = clock ? clock : stream->clock;
+		clock = clock ?: stream->clock;
 	if (!clock)
 		return (struct usp_clock){ .kind = USP_CLOCK_NONE };
 	struct usp_clock out = { .kind = USP_CLOCK_OTHER,
@@ -246,7 +246,7 @@ static struct usp_source_facts describe(const struct ctf_schema *schema)
 	return (struct usp_source_facts){
 		.format = schema->version == 2 ? "ctf-2" : "ctf-1.8",
 		.arch = usp_ctf_environment(schema, "machine"),
-		.hostname = hostname ? hostname : usp_ctf_environment(schema, "host"),
+		.hostname = hostname ?: usp_ctf_environment(schema, "host"),
 		.clock = describe_clock(schema),
 		.extra = schema->environment.items,
 		.extra_count = schema->environment.count,

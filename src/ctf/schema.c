@@ -130,7 +130,7 @@ enum usp_status usp_ctf_type_finish(struct ctf_schema *schema, struct ctf_type *
 	else if (type->base.class == USP_TYPE_ENUM && !usp_enum_index(&type->base, &schema->arena))
 		return usp_fail_nomem(err);
 	if (type->depth > USP_MAX_NESTING)
-		return usp_fail(err, USP_E_LIMIT, "types are nested deeper than the limit of %d", USP_MAX_NESTING);
+		return usp_fail_nesting(err);
 	if (type->parts >= USP_MAX_FIELDS)
 		return usp_fail(err, USP_E_LIMIT, "a type has more than the limit of %d fields", USP_MAX_FIELDS);
 	if (type->align > UINT32_MAX || (type->align & (type->align - 1)))

@@ -187,6 +187,9 @@ USP_MUST_CHECK bool usp_ctf_add_setting(struct ctf_schema *schema, const char *k
 const char *usp_ctf_environment(const struct ctf_schema *schema, const char *key);
 struct ctf_stream_class *usp_ctf_find_stream_class(const struct ctf_schema *schema, uint64_t id);
 
+/** ASCII's record separator, which comes before each fragment of CTF 2 metadata. */
+#define CTF_FRAGMENT_START '\x1e'
+
 /* The steps from a file to a schema that can decode. */
 
 /** Reads a metadata file of either version, plain or in packets. Errors name the file. */

@@ -1,8 +1,13 @@
 /* Finds a time in a stream. Only the times at which packets begin are trusted: several tracers get their ends wrong. */
 #include "base/cursor.h"
+#include "base/search.h"
 #include "ctf/stream.h"
 
 static const uint32_t index_magic = 0xc1f1dcc1;
+
+enum {
+	ENTRY_BEGIN = 24 // An entry of an index holds its packet's offset, two sizes, and then the time that it begins.
+};
 
 static bool begins_before(const struct ctf_stream_class *class, uint64_t cycles, int64_t time)
 {
@@ -24,21 +29,18 @@ static bool search_index(const struct ctf_stream *stream, const struct ctf_strea
 	uint32_t magic = usp_cursor_u32(&cur), major = usp_cursor_u32(&cur);
 	usp_cursor_u32(&cur); // Minor version.
 	uint32_t entry_size = usp_cursor_u32(&cur);
-	if (magic != index_magic || major != 1 || entry_size < 32)
+	if (magic != index_magic || major != 1 || entry_size < ENTRY_BEGIN + sizeof(uint64_t))
 		return false;
-	size_t low = 0, high = usp_cursor_left(&cur) / entry_size;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const uint8_t *entry = index.data + cur.pos + middle * entry_size;
-		if (begins_before(class, usp_load_u64(entry + 24, true), time)) {
-			*packet = (struct ctf_packet){ .offset = usp_load_u64(entry, true),
-						       .begin = usp_load_u64(entry + 24, true) };
-			low = middle + 1;
-		} else {
-			high = middle;
-		}
-	}
-	return low > 0;
+	const uint8_t *entries = index.data + cur.pos;
+	size_t count = USP_COUNT_LEADING(
+		i, usp_cursor_left(&cur) / entry_size,
+		begins_before(class, usp_load_u64(entries + i * entry_size + ENTRY_BEGIN, true), time));
+	if (!count)
+		return false;
+	const uint8_t *entry = entries + (count - 1) * entry_size;
+	*packet = (struct ctf_packet){ .offset = usp_load_u64(entry, true),
+				       .begin = usp_load_u64(entry + ENTRY_BEGIN, true) };
+	return true;
 }
 
 static bool reads_as_packet(struct ctf_stream *stream, uint64_t offset)

@@ -82,7 +82,7 @@ static const char *text(struct loader *loader, const char *name)
 	size_t length = usp_string_length(usp_datum_value(&datum));
 	const char *copy = length ? usp_arena_copy(&loader->texts, usp_datum_value(&datum)->bytes, length) : "";
 	loader->out_of_memory |= !copy;
-	return copy ? copy : "";
+	return copy ?: "";
 }
 
 static bool add_module(struct loader *loader)

@@ -73,7 +73,7 @@ enum usp_status usp_ctf_read_packet(struct ctf_stream *stream, uint64_t offset, 
 /** Moves to the next packet, in this file or a later one, and counts what was lost. After the last, `file` is
  *  `file_count`. */
 enum usp_status usp_ctf_next_packet(struct ctf_stream *stream, struct usp_error *err);
-/** Notes that the file ends early, where `err` says. */
+/** Notes that the file ends early: `where`, at that byte. */
 void usp_ctf_note_cut(struct ctf_stream *stream, const char *where, uint64_t byte);
 /** Puts the file and the byte before a failure's message. */
 enum usp_status usp_ctf_fail_at(const struct ctf_stream *stream, uint64_t bit, enum usp_status status,

@@ -120,8 +120,8 @@ static enum usp_status end_clock(struct tsdl_parser *parser, struct block *block
 	if (!clock->name)
 		return tsdl_fail(parser, "a clock needs a name");
 	clock->id = clock->name;
-	clock->identity = clock->identity ? clock->identity : clock->name;
-	clock->frequency = clock->frequency ? clock->frequency : USP_NS_PER_S;
+	clock->identity = clock->identity ?: clock->name;
+	clock->frequency = clock->frequency ?: USP_NS_PER_S;
 	uint64_t seconds = block->clock_offset.magnitude / clock->frequency;
 	uint64_t cycles = block->clock_offset.magnitude % clock->frequency;
 	bool negative = block->clock_offset.negative;
@@ -184,7 +184,7 @@ static enum usp_status parse_entry(struct tsdl_parser *parser, const struct bloc
 {
 	struct tsdl_value name;
 	if (parser->token.kind != TSDL_WORD)
-		return usp_tsdl_unexpected(parser, "an attribute or '}'");
+		return tsdl_unexpected(parser, "an attribute or '}'");
 	USP_TRY(usp_tsdl_value(parser, &name));
 	struct entry entry = { .name = name.text, .value.text = "" };
 	bool type = tsdl_at(parser, ":=");
@@ -200,7 +200,7 @@ static enum usp_status parse_block(struct tsdl_parser *parser, struct block *blo
 	const struct block_kind *kind = block_kinds;
 	while (!tsdl_at(parser, kind->keyword))
 		if (++kind == block_kinds + USP_COUNT(block_kinds))
-			return usp_tsdl_unexpected(parser, "a block or a declaration of a type");
+			return tsdl_unexpected(parser, "a block or a declaration of a type");
 	unsigned line = parser->token.line;
 	*block = (struct block){ .has_trace = block->has_trace, .stream.line = line, .event.line = line };
 	USP_TRY(usp_tsdl_advance(parser));

@@ -66,8 +66,9 @@ static inline bool tsdl_at(const struct tsdl_parser *parser, const char *text)
 	       memcmp(token->text, text, token->length) == 0;
 }
 
-/** Fails with "expected WHAT, not TOKEN". */
-enum usp_status usp_tsdl_unexpected(struct tsdl_parser *parser, const char *what);
+void usp_tsdl_set_unexpected(struct tsdl_parser *parser, const char *what);
+/** Fails with "expected WHAT, not TOKEN". A macro, as usp_fail is. */
+#define tsdl_unexpected(parser, what) (usp_tsdl_set_unexpected(parser, what), (enum usp_status)USP_E_CORRUPT)
 enum usp_status usp_tsdl_expect(struct tsdl_parser *parser, const char *text);
 bool usp_tsdl_at_keyword(const struct tsdl_parser *parser);
 /** The text lives as long as the schema. */

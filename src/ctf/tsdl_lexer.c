@@ -76,6 +76,13 @@ static enum usp_status read_string(struct tsdl_parser *parser)
 	return parser->token.text && !text.failed ? USP_OK : usp_fail_nomem(parser->err);
 }
 
+static size_t punctuation_length(const char *text)
+{
+	if (usp_starts_with(text, "..."))
+		return 3;
+	return usp_starts_with(text, ":=") ? 2 : 1;
+}
+
 enum usp_status usp_tsdl_advance(struct tsdl_parser *parser)
 {
 	struct tsdl_token *token = &parser->token;
@@ -98,7 +105,7 @@ enum usp_status usp_tsdl_advance(struct tsdl_parser *parser)
 		USP_TRY(read_number(parser));
 	} else if (*start && strchr("{}[]()<>;,.:=*+-", *start)) {
 		token->kind = TSDL_PUNCTUATION;
-		parser->at += usp_starts_with(start, "...") ? 3 : usp_starts_with(start, ":=") ? 2 : 1;
+		parser->at += punctuation_length(start);
 	} else {
 		return tsdl_fail(parser, "the byte 0x%02x has no place here", (uint8_t)*start);
 	}
@@ -106,12 +113,13 @@ enum usp_status usp_tsdl_advance(struct tsdl_parser *parser)
 	return USP_OK;
 }
 
-enum usp_status usp_tsdl_unexpected(struct tsdl_parser *parser, const char *what)
+void usp_tsdl_set_unexpected(struct tsdl_parser *parser, const char *what)
 {
 	if (parser->token.kind == TSDL_END)
-		return tsdl_fail(parser, "expected %s, but the metadata ends", what);
-	return tsdl_fail(parser, "expected %s, not '%.*s'", what, (int)USP_MIN(parser->token.length, 60),
-			 parser->token.text);
+		usp_error_set(parser->err, USP_E_CORRUPT, "expected %s, but the metadata ends", what);
+	else
+		usp_error_set(parser->err, USP_E_CORRUPT, "expected %s, not '%.*s'", what,
+			      (int)USP_MIN(parser->token.length, 60), parser->token.text);
 }
 
 enum usp_status usp_tsdl_expect(struct tsdl_parser *parser, const char *text)
@@ -120,7 +128,7 @@ enum usp_status usp_tsdl_expect(struct tsdl_parser *parser, const char *text)
 		return usp_tsdl_advance(parser);
 	char quoted[16];
 	snprintf(quoted, sizeof(quoted), "'%s'", text);
-	return usp_tsdl_unexpected(parser, quoted);
+	return tsdl_unexpected(parser, quoted);
 }
 
 bool usp_tsdl_at_keyword(const struct tsdl_parser *parser)
@@ -139,7 +147,7 @@ static enum usp_status read_dotted_words(struct tsdl_parser *parser, const char 
 	parser->scratch.count = 0;
 	for (bool more = true; more;) {
 		if (parser->token.kind != TSDL_WORD)
-			return usp_tsdl_unexpected(parser, "a name");
+			return tsdl_unexpected(parser, "a name");
 		usp_buffer_append(&parser->scratch, parser->token.text, parser->token.length);
 		USP_TRY(usp_tsdl_advance(parser));
 		more = tsdl_at(parser, ".");
@@ -161,7 +169,7 @@ enum usp_status usp_tsdl_value(struct tsdl_parser *parser, struct tsdl_value *ou
 	*out = (struct tsdl_value){ token->kind, token->kind == TSDL_STRING ? token->text : "", token->number,
 				    negative && token->number };
 	if (token->kind != TSDL_NUMBER && (sign || (token->kind != TSDL_STRING && token->kind != TSDL_WORD)))
-		return usp_tsdl_unexpected(parser, sign ? "a number" : "a value");
+		return tsdl_unexpected(parser, sign ? "a number" : "a value");
 	if (negative && token->number > (uint64_t)INT64_MAX + 1)
 		return tsdl_fail(parser, "a number does not fit in 64 bits");
 	return token->kind == TSDL_WORD ? read_dotted_words(parser, &out->text) : usp_tsdl_advance(parser);

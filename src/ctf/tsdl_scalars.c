@@ -74,7 +74,7 @@ static enum usp_status parse_attributes(struct tsdl_parser *parser, struct attri
 	while (!tsdl_at(parser, "}")) {
 		struct tsdl_value name, value;
 		if (parser->token.kind != TSDL_WORD)
-			return usp_tsdl_unexpected(parser, "an attribute");
+			return tsdl_unexpected(parser, "an attribute");
 		USP_TRY(usp_tsdl_value(parser, &name));
 		USP_TRY(usp_tsdl_expect(parser, "="));
 		USP_TRY(usp_tsdl_value(parser, &value));
@@ -88,7 +88,8 @@ static enum usp_status parse_attributes(struct tsdl_parser *parser, struct attri
 static enum usp_status set_size(struct tsdl_parser *parser, struct ctf_type *type, uint64_t bits, bool supported)
 {
 	type->base.bits = bits;
-	type->align = type->align ? type->align : bits % 8 ? 1 : 8;
+	if (!type->align)
+		type->align = bits % 8 ? 1 : 8;
 	if (!supported && (bits % 8 || type->align % 8 || !bits))
 		return usp_fail(parser->err, USP_E_UNSUPPORTED, "a number of %llu bits is not supported here",
 				(unsigned long long)bits);
@@ -150,7 +151,7 @@ static enum usp_status parse_enumerator(struct tsdl_parser *parser, const struct
 {
 	struct tsdl_value label;
 	if (parser->token.kind != TSDL_WORD && parser->token.kind != TSDL_STRING)
-		return usp_tsdl_unexpected(parser, "a label");
+		return tsdl_unexpected(parser, "a label");
 	USP_TRY(usp_tsdl_value(parser, &label));
 	entry->label = label.text;
 	if (tsdl_at(parser, "="))

@@ -73,7 +73,7 @@ static enum usp_status create(struct tsdl_parser *parser, const struct ctf_type 
 static enum usp_status parse_name(struct tsdl_parser *parser, const char **out)
 {
 	if (parser->token.kind != TSDL_WORD || usp_tsdl_at_keyword(parser))
-		return usp_tsdl_unexpected(parser, "a name");
+		return tsdl_unexpected(parser, "a name");
 	*out = usp_arena_copy(&parser->schema->arena, parser->token.text, parser->token.length);
 	return *out ? usp_tsdl_advance(parser) : usp_fail_nomem(parser->err);
 }
@@ -130,8 +130,7 @@ static enum usp_status parse_brackets(struct tsdl_parser *parser, unsigned depth
 	if (!tsdl_at(parser, "["))
 		return USP_OK;
 	if (depth > USP_MAX_NESTING)
-		return usp_fail(parser->err, USP_E_LIMIT, "types are nested deeper than the limit of %d",
-				USP_MAX_NESTING);
+		return usp_fail_nesting(parser->err);
 	struct tsdl_value length;
 	USP_TRY(usp_tsdl_advance(parser));
 	USP_TRY(usp_tsdl_value(parser, &length));
@@ -169,7 +168,7 @@ static enum usp_status parse_words(struct tsdl_parser *parser, struct usp_buffer
 	if (words->failed)
 		return usp_fail_nomem(parser->err);
 	if (!words->count)
-		return usp_tsdl_unexpected(parser, "the name of a type");
+		return tsdl_unexpected(parser, "the name of a type");
 	if (!declarator || !last || words->items[last + 1] == '*')
 		return USP_OK;
 	*declarator = usp_intern_string(&parser->schema->words, usp_buffer_string(words) + last + 1);
@@ -292,7 +291,7 @@ static enum usp_status parse_tag(struct tsdl_parser *parser, struct ctf_location
 	struct tsdl_value tag;
 	USP_TRY(usp_tsdl_advance(parser));
 	if (parser->token.kind != TSDL_WORD || tsdl_at(parser, "variant"))
-		return usp_tsdl_unexpected(parser, "the name of the variant's tag");
+		return tsdl_unexpected(parser, "the name of the variant's tag");
 	USP_TRY(usp_tsdl_value(parser, &tag));
 	USP_TRY(parse_location(parser, tag.text, location));
 	return usp_tsdl_expect(parser, ">");
@@ -304,14 +303,11 @@ static enum usp_status parse_compound(struct tsdl_parser *parser, struct ctf_typ
 	bool variant = tsdl_at(parser, "variant"), enumeration = tsdl_at(parser, "enum");
 	struct ctf_type type = { .base.class = USP_TYPE_VARIANT, .extent = variant ? CTF_DYNAMIC : CTF_STATIC };
 	const char *name = NULL, *key = NULL;
+	struct tsdl_token keyword = parser->token;
 	USP_TRY(usp_tsdl_advance(parser));
 	if (parser->token.kind == TSDL_WORD) {
 		USP_TRY(parse_name(parser, &name));
-		key = usp_arena_printf(&parser->schema->arena, "%s %s",
-				       variant	     ? "variant"
-				       : enumeration ? "enum"
-						     : "struct",
-				       name);
+		key = usp_arena_printf(&parser->schema->arena, "%.*s %s", (int)keyword.length, keyword.text, name);
 		if (!key)
 			return usp_fail_nomem(parser->err);
 	}
@@ -325,12 +321,20 @@ static enum usp_status parse_compound(struct tsdl_parser *parser, struct ctf_typ
 		tagged.location = type.location;
 		return create(parser, &tagged, out);
 	}
-	USP_TRY((variant ? parse_members : enumeration ? parse_enum_body : parse_struct_body)(parser, &type));
+	if (enumeration)
+		USP_TRY(parse_enum_body(parser, &type));
+	else
+		USP_TRY(variant ? parse_members(parser, &type) : parse_struct_body(parser, &type));
 	USP_TRY(create(parser, &type, out));
 	if (!enumeration)
 		keep_names_apart(*out);
 	return name ? bind(parser, key, name, *out) : USP_OK;
 }
+
+static const struct {
+	const char *keyword;
+	enum usp_status (*parse)(struct tsdl_parser *parser, struct ctf_type *type);
+} scalars[] = { { "integer", usp_tsdl_integer }, { "floating_point", usp_tsdl_float }, { "string", usp_tsdl_string } };
 
 /* A type's name may be several words, so it takes the first declarator's name with it, into `declarator`. */
 static enum usp_status parse_specifier(struct tsdl_parser *parser, struct ctf_type **out, const char **declarator)
@@ -339,17 +343,17 @@ static enum usp_status parse_specifier(struct tsdl_parser *parser, struct ctf_ty
 		USP_TRY(usp_tsdl_advance(parser));
 	if (at_compound(parser)) {
 		if (++parser->depth > USP_MAX_NESTING + 1)
-			return usp_fail(parser->err, USP_E_LIMIT, "types are nested deeper than the limit of %d",
-					USP_MAX_NESTING);
+			return usp_fail_nesting(parser->err);
 		USP_TRY(parse_compound(parser, out));
 		parser->depth--;
 		return USP_OK;
 	}
-	bool integer = tsdl_at(parser, "integer"), real = tsdl_at(parser, "floating_point");
-	if (integer || real || tsdl_at(parser, "string")) {
+	for (size_t i = 0; i < USP_COUNT(scalars); i++) {
+		if (!tsdl_at(parser, scalars[i].keyword))
+			continue;
 		struct ctf_type type = { 0 };
 		USP_TRY(usp_tsdl_advance(parser));
-		USP_TRY((integer ? usp_tsdl_integer : real ? usp_tsdl_float : usp_tsdl_string)(parser, &type));
+		USP_TRY(scalars[i].parse(parser, &type));
 		return create(parser, &type, out);
 	}
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer words = { 0 };

@@ -41,7 +41,7 @@ static struct usp_event_type *add_event_type(struct usp_catalog *catalog, const 
 	struct usp_facility *facility = facility_of(catalog, prototype->name);
 	if (!type || !facility || !usp_vec_reserve(&catalog->event_types, 1))
 		return NULL;
-	type->unit = type->unit ? type->unit : "events";
+	type->unit = type->unit ?: "events";
 	type->name_id = usp_intern(&catalog->names, type->name, strlen(type->name));
 	type->id = catalog->event_types.count;
 	type->id_in_facility = facility->event_types.count;
@@ -86,7 +86,7 @@ const char *usp_event_type_name(const struct usp_event_type *type)
 
 const char *usp_event_type_description(const struct usp_event_type *type)
 {
-	return type->description ? type->description : "";
+	return type->description ?: "";
 }
 
 const struct usp_facility *usp_event_type_facility(const struct usp_event_type *type)

@@ -18,7 +18,7 @@ static enum usp_status expand(struct usp_field_builder *builder, struct usp_fiel
 	const struct usp_type *type = field->type;
 	uint64_t count = count_children(type);
 	if (depth > USP_MAX_NESTING)
-		return usp_fail(err, USP_E_LIMIT, "types are nested deeper than the limit of %d", USP_MAX_NESTING);
+		return usp_fail_nesting(err);
 	if (builder->count + count >= USP_MAX_FIELDS)
 		return usp_fail(err, USP_E_LIMIT, "the event types have more than the limit of %d fields",
 				USP_MAX_FIELDS);
@@ -62,12 +62,13 @@ enum usp_status usp_field_build(struct usp_field_builder *builder, const struct 
 	return USP_OK;
 }
 
+/* IEEE 754's binary16: a sign, 5 bits of exponent and 10 of fraction. */
 static double half_float(uint64_t bits)
 {
 	int exponent = bits >> 10 & 31, fraction = bits & 1023;
-	double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-		      : exponent     ? ldexp(1024 + fraction, exponent - 25)
-				     : ldexp(fraction, -24);
+	double size = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+	if (exponent == 31)
+		size = fraction ? NAN : INFINITY;
 	return bits >> 15 & 1 ? -size : size;
 }
 

@@ -50,7 +50,7 @@ char *usp_format_integer(char *out, const struct usp_type *type, uint64_t value)
 		return usp_format_decimal(out + negative, negative ? -value : value);
 	}
 	// A negative number shows as the two's complement over all digits that its size needs.
-	unsigned step = __builtin_ctz(type->base), size = type->bits ? type->bits : 64;
+	unsigned step = __builtin_ctz(type->base), size = type->bits ?: 64;
 	unsigned width = (size + step - 1) / step * step;
 	value &= width < 64 ? (UINT64_C(1) << width) - 1 : UINT64_MAX;
 	unsigned digits = type->base == 2 ? size : (significant_bits(value) + step - 1) / step;

@@ -1,5 +1,6 @@
 #include "event/type.h"
 
+#include "base/search.h"
 #include "base/table.h"
 
 const char *usp_type_class_name(enum usp_type_class class)
@@ -15,7 +16,7 @@ const char *usp_type_class_name(enum usp_type_class class)
 
 const char *usp_type_name(const struct usp_type *type)
 {
-	return type->name ? type->name : "";
+	return type->name ?: "";
 }
 
 enum usp_type_class usp_type_class_of(const struct usp_type *type)
@@ -134,18 +135,9 @@ static bool entry_applies(const struct usp_type *type, const struct usp_enum_ent
 
 static const char *only_label(const struct usp_type *type, uint64_t value)
 {
-	size_t low = 0, high = type->length;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		const struct usp_enum_entry *entry = &type->search[middle];
-		if (entry_applies(type, entry, value))
-			return entry->label;
-		if (usp_ordered(value, type->is_signed) < usp_ordered(entry->low, type->is_signed))
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return NULL;
+	uint64_t rank = usp_ordered(value, type->is_signed);
+	size_t count = USP_COUNT_LEADING(i, type->length, usp_ordered(type->search[i].low, type->is_signed) <= rank);
+	return count && entry_applies(type, &type->search[count - 1], value) ? type->search[count - 1].label : NULL;
 }
 
 const char *usp_enum_next_label(const struct usp_type *type, uint64_t value, size_t *position)

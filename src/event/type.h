@@ -9,6 +9,9 @@ enum {
 	USP_MAX_NESTING = 128
 };
 
+#define usp_fail_nesting(err) \
+	usp_fail(err, USP_E_LIMIT, "types are nested deeper than the limit of %d", USP_MAX_NESTING)
+
 struct usp_member {
 	const char *name;
 	const struct usp_type *type;
@@ -48,6 +51,11 @@ static inline bool usp_type_is_integer(const struct usp_type *type)
 static inline bool usp_type_is_list(const struct usp_type *type)
 {
 	return type->class == USP_TYPE_ARRAY || type->class == USP_TYPE_SEQUENCE;
+}
+
+static inline bool usp_type_is_choice(const struct usp_type *type)
+{
+	return type->class == USP_TYPE_VARIANT || type->class == USP_TYPE_OPTIONAL;
 }
 
 static inline bool usp_type_has_members(const struct usp_type *type)

@@ -34,7 +34,7 @@ static inline struct usp_perf_attr *usp_perf_attrs_find(const struct usp_perf_at
 	if (attrs->list.count == 1)
 		return first;
 	struct usp_perf_attr *found = usp_map_get_pointer(&attrs->by_id, usp_perf_record_id(&first->attr, record));
-	return found ? found : first;
+	return found ?: first;
 }
 
 void usp_perf_attrs_deinit(struct usp_perf_attrs *attrs);

@@ -2,35 +2,6 @@
 
 #include <sys/mman.h>
 
-bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_map *out)
-{
-	struct usp_cursor cur = usp_perf_record_body(record);
-	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	*out = (struct usp_perf_map){ .kernel = mode == PERF_RECORD_MISC_KERNEL,
-				      .protection = record->misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC };
-	out->pid = usp_cursor_u32(&cur);
-	out->tid = usp_cursor_u32(&cur);
-	out->start = usp_cursor_u64(&cur);
-	out->length = usp_cursor_u64(&cur);
-	out->offset = usp_cursor_u64(&cur);
-	if (record->type == PERF_RECORD_MMAP2) {
-		struct usp_cursor identity = usp_cursor_slice(&cur, 24);
-		if (!(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)) {
-			out->device = (uint64_t)usp_cursor_u32(&identity) << 32;
-			out->device |= usp_cursor_u32(&identity);
-			out->inode = usp_cursor_u64(&identity);
-			out->generation = usp_cursor_u64(&identity);
-		} else if (identity.data) {
-			out->build_id_size = USP_MIN(identity.data[0], sizeof(out->build_id));
-			memcpy(out->build_id, identity.data + 4, out->build_id_size);
-		}
-		out->protection = usp_cursor_u32(&cur);
-		out->flags = usp_cursor_u32(&cur);
-	}
-	out->path = usp_cursor_string(&cur);
-	return !cur.failed;
-}
-
 size_t usp_perf_encode_begin(struct usp_buffer *out, uint32_t type, uint16_t misc)
 {
 	size_t start = out->count;
@@ -196,8 +167,9 @@ void usp_perf_encode_build_id(struct usp_buffer *out, const char *path, bool ker
 {
 	uint16_t misc = USP_PERF_MISC_BUILD_ID_SIZE | (kernel ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
 	size_t start = usp_perf_encode_begin(out, USP_RECORD_BUILD_ID, misc);
-	uint8_t field[24] = { [20] = USP_MIN(size, 20) };
-	memcpy(field, id, field[20]);
+	size = USP_MIN(size, USP_PERF_BUILD_ID_SIZE);
+	uint8_t field[USP_PERF_BUILD_ID_FIELD_SIZE] = { [USP_PERF_BUILD_ID_SIZE] = size };
+	memcpy(field, id, size);
 	usp_buffer_u32(out, -1); // The pid that stands for the host.
 	usp_buffer_append(out, field, sizeof(field));
 	put_padded(out, path, USP_PERF_TEXT_ALIGNMENT);

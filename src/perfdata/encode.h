@@ -11,20 +11,6 @@ struct usp_perf_origin {
 	uint32_t cpu;
 };
 
-/** The fields of an MMAP or MMAP2 record. */
-struct usp_perf_map {
-	int32_t pid, tid;
-	uint64_t start, length, offset;
-	uint64_t device, inode, generation; // Zero where the record has a build id instead.
-	uint8_t build_id[20], build_id_size;
-	uint32_t protection, flags;
-	bool kernel;
-	const char *path;
-};
-
-/** False if the record is too short. `path` leads into the record. */
-USP_MUST_CHECK bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_map *out);
-
 /** Writes the fields that attr->sample_type names, which are among those of struct usp_perf_sample. */
 void usp_perf_encode_sample(struct usp_buffer *out, const struct perf_event_attr *attr,
 			    const struct usp_perf_sample *sample);

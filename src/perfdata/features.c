@@ -14,7 +14,7 @@ bool usp_perf_read_symbols(struct usp_perfdata *file, struct usp_cursor *cur,
 			   const char *(*read_name)(struct usp_cursor *cur), struct usp_perfdata_module *module)
 {
 	enum {
-		SMALLEST_SYMBOL = 13
+		SMALLEST_SYMBOL = 13 // An address, a length and an empty name.
 	};
 	uint32_t count = usp_cursor_u32(cur);
 	cur->failed |= count > usp_cursor_left(cur) / SMALLEST_SYMBOL;
@@ -47,14 +47,14 @@ static bool read_build_ids(struct usp_perfdata *file, struct usp_cursor *cur)
 		uint16_t misc = usp_cursor_u16(cur), size = usp_cursor_u16(cur);
 		struct usp_cursor entry = usp_cursor_slice(cur, (uint64_t)size - USP_PERF_RECORD_HEADER_SIZE);
 		usp_cursor_u32(&entry);
-		const uint8_t *bytes = usp_cursor_bytes(&entry, 24);
+		const uint8_t *bytes = usp_cursor_bytes(&entry, USP_PERF_BUILD_ID_FIELD_SIZE);
 		if (!bytes) {
 			cur->failed = true;
 			break;
 		}
 		struct usp_perf_build_id id = { .path = copy_rest(file, &entry), .size = sizeof(id.bytes) };
 		if (misc & USP_PERF_MISC_BUILD_ID_SIZE)
-			id.size = USP_MIN(bytes[20], sizeof(id.bytes));
+			id.size = USP_MIN(bytes[USP_PERF_BUILD_ID_SIZE], sizeof(id.bytes));
 		memcpy(id.bytes, bytes, id.size);
 		if (!id.path || !usp_vec_push(&file->build_ids, id))
 			return false;
@@ -193,7 +193,7 @@ static enum usp_status read_attr_record(struct usp_perfdata *file, struct usp_cu
 	usp_cursor_u32(&ahead);
 	uint32_t size = usp_cursor_u32(&ahead);
 	struct perf_event_attr parsed;
-	usp_perf_attr_parse(cur, size ? size : PERF_ATTR_SIZE_VER0, &parsed);
+	usp_perf_attr_parse(cur, size ?: PERF_ATTR_SIZE_VER0, &parsed);
 	return cur->failed ? USP_OK : usp_perf_attrs_add(&file->attrs, &parsed, cur, err);
 }
 

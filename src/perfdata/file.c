@@ -111,8 +111,7 @@ static bool is_unfinished(const struct usp_perf_header *header, struct usp_curso
 {
 	if (header->event_types.offset == USP_PERF_UNFINISHED)
 		return true;
-	// Where a finished recording has no records, the feature table comes next, and starts with an offset in the
-	// file.
+	// Where a finished recording has no records, the feature table comes next, and starts with a file offset.
 	usp_cursor_seek(&file, header->data.offset);
 	return header->data.size == 0 && (usp_cursor_u64(&file) > file.size || file.failed);
 }
@@ -132,8 +131,9 @@ static enum usp_status read_header(struct usp_perfdata *file, struct usp_error *
 		return usp_fail(err, USP_E_TRUNCATED, "cut short at byte %zu, within its header", cur.size);
 	file->dialect = dialect_of(&header);
 	USP_TRY(read_attrs(file, &header, err));
-	for (struct usp_cursor types = section_bytes(file, header.event_types); usp_cursor_left(&types) >= 72;)
-		USP_TRY(usp_perf_event_type_read(file, usp_cursor_slice(&types, 72), err));
+	struct usp_cursor types = section_bytes(file, header.event_types);
+	while (usp_cursor_left(&types) >= USP_PERF_EVENT_TYPE_SIZE)
+		USP_TRY(usp_perf_event_type_read(file, usp_cursor_slice(&types, USP_PERF_EVENT_TYPE_SIZE), err));
 
 	if (header.data.offset < sizeof(header))
 		return usp_fail(err, USP_E_CORRUPT, "the header at byte 40 puts the records within itself");

@@ -8,7 +8,7 @@
 
 struct usp_perf_build_id {
 	const char *path;
-	uint8_t size, bytes[20];
+	uint8_t size, bytes[USP_PERF_BUILD_ID_SIZE];
 };
 
 struct usp_perf_embedded {

@@ -14,6 +14,9 @@ enum {
 	USP_PERF_MAX_FRAMES = 8000,
 	USP_PERF_FEATURE_COUNT = 256,
 	USP_PERF_TEXT_ALIGNMENT = 64,
+	USP_PERF_BUILD_ID_SIZE = 20,
+	USP_PERF_BUILD_ID_FIELD_SIZE = 24, // The id and its size, padded.
+	USP_PERF_EVENT_TYPE_SIZE = 72,	   // A config and a name.
 };
 
 struct usp_perf_section {

@@ -7,7 +7,8 @@
 #include <zlib.h>
 
 enum {
-	BLOCK_SIZE = 1 << 16
+	BLOCK_SIZE = 1 << 16,
+	GZIP_MAGIC = 0x1f8b,
 };
 
 struct start {
@@ -129,7 +130,7 @@ enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, 
 	bool stream = !S_ISREG(info.st_mode) || lseek(fd, 0, SEEK_CUR) != 0;
 	struct start start;
 	USP_TRY(read_start(fd, &start, err));
-	if (start.size >= 2 && start.bytes[0] == 0x1f && start.bytes[1] == 0x8b) {
+	if (start.size >= 2 && usp_load_u16(start.bytes, true) == GZIP_MAGIC) {
 		if (stream)
 			USP_TRY(store_stream(&fd, &start, err));
 		stream = false;

@@ -1,7 +1,6 @@
 /* Makes modules of a recording's mappings, with the build ids, names and files that it carries for them. */
 #pragma once
 
-#include "perfdata/encode.h"
 #include "perfdata/file.h"
 #include "perfdata/tasks.h"
 

@@ -1,5 +1,7 @@
 #include "perfdata/record.h"
 
+#include <sys/mman.h>
+
 /* The fields of a sample that come after the user stack. We use none of them. */
 #define FIELDS_AFTER_STACK \
 	(~((uint64_t)PERF_SAMPLE_STACK_USER * 2 - 1) & ~(PERF_SAMPLE_IDENTIFIER | USP_PERF_SAMPLE_SERVER_PIDS))
@@ -45,17 +47,18 @@ static void parse_counts(struct usp_cursor *cur, uint64_t format, struct usp_per
 	size_t times = __builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
 	// A group's times come before its members, and a single event's between its value and its id.
 	size_t before_id = group ? 1 : 1 + times;
-	size_t words = before_id + __builtin_popcountll(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
+	size_t entry_words = before_id + __builtin_popcountll(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST));
 	usp_cursor_array(cur, group ? times : 0, 8);
-	const uint8_t *data = usp_cursor_array(cur, count, words * 8);
+	const uint8_t *data = usp_cursor_array(cur, count, entry_words * 8);
 	if (data && (format & PERF_FORMAT_ID))
-		out->counts = (struct usp_perf_counts){ data, count, words * 8, before_id * 8 };
+		out->counts = (struct usp_perf_counts){ data, count, entry_words * 8, before_id * 8 };
 }
 
 static void skip_branches(struct usp_cursor *cur, uint64_t kind)
 {
 	uint64_t count = usp_cursor_u64(cur);
 	word_if(cur, kind & PERF_SAMPLE_BRANCH_HW_INDEX);
+	// Each has a source, a target and flags, and may have a word of counters.
 	usp_cursor_array(cur, count, kind & USP_PERF_BRANCH_COUNTERS ? 32 : 24);
 }
 
@@ -124,6 +127,35 @@ bool usp_perf_sample_parse(const struct perf_event_attr *attr, const struct usp_
 	parse_variable_fields(attr, &cur, out);
 
 	out->last_word = word_if(&cur, usp_cursor_left(&cur) == 8 && !(fields & FIELDS_AFTER_STACK));
+	return !cur.failed;
+}
+
+bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_map *out)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+	*out = (struct usp_perf_map){ .kernel = mode == PERF_RECORD_MISC_KERNEL,
+				      .protection = record->misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC };
+	out->pid = usp_cursor_u32(&cur);
+	out->tid = usp_cursor_u32(&cur);
+	out->start = usp_cursor_u64(&cur);
+	out->length = usp_cursor_u64(&cur);
+	out->offset = usp_cursor_u64(&cur);
+	if (record->type == PERF_RECORD_MMAP2) {
+		struct usp_cursor identity = usp_cursor_slice(&cur, USP_PERF_BUILD_ID_FIELD_SIZE);
+		if (!(record->misc & PERF_RECORD_MISC_MMAP_BUILD_ID)) {
+			out->device = (uint64_t)usp_cursor_u32(&identity) << 32;
+			out->device |= usp_cursor_u32(&identity);
+			out->inode = usp_cursor_u64(&identity);
+			out->generation = usp_cursor_u64(&identity);
+		} else if (identity.data) {
+			out->build_id_size = USP_MIN(identity.data[0], sizeof(out->build_id));
+			memcpy(out->build_id, identity.data + 4, out->build_id_size);
+		}
+		out->protection = usp_cursor_u32(&cur);
+		out->flags = usp_cursor_u32(&cur);
+	}
+	out->path = usp_cursor_string(&cur);
 	return !cur.failed;
 }
 

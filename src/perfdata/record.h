@@ -1,4 +1,4 @@
-/* One record of a recording or of a kernel ring, and the fields of a sample. */
+/* One record of a recording or of a kernel ring, and the fields of a sample or a mapping. */
 #pragma once
 
 #include <unspool/unwind.h>
@@ -72,6 +72,20 @@ USP_MUST_CHECK bool usp_perf_sample_parse(const struct perf_event_attr *attr, co
 
 /** The copy of a user stack, as it ends a sample's fields. */
 void usp_perf_sample_parse_stack(struct usp_cursor *cur, struct usp_perf_sample *out);
+
+/** The fields of an MMAP or MMAP2 record. */
+struct usp_perf_map {
+	int32_t pid, tid;
+	uint64_t start, length, offset;
+	uint64_t device, inode, generation; // Zero where the record has a build id instead.
+	uint8_t build_id[USP_PERF_BUILD_ID_SIZE], build_id_size;
+	uint32_t protection, flags;
+	bool kernel;
+	const char *path;
+};
+
+/** False if the record is too short. `path` leads into the record. */
+USP_MUST_CHECK bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_map *out);
 
 /** The size of the sample_id trailer on the event's records other than samples. */
 size_t usp_perf_trailer_size(const struct perf_event_attr *attr);

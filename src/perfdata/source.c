@@ -10,7 +10,7 @@
 
 enum {
 	BATCH_SIZE = 256,
-	MOST_FACTS = 13
+	MOST_FACTS = 11
 };
 
 struct item {

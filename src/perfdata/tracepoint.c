@@ -192,7 +192,8 @@ static const struct usp_type *make_type(const struct tep_format_field *field, co
 	if (list) {
 		type->class = fixed ? USP_TYPE_ARRAY : USP_TYPE_SEQUENCE;
 		type->length = fixed ? member->size / width : 0;
-		type->bits = fixed ? type->bits : member->placement == TO_END ? 0 : 16;
+		if (!fixed && member->placement != TO_END)
+			type->bits = 16; // Of the size, in its location.
 		type->packed = true;
 		type->element = ++number;
 	}
@@ -267,8 +268,7 @@ static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *
 	if (!size)
 		return USP_OK;
 	errno = 0; // Nothing else tells that the parser ran out of memory.
-	struct tep_handle *tep =
-		usp_vec_reserve(&set->print_formats, set->print_formats.count + 1) ? tep_alloc() : NULL;
+	struct tep_handle *tep = usp_vec_reserve(&set->print_formats, 1) ? tep_alloc() : NULL;
 	if (!tep)
 		return usp_fail_nomem(err);
 	struct tep_event *event = parse(tep, tracepoint, size);

@@ -61,7 +61,7 @@ static void form_groups(struct usp_timeline *timeline)
 	USP_FOR_EACH(input, &timeline->inputs) {
 		// A shared kernel clock is exact, so it is tried before the wall clock, which is only as good as NTP.
 		const struct usp_input *model = join(models, input, true);
-		model = model ? model : join(models, input, false);
+		model = model ?: join(models, input, false);
 		if (!model)
 			input->group = timeline->group_count++;
 		const struct usp_source_facts *facts = &input->source->facts;
@@ -80,7 +80,7 @@ void usp_timeline_relate_clocks(struct usp_timeline *timeline)
 	USP_FOR_EACH(input, &timeline->inputs) {
 		if (!input->head)
 			continue;
-		leader = leader ? leader : input;
+		leader = leader ?: input;
 		if (input->group == leader->group || timeline->unrelated)
 			continue;
 		timeline->unrelated = true;

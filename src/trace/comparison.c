@@ -1,9 +1,9 @@
 #include "trace/comparison.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "trace/nearest.h"
 
 bool usp_number_parse(const char *text, struct usp_number *out)
@@ -15,10 +15,14 @@ bool usp_number_parse(const char *text, struct usp_number *out)
 	const char *digits = text + (*text == '-' || *text == '+');
 	if (!isdigit((uint8_t)digits[*digits == '.']))
 		return false;
-	int base = strncasecmp(digits, "0x", 2) == 0 ? 16 : strncasecmp(digits, "0b", 2) == 0 ? 2 : 10;
+	int base = strncasecmp(digits, "0x", 2) == 0 ? 16 : 10;
+	if (strncasecmp(digits, "0b", 2) == 0 && isdigit((uint8_t)digits[2])) {
+		base = 2;
+		digits += 2;
+	}
 	char *end;
 	errno = 0;
-	out->magnitude = strtoull(digits + (base == 2 && digits[2] ? 2 : 0), &end, base);
+	out->magnitude = strtoull(digits, &end, base);
 	out->negative &= out->magnitude != 0;
 	if (!*end && !errno)
 		return true;
@@ -44,14 +48,16 @@ static bool number_of(const struct usp_datum *datum, struct usp_number *out)
 
 static double real_of(const struct usp_number *number)
 {
-	return number->is_real	  ? number->real
-	       : number->negative ? -(double)number->magnitude
-				  : (double)number->magnitude;
+	if (number->is_real)
+		return number->real;
+	return number->negative ? -(double)number->magnitude : (double)number->magnitude;
 }
 
 static unsigned relation_of(int order)
 {
-	return order < 0 ? USP_LESS : order > 0 ? USP_GREATER : USP_EQUAL;
+	if (!order)
+		return USP_EQUAL;
+	return order < 0 ? USP_LESS : USP_GREATER;
 }
 
 /* With `single`, reals are equal if they are as floats, so that 0.1 finds a 32-bit 0.1. */
@@ -71,27 +77,20 @@ static bool is_equality(const struct usp_comparison *comparison)
 	return comparison->relation == USP_EQUAL || comparison->relation == (USP_LESS | USP_GREATER);
 }
 
-static bool text_matches(const char *glob, const char *text)
-{
-	return strcmp(glob, text) == 0 || fnmatch(glob, text, 0) == 0;
-}
-
 /* A value is equal to a label that it has, and else less or greater than all of the label's ranges. */
 static unsigned compare_label(const struct usp_comparison *comparison, const struct usp_type *type, uint64_t value)
 {
 	size_t position = 0;
 	for (const char *label; (label = usp_enum_next_label(type, value, &position));)
-		if (text_matches(comparison->text, label))
+		if (usp_text_matches(comparison->text, label))
 			return USP_EQUAL;
 	if (is_equality(comparison))
 		return USP_LESS;
 	unsigned sides = 0;
+	uint64_t rank = usp_ordered(value, type->is_signed);
 	for (size_t i = 0; i < type->length; i++)
-		if (text_matches(comparison->text, type->entries[i].label))
-			sides |=
-				usp_ordered(value, type->is_signed) < usp_ordered(type->entries[i].low, type->is_signed)
-					? USP_LESS
-					: USP_GREATER;
+		if (usp_text_matches(comparison->text, type->entries[i].label))
+			sides |= rank < usp_ordered(type->entries[i].low, type->is_signed) ? USP_LESS : USP_GREATER;
 	return sides == (USP_LESS | USP_GREATER) ? 0 : sides;
 }
 
@@ -109,7 +108,7 @@ static unsigned compare_with_text(struct usp_comparison *comparison, const struc
 	usp_datum_text(datum, &comparison->scratch);
 	const char *text = usp_buffer_string(&comparison->scratch);
 	if (is_equality(comparison))
-		return text_matches(comparison->text, text) ? USP_EQUAL : USP_LESS;
+		return usp_text_matches(comparison->text, text) ? USP_EQUAL : USP_LESS;
 	return relation_of(strcmp(text, comparison->text));
 }
 
@@ -152,12 +151,12 @@ static bool suits(const struct usp_comparison *comparison, const struct usp_type
 {
 	if (type->class == USP_TYPE_STRING) // As text, "10" is less than "3": nobody means that by `< 3`.
 		return !comparison->is_number || is_equality(comparison);
-	if (type->class == USP_TYPE_VARIANT || type->class == USP_TYPE_OPTIONAL)
+	if (usp_type_is_choice(type))
 		return true;
 	if (comparison->is_number)
 		return usp_type_is_integer(type) || type->class == USP_TYPE_FLOAT;
 	for (size_t i = 0; type->class == USP_TYPE_ENUM && i < type->length; i++) {
-		if (text_matches(comparison->text, type->entries[i].label))
+		if (usp_text_matches(comparison->text, type->entries[i].label))
 			return true;
 		usp_nearest_offer(labels, type->entries[i].label);
 	}
@@ -173,7 +172,7 @@ enum usp_status usp_comparison_check(const struct usp_comparison *comparison, co
 		const struct usp_field *field = usp_selector_field(comparison->left, *type);
 		if (field && suits(comparison, field->type, &labels))
 			return USP_OK;
-		found = field ? field : found;
+		found = field ?: found;
 	}
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer hint = { 0 };
 	if (labels.best[0].name)

@@ -25,7 +25,7 @@ enum usp_status usp_durations_init(struct usp_durations *durations, const struct
 				   const struct usp_spans_options *options, const char *sort, struct usp_error *err)
 {
 	USP_TRY(usp_spans_create(usp_trace_catalog(trace), options, &durations->spans, err));
-	char *rest = usp_arena_strdup(&durations->arena, sort ? sort : "span");
+	char *rest = usp_arena_strdup(&durations->arena, sort ?: "span");
 	if (!rest)
 		return usp_fail_nomem(err);
 	for (const char *name; (name = strsep(&rest, ","));) {

@@ -1,8 +1,11 @@
 #include "trace/filter.h"
 
-#include <fnmatch.h>
-
+#include "base/text.h"
 #include "trace/nearest.h"
+
+struct usp_verdict {
+	bool known, kept;
+};
 
 void usp_filter_deinit(struct usp_filter *filter)
 {
@@ -34,7 +37,7 @@ static bool parse_globs(struct usp_word_list list, struct usp_arena *arena, usp_
 static bool any_matches(const usp_globs *globs, const char *text)
 {
 	USP_FOR_EACH(glob, globs)
-		if (text && (strcmp(*glob, text) == 0 || fnmatch(*glob, text, 0) == 0))
+		if (text && usp_text_matches(*glob, text))
 			return true;
 	return !globs->count;
 }
@@ -122,10 +125,10 @@ static bool keeps_type(struct usp_filter *filter, const struct usp_event_type *t
 {
 	if (!usp_vec_extend_to(&filter->verdicts, (size_t)type->id + 1))
 		return usp_filter_keeps_name(filter, type->name);
-	uint8_t *verdict = &filter->verdicts.items[type->id];
-	if (!*verdict)
-		*verdict = 1 + usp_filter_keeps_name(filter, type->name);
-	return *verdict == 2;
+	struct usp_verdict *verdict = &filter->verdicts.items[type->id];
+	if (!verdict->known)
+		*verdict = (struct usp_verdict){ true, usp_filter_keeps_name(filter, type->name) };
+	return verdict->kept;
 }
 
 static bool keeps_number(const usp_intervals *set, bool present, int32_t number)

@@ -13,7 +13,7 @@ struct usp_filter {
 	bool has_window, has_during;
 	usp_globs events, comms;
 	usp_intervals pids, tids, cpus;
-	USP_VEC(uint8_t) verdicts; // Of `events`, by event type: 0 not known, 1 no, 2 yes.
+	USP_VEC(struct usp_verdict) verdicts; // Of `events`, by event type.
 	struct usp_where *where;
 	struct usp_during during;
 	struct usp_arena arena;

@@ -1,5 +1,7 @@
 #include "trace/intervals.h"
 
+#include "base/search.h"
+
 bool usp_intervals_add(usp_intervals *set, struct usp_interval interval)
 {
 	for (; set->count && set->items[set->count - 1].end >= interval.begin; set->count--) {
@@ -11,13 +13,6 @@ bool usp_intervals_add(usp_intervals *set, struct usp_interval interval)
 
 bool usp_intervals_contain(const usp_intervals *set, int64_t number)
 {
-	size_t low = 0, high = set->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (set->items[middle].end < number)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < set->count && set->items[low].begin <= number;
+	size_t next = USP_COUNT_LEADING(i, set->count, set->items[i].end < number);
+	return next < set->count && set->items[next].begin <= number;
 }

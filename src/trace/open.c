@@ -14,6 +14,13 @@ static bool is_folder(const char *path)
 	return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+static bool is_pipe(const char *path)
+{
+	struct stat status;
+	return strcmp(path, "-") == 0 ||
+	       (stat(path, &status) == 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode));
+}
+
 /* Takes over the source, if there is one. */
 static struct usp_input *add_input(struct usp_timeline *timeline, const char *path, struct usp_source *source)
 {
@@ -42,7 +49,7 @@ static enum usp_status add_ctf(struct usp_timeline *timeline, const char *path, 
 enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
 				    struct usp_error *err)
 {
-	if (input->source && usp_input_is_pipe(input))
+	if (input->source && is_pipe(input->path))
 		return usp_fail(err, USP_E_UNSUPPORTED,
 				"this needs a second pass, which a pipe cannot give: save the recording to a file");
 	struct usp_source_options options = timeline->options;
@@ -125,7 +132,6 @@ static enum usp_status add_file(struct usp_timeline *timeline, const char *path,
 
 enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer other = { 0 };
 	if (strcmp(path, "-") == 0)
 		return add_recording(timeline, path, err);
 	if (!is_folder(path))
@@ -134,8 +140,11 @@ enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path
 	USP_TRY(add_ctf(timeline, path, err));
 	if (timeline->inputs.count > before)
 		return USP_OK;
-	usp_buffer_printf(&other, "%s/data", path);
-	if (access(usp_buffer_string(&other), F_OK) == 0)
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer recording = { 0 };
+	usp_buffer_printf(&recording, "%s/data", path);
+	if (recording.failed)
+		return usp_fail_nomem(err);
+	if (access(recording.items, F_OK) == 0)
 		return add_recording(timeline, path, err);
 	return usp_fail(err, USP_E_NOT_FOUND, "%s: no CTF trace here: no folder below it has a file named metadata",
 			path);

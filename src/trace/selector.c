@@ -79,11 +79,6 @@ static enum usp_status parse_steps(struct usp_selector *selector, const char *pa
 	return USP_OK;
 }
 
-static bool is_choice(const struct usp_field *field)
-{
-	return field->type->class == USP_TYPE_VARIANT || field->type->class == USP_TYPE_OPTIONAL;
-}
-
 /* Follows the steps from `first` through the fields alone. */
 static const struct usp_field *follow(const struct usp_selector *selector, const struct usp_field *field, size_t first)
 {
@@ -95,7 +90,7 @@ static const struct usp_field *follow(const struct usp_selector *selector, const
 		found = follow(selector, usp_field_find_child(field, step->name), first + 1);
 	else if (usp_type_is_list(field->type))
 		found = follow(selector, field->children, first + 1);
-	for (uint32_t i = 0; !found && is_choice(field) && i < field->child_count; i++)
+	for (uint32_t i = 0; !found && usp_type_is_choice(field->type) && i < field->child_count; i++)
 		found = follow(selector, &field->children[i], first);
 	return found;
 }
@@ -206,7 +201,7 @@ static bool enter_choice(struct usp_datum *datum)
 
 static bool take_step(const struct step *step, struct usp_datum *datum)
 {
-	while (is_choice(datum->field)) {
+	while (usp_type_is_choice(datum->field->type)) {
 		const struct usp_field *named = step->name ? usp_field_find_child(datum->field, step->name) : NULL;
 		if (!enter_choice(datum))
 			return false;
@@ -244,7 +239,7 @@ bool usp_selector_read(struct usp_selector *selector, const struct usp_event *ev
 	for (size_t i = 1; i < selector->steps.count; i++)
 		if (!take_step(&selector->steps.items[i], out))
 			return false;
-	while (is_choice(out->field))
+	while (usp_type_is_choice(out->field->type))
 		if (!enter_choice(out))
 			return false;
 	return true;
@@ -259,10 +254,12 @@ bool usp_selector_integer(struct usp_selector *selector, const struct usp_event 
 	const struct usp_value *value = usp_datum_value(&datum);
 	if (usp_type_is_integer(type))
 		*out = type->is_signed ? value->integer : USP_MIN(value->integer, INT64_MAX);
-	else if (type->class == USP_TYPE_FLOAT && !isnan(value->real))
-		*out = value->real >= 0x1p63 ? INT64_MAX : value->real <= -0x1p63 ? INT64_MIN : llround(value->real);
-	else
+	else if (type->class != USP_TYPE_FLOAT || isnan(value->real))
 		return false;
+	else if (fabs(value->real) < 0x1p63)
+		*out = llround(value->real);
+	else
+		*out = value->real > 0 ? INT64_MAX : INT64_MIN;
 	return true;
 }
 

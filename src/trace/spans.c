@@ -1,7 +1,6 @@
 #include "trace/spans.h"
 
-#include <fnmatch.h>
-
+#include "base/text.h"
 #include "trace/nearest.h"
 #include "trace/where.h"
 
@@ -83,13 +82,13 @@ static bool find_role(struct usp_spans *spans, const char *event_name, struct ro
 {
 	const char *pair = spans->label, *name;
 	if (spans->end_glob) {
-		role->begins = fnmatch(spans->glob, event_name, 0) == 0;
-		role->ends = fnmatch(spans->end_glob, event_name, 0) == 0;
+		role->begins = usp_text_matches(spans->glob, event_name);
+		role->ends = usp_text_matches(spans->end_glob, event_name);
 		name = strcmp(spans->glob, event_name) == 0 ? pair : event_name;
 	} else {
 		split_name(event_name, &spans->scratch, role);
 		name = pair = usp_buffer_string(&spans->scratch);
-		if (fnmatch(spans->glob, name, 0) != 0)
+		if (!usp_text_matches(spans->glob, name))
 			role->begins = role->ends = false;
 	}
 	role->pair = usp_intern(&spans->names, pair, strlen(pair));
@@ -196,7 +195,7 @@ static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const str
 		if (!of_process && (span->has & end->has & USP_HAS_PID) && span->pid == end->pid)
 			of_process = link;
 	}
-	return of_process ? of_process : newest;
+	return of_process ?: newest;
 }
 
 static bool end_span(struct usp_spans *spans, uint64_t key, const struct usp_event *event,

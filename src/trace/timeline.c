@@ -3,7 +3,9 @@
 static int64_t add_saturating(int64_t a, int64_t b)
 {
 	int64_t sum;
-	return __builtin_add_overflow(a, b, &sum) ? (a < 0 ? INT64_MIN : INT64_MAX) : sum;
+	if (!__builtin_add_overflow(a, b, &sum))
+		return sum;
+	return a < 0 ? INT64_MIN : INT64_MAX;
 }
 
 static int64_t head_time(const struct usp_input *input)

@@ -1,8 +1,6 @@
 /* The sources of a trace, merged by time. */
 #pragma once
 
-#include <sys/stat.h>
-
 #include "event/heap.h"
 #include "trace/trace.h"
 
@@ -38,12 +36,6 @@ enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path
 /** Takes a recording back to its start. */
 enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
 				    struct usp_error *err);
-static inline bool usp_input_is_pipe(const struct usp_input *input)
-{
-	struct stat info;
-	return strcmp(input->path, "-") == 0 ||
-	       (stat(input->path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode));
-}
 
 /** Sets the inputs' shifts and groups. */
 void usp_timeline_relate_clocks(struct usp_timeline *timeline);

@@ -41,7 +41,9 @@ static bool parse_bound(const char **text, struct bound *bound)
 		return true;
 	if (!parse_billionths(text, &bound->billionths))
 		return false;
-	bound->kind = **text == '%' ? PERCENT : sign == '+' ? FROM_START : ABSOLUTE;
+	bound->kind = sign == '+' ? FROM_START : ABSOLUTE;
+	if (**text == '%')
+		bound->kind = PERCENT;
 	bound->billionths *= sign == '-' ? -1 : 1;
 	*text += **text == '%' || **text == 's';
 	*text += strspn(*text, " ");
