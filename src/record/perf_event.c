@@ -23,8 +23,17 @@ bool usp_perf_event_unsupported(int cause)
 	return cause == ENOENT || cause == EOPNOTSUPP || cause == ENODEV || cause == ENXIO;
 }
 
+/* EINVAL does not say what it is for, so what was given up before is tried again with less precision. */
+static void lower_precision(const struct perf_event_attr *wanted, struct perf_event_attr *attr)
+{
+	attr->precise_ip--;
+	attr->read_format = wanted->read_format;
+	attr->build_id = wanted->build_id;
+}
+
 /* Gives up one thing that may be the cause. False if there is none left. */
-static bool relax(const struct usp_event_spec *spec, struct perf_event_attr *attr, int cause)
+static bool relax(const struct usp_event_spec *spec, const struct perf_event_attr *wanted, struct perf_event_attr *attr,
+		  int cause)
 {
 	if (is_refusal(cause) && !attr->exclude_kernel && !spec->fixed_modes)
 		attr->exclude_kernel = attr->exclude_hv = 1;
@@ -33,7 +42,7 @@ static bool relax(const struct usp_event_spec *spec, struct perf_event_attr *att
 	else if (cause == EINVAL && attr->build_id) // Linux 5.12.
 		attr->build_id = 0;
 	else if ((cause == EINVAL || cause == EOPNOTSUPP) && attr->precise_ip)
-		attr->precise_ip--;
+		lower_precision(wanted, attr);
 	else if (cause == EOPNOTSUPP && !attr->exclude_guest && !attr->exclude_host) // Apple's CPUs count no guest.
 		attr->exclude_guest = 1;
 	else
@@ -54,7 +63,7 @@ int usp_perf_event_open_for(const struct usp_event_spec *spec, struct perf_event
 					     cgroup ? PERF_FLAG_PID_CGROUP : 0);
 		if (fd >= 0)
 			*attr = relaxed;
-		if (fd >= 0 || !relax(spec, &relaxed, errno))
+		if (fd >= 0 || !relax(spec, attr, &relaxed, errno))
 			return fd;
 	}
 }

@@ -141,9 +141,11 @@ static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sa
 	int leader = -1;
 	for (size_t i = 0; rings->samples.page && i < sampling->events.list.count; i++) {
 		struct usp_event_spec *spec = &sampling->events.list.items[i];
+		if (!spec->follows)
+			leader = -1;
 		if (spec->cpus && !usp_list_has(spec->cpus, cpu))
 			continue;
-		int fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, spec->follows ? leader : -1);
+		int fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, leader);
 		if (fd < 0 && sampling->default_event && spec->attr.type == PERF_TYPE_HARDWARE &&
 		    !events->opened.count) {
 			spec->name = "cpu-clock";
@@ -153,7 +155,8 @@ static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sa
 		}
 		if (fd < 0)
 			return errno == ESRCH ? USP_OK : usp_perf_event_explain(spec, subject, tid, err);
-		leader = spec->follows ? leader : fd;
+		if (leader < 0)
+			leader = fd;
 		USP_TRY(keep(events, fd, i, &rings->samples, err));
 	}
 	struct usp_event_spec spec = { .name = "for mappings and tasks" };

@@ -48,7 +48,8 @@ void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const st
 {
 	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();
 	uint64_t head = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE);
-	for (uint64_t tail = ring->page->data_tail; tail != head;) {
+	// A 32-bit kernel counts in 32 bits, and wraps.
+	for (uint64_t tail = ring->page->data_tail; (uint32_t)tail != (uint32_t)head;) {
 		size_t start = tail & (ring->size - 1), before_end = ring->size - start;
 		// Records are aligned, so a header is whole.
 		struct usp_perf_record record = usp_perf_record_at(data + start);
