@@ -10,7 +10,7 @@ enum usp_status usp_report_write_json(const struct usp_report *report USP_UNUSED
 }
 
 int cli_report_spans(int count USP_UNUSED, char **operands USP_UNUSED, const char *span USP_UNUSED,
-		     const char *sort USP_UNUSED, enum cli_spans_format format USP_UNUSED)
+		     const char *sort USP_UNUSED, enum cli_report_format format USP_UNUSED)
 {
 	return cli_error("the static recorder has no --spans");
 }

@@ -84,9 +84,12 @@ class TestFile(RecorderTest):
                 self.record(*flags, busy(), "deep", 60, 2)
                 script = run("perf", "script", "--no-inline", "-i", self.path, "-F", "tid,ip,sym").stdout
                 self.assertEqual(len(re.findall(r"^ *\d+ *$", script, re.M)), self.info()["events"])
-                theirs = len(re.findall(r" burn\n(?:.* descend\n){3}.* main\n", script))
+                # perf unwinds kept stacks itself, and gets out of the vdso only if its cache has a copy.
+                callees = "" if "--keep-stacks" in flags else "(?:.+\n)*?"
+                theirs = len(re.findall(rf"(?m)^ *\d+ *\n{callees}.* burn\n(?:.* descend\n){{3}}.* main\n", script))
                 self.assertGreater(theirs, 40)
-                self.assertEqual(theirs, sum(n for stack, n in folded(self.path).items() if ";main;descend;descend;descend;burn" in stack))
+                ours = re.compile(";main;descend;descend;descend;burn" + ("" if callees else "$"))
+                self.assertEqual(theirs, sum(n for stack, n in folded(self.path).items() if ours.search(stack)))
                 self.assertIn("burn", run("perf", "report", "--stdio", "--no-inline", "-i", self.path).stdout)
 
     def test_script_equals_perfs(self):
