@@ -98,7 +98,7 @@ def compile_rows(context: Context) -> Iterator[Row]:
     yield at_most("Memory of `report`", report.peak_mb, 64, " MB")
     yield at_most(f"The same for {long.samples} samples", measure([unspool, "report", long.path]).peak_mb, 128, " MB")
     theirs_long = context.scratch / "theirs-long.data"
-    output(["perf", "record", "-q", "-F", 10000, "-m", "64M", "--call-graph", "dwarf", "-o", theirs_long, "--", *compile_it])
+    output(["perf", "record", "-q", "-F", 10000, "--call-graph", "dwarf", "-o", theirs_long, "--", *compile_it])
     (tenfold,) = best_of(2, [*fold[:-1], theirs_long])
     growth = theirs_long.stat().st_size / theirs.stat().st_size
     yield at_most(f"`export --format folded` of {growth:.1f} times as much of perf's: its time, of the above", tenfold.seconds / folded.seconds, 11, "x")
