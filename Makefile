@@ -30,7 +30,7 @@ sanitize:
 
 fuzz-build:
 	@tools/install-packages build test fuzz
-	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DUNSPOOL_FUZZ=ON \
+	@cmake -S . -B $(BUILD)-fuzz --log-level=WARNING -DCMAKE_C_COMPILER=clang -DUNSPOOL_FUZZ=ON -DUNSPOOL_WERROR=ON \
 		-DUNSPOOL_SANITIZE=address,undefined -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS='-O1 -g1' >/dev/null
 	@cmake --build $(BUILD)-fuzz --parallel $(JOBS) --target fuzzers
 

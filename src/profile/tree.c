@@ -17,7 +17,7 @@ static bool grow(struct usp_tree *tree)
 	USP_AUTO_FREE uint32_t *slots = calloc(old_count ? old_count * 2 : 1024, sizeof(*slots));
 	if (!slots)
 		return false;
-	USP_AUTO_FREE uint32_t *old = tree->slots;
+	free(tree->slots);
 	tree->slots = USP_MOVE(slots);
 	tree->slot_count = old_count ? old_count * 2 : 1024;
 	for (size_t node = 1; node < tree->nodes.count; node++)

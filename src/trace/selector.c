@@ -21,10 +21,14 @@ static const struct usp_type text_type = { .class = USP_TYPE_STRING };
 static const struct usp_type signed_type = { .class = USP_TYPE_SIGNED, .bits = 64, .is_signed = true };
 static const struct usp_type unsigned_type = { .class = USP_TYPE_UNSIGNED, .bits = 64 };
 static const struct usp_field builtins[] = {
-	[BUILTIN_EVENT] = { "event", &text_type }, [BUILTIN_NAME] = { "name", &text_type },
-	[BUILTIN_COMM] = { "comm", &text_type },   [BUILTIN_TIME] = { "time", &signed_type },
-	[BUILTIN_PID] = { "pid", &signed_type },   [BUILTIN_TID] = { "tid", &signed_type },
-	[BUILTIN_CPU] = { "cpu", &signed_type },   [BUILTIN_PERIOD] = { "period", &unsigned_type },
+	[BUILTIN_EVENT] = { .name = "event", .type = &text_type },
+	[BUILTIN_NAME] = { .name = "name", .type = &text_type },
+	[BUILTIN_COMM] = { .name = "comm", .type = &text_type },
+	[BUILTIN_TIME] = { .name = "time", .type = &signed_type },
+	[BUILTIN_PID] = { .name = "pid", .type = &signed_type },
+	[BUILTIN_TID] = { .name = "tid", .type = &signed_type },
+	[BUILTIN_CPU] = { .name = "cpu", .type = &signed_type },
+	[BUILTIN_PERIOD] = { .name = "period", .type = &unsigned_type },
 };
 
 struct step {

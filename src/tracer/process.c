@@ -57,7 +57,7 @@ static void release_lock(const struct held_lock *held)
 	errno = held->saved_errno;
 }
 
-#define HOLD_LOCK __attribute__((cleanup(release_lock))) struct held_lock held = take_lock()
+#define HOLD_LOCK __attribute__((cleanup(release_lock), unused)) struct held_lock held = take_lock()
 
 static bool open_folder(void)
 {
