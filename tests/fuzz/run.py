@@ -17,7 +17,7 @@ sys.dont_write_bytecode = True
 sys.path.insert(0, str(HERE.parent / "support"))
 SEEDERS = {name.removeprefix("seed_"): function for path in HERE.glob("seeds_*.py")
            for name, function in vars(importlib.import_module(path.stem)).items() if name.startswith("seed_")}
-LIMITS = ["-timeout=25", "-rss_limit_mb=2048", "-malloc_limit_mb=1100"]
+OPTIONS = ["-seed=1", "-timeout=25", "-rss_limit_mb=2048", "-malloc_limit_mb=1100"]
 
 
 def fuzz(build, seconds, name):
@@ -26,7 +26,7 @@ def fuzz(build, seconds, name):
     for folder in corpus, found:
         folder.mkdir(parents=True, exist_ok=True)
     SEEDERS[name](corpus)
-    target = [build / "tests/fuzz" / f"fuzz_{name}", *LIMITS, f"-artifact_prefix={found}/{name}-"]
+    target = [build / "tests/fuzz" / f"fuzz_{name}", *OPTIONS, f"-artifact_prefix={found}/{name}-"]
     findings = sorted((HERE / "findings" / name).glob("*"))
     runs = [[*target, *findings]] if findings else []
     runs.append([*target, f"-max_total_time={seconds}", *[f"-dict={dictionary}"] * dictionary.exists(), corpus])
