@@ -8,8 +8,8 @@
 
 enum {
 	COST_FACTOR = 30,
-	CREDIT_NS = 100000000, // A quiet spell pays for a burst of readings, as when a program starts.
-	QUIET_NS = 100000000,  // One thread can map code, and fault it in, for another.
+	CREDIT_NS = 1000000000, // A quiet spell pays for a burst of readings, as when a program loads its plugins.
+	QUIET_NS = 100000000,	// One thread can map code, and fault it in, for another.
 	LARGEST_STACK = 16 << 20,
 	LARGEST_FIBER = 256 << 10, // For a stack within a heap, whose end no mapping shows.
 };
