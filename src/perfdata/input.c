@@ -2,13 +2,15 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <zlib.h>
+
+#include "perfdata/compression.h"
 
 enum {
 	BLOCK_SIZE = 1 << 16,
-	GZIP_MAGIC = 0x1f8b,
+	MAGIC_SIZE = 8,
 };
 
 struct start {
@@ -65,9 +67,9 @@ static enum usp_status check_magic(struct usp_perfdata *file, const uint8_t *byt
 {
 	if (size == 0)
 		return usp_fail(err, USP_E_TRUNCATED, "it is empty");
-	size_t length = USP_MIN(size, 8);
+	size_t length = USP_MIN(size, MAGIC_SIZE);
 	file->big_endian = memcmp(bytes, "2ELIFREP", length) == 0;
-	if (length == 8 && memcmp(bytes, "PERFFILE", length) == 0)
+	if (length == MAGIC_SIZE && memcmp(bytes, "PERFFILE", length) == 0)
 		return usp_fail(err, USP_E_UNSUPPORTED, "version 1 of perf.data, from before 2012, is not supported");
 	if (!file->big_endian && memcmp(bytes, "PERFILE2", length) != 0)
 		return usp_fail(err, USP_E_CORRUPT, "not a recording: it does not start as a perf.data file does");
@@ -77,34 +79,87 @@ static enum usp_status check_magic(struct usp_perfdata *file, const uint8_t *byt
 	return USP_OK;
 }
 
-static enum usp_status unpack_gzip(struct usp_perfdata *file, int *fd, struct usp_error *err)
+/* Replaces the descriptor with that of a decompressed copy, and `start` with the copy's. */
+static enum usp_status store_unpacked(struct usp_perfdata *file, const struct usp_compression *kind, int *fd,
+				      struct start *start, struct usp_error *err)
 {
+	USP_AUTO_DEINIT(usp_decompressor) struct usp_decompressor packed = { 0 };
+	USP_TRY(usp_decompressor_init(&packed, kind, *fd, start->bytes, start->size, err));
+	USP_TRY(usp_decompressor_read(&packed, start->bytes, sizeof(start->bytes), &start->size, err));
+	if (start->size < sizeof(start->bytes) && !packed.flow.at_stream_end)
+		return usp_fail(err, USP_E_TRUNCATED, "cut short: its %s stream ends before the recording's header",
+				kind->name);
+	USP_TRY(check_magic(file, start->bytes, start->size, err)); // What is no recording is not worth the disk.
+
 	USP_AUTO_CLOSE int copy = -1;
 	USP_TRY(create_temporary(&copy, err));
-	lseek(*fd, 0, SEEK_SET);
-	gzFile packed = gzdopen(*fd, "rb");
-	if (!packed)
-		return usp_fail_nomem(err);
-	*fd = usp_move_fd(&copy);
-	char block[BLOCK_SIZE];
-	enum usp_status status = USP_OK;
-	for (int count; status == USP_OK && (count = gzread(packed, block, sizeof(block))) > 0;) {
-		if (gztell(packed) == count) // What is no recording is not worth the disk.
-			status = check_magic(file, (const uint8_t *)block, count, err);
-		if (status == USP_OK && !usp_write_all(*fd, block, count))
-			status = usp_fail_errno(err, "cannot make a temporary copy");
+	uint8_t block[BLOCK_SIZE];
+	memcpy(block, start->bytes, start->size);
+	for (size_t count = start->size; count;) {
+		if (!usp_write_all(copy, block, count))
+			return usp_fail_errno(err, "cannot make a temporary copy");
+		USP_TRY(usp_decompressor_read(&packed, block, sizeof(block), &count, err));
 	}
-	int code;
-	gzerror(packed, &code);
-	if (code == Z_BUF_ERROR)
-		usp_perfdata_mark_cut(file, "its gzip stream ends early");
-	else if (code == Z_MEM_ERROR)
-		status = usp_fail_nomem(err);
-	else if (status == USP_OK && code != Z_OK)
-		status = usp_fail(err, USP_E_CORRUPT, "bad gzip data near byte %lld", (long long)gzoffset(packed));
-	gzclose(packed);
-	lseek(*fd, 0, SEEK_SET);
-	return status;
+	if (packed.stray_bytes)
+		usp_perfdata_mark_cut(file, "what follows its %s stream cannot be read", kind->name);
+	else if (!packed.flow.at_stream_end)
+		usp_perfdata_mark_cut(file, "its %s stream ends early", kind->name);
+	replace_fd(fd, &copy);
+	return USP_OK;
+}
+
+static bool is_any_magic(const struct start *start)
+{
+	static const char *const magics[] = { "PERFILE2", "2ELIFREP", "PERFFILE", "ELIFFREP" };
+	for (size_t i = 0; i < USP_COUNT(magics) && start->size >= MAGIC_SIZE; i++)
+		if (memcmp(start->bytes, magics[i], MAGIC_SIZE) == 0)
+			return true;
+	return false;
+}
+
+static bool file_holds_recording(const char *path)
+{
+	USP_AUTO_CLOSE int fd = -1;
+	struct start start;
+	if (usp_file_open(path, &fd, NULL, NULL) != USP_OK || read_start(fd, &start, NULL) != USP_OK)
+		return false;
+	const struct usp_compression *kind = usp_compression_of(start.bytes, start.size);
+	if (!kind)
+		return is_any_magic(&start);
+	USP_AUTO_DEINIT(usp_decompressor) struct usp_decompressor packed = { 0 };
+	enum usp_status status = usp_decompressor_init(&packed, kind, fd, start.bytes, start.size, NULL);
+	if (status == USP_OK)
+		status = usp_decompressor_read(&packed, start.bytes, MAGIC_SIZE, &start.size, NULL);
+	if (status == USP_OK)
+		return is_any_magic(&start);
+	return status != USP_E_CORRUPT; // What is sound but cannot be looked into may be one.
+}
+
+static bool is_part_name(const char *name, const char *first)
+{
+	if (!usp_starts_with(name, first) || name[strlen(first)] != '.')
+		return false;
+	const char *number = name + strlen(first) + 1;
+	return *number && !number[strspn(number, "0123456789")];
+}
+
+bool usp_perf_holds_recording(const char *path)
+{
+	struct stat info;
+	if (stat(path, &info) != 0)
+		return false;
+	char first[PATH_MAX + sizeof("/data")];
+	if (S_ISDIR(info.st_mode)) {
+		snprintf(first, sizeof(first), "%s/data", path);
+		return file_holds_recording(first);
+	}
+	if (file_holds_recording(path))
+		return true;
+	// A part has no header of its own.
+	if (!realpath(path, first) || !is_part_name(usp_base_name(first), "data"))
+		return false;
+	*strrchr(first, '.') = '\0';
+	return file_holds_recording(first);
 }
 
 static enum usp_status map_part(struct usp_perf_part *part, int fd, struct usp_error *err)
@@ -130,12 +185,10 @@ enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, 
 	bool stream = !S_ISREG(info.st_mode) || lseek(fd, 0, SEEK_CUR) != 0;
 	struct start start;
 	USP_TRY(read_start(fd, &start, err));
-	if (start.size >= 2 && usp_load_u16(start.bytes, true) == GZIP_MAGIC) {
-		if (stream)
-			USP_TRY(store_stream(&fd, &start, err));
+	const struct usp_compression *compression = usp_compression_of(start.bytes, start.size);
+	if (compression) {
+		USP_TRY(store_unpacked(file, compression, &fd, &start, err));
 		stream = false;
-		USP_TRY(unpack_gzip(file, &fd, err));
-		USP_TRY(read_start(fd, &start, err));
 	}
 	USP_TRY(check_magic(file, start.bytes, start.size, err));
 
@@ -154,11 +207,9 @@ enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, 
 static enum usp_status add_part(struct usp_perfdata *file, const char *name, struct usp_error *err)
 {
 	const char *first = usp_base_name(file->path);
-	if (!usp_starts_with(name, first) || name[strlen(first)] != '.')
+	if (!is_part_name(name, first))
 		return USP_OK;
 	const char *number = name + strlen(first) + 1;
-	if (!*number || number[strspn(number, "0123456789")])
-		return USP_OK;
 	size_t expected = file->parts.count - 1;
 	if (strtoull(number, NULL, 10) != expected)
 		usp_perfdata_mark_cut(file, "some of its records are in %s.%zu, which is missing", first, expected);

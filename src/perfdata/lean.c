@@ -1,4 +1,6 @@
-/* For the static recorder, which has no libtraceevent: a tracepoint's samples are read without their fields. */
+/* For the static recorder, which has no libtraceevent or liblzma: a tracepoint's samples are read without their
+ * fields, and xz is refused. */
+#include "perfdata/compression.h"
 #include "perfdata/tracepoint.h"
 
 struct usp_tracepoints *usp_tracepoints_create(void)
@@ -37,5 +39,20 @@ void usp_tracepoint_describe(const struct usp_tracepoint *tracepoint USP_UNUSED,
 
 void usp_tracepoint_decode(struct usp_tracepoint *tracepoint USP_UNUSED, const void *raw USP_UNUSED,
 			   size_t size USP_UNUSED, struct usp_event *event USP_UNUSED)
+{
+}
+
+enum usp_status usp_xz_create(void **decoder USP_UNUSED, struct usp_error *err)
+{
+	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder cannot read xz: decompress it first");
+}
+
+/* No decoder is ever made, so these two are never called either. */
+enum usp_status usp_xz_decode(void *decoder USP_UNUSED, struct usp_flow *flow USP_UNUSED)
+{
+	return USP_E_UNSUPPORTED;
+}
+
+void usp_xz_destroy(void *decoder USP_UNUSED)
 {
 }
