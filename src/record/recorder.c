@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "record/perf_event.h"
+#include "record/rotation.h"
 #include "record/snapshot.h"
 #include "record/waiting.h"
 
@@ -24,7 +25,7 @@ struct usp_recorder {
 	atomic_uint requests;
 	_Atomic enum usp_recorder_hold hold;
 	uint64_t resume_time, end_time, flush_time, switch_time; // UINT64_MAX is never.
-	USP_VEC(char *) files; // Under --switch-output: those that we keep, oldest first.
+	struct usp_rotation rotation;
 };
 
 static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_error *err)
@@ -46,6 +47,8 @@ enum usp_status usp_recorder_create(const struct usp_recorder_options *options, 
 	if (!recorder)
 		return usp_fail_nomem(err);
 	recorder->options = *options;
+	recorder->rotation =
+		(struct usp_rotation){ .path = options->output.path, .most_files = options->switch_max_files };
 	struct usp_sampling *sampling = &recorder->sampling;
 	*sampling = (struct usp_sampling){ .frequency = options->frequency,
 					   .period = options->period,
@@ -91,30 +94,11 @@ static bool switches_files(const struct usp_recorder *recorder)
 	return recorder->options.switch_ns || recorder->options.switch_bytes;
 }
 
-/* PATH.YYYYMMDDhhmmssCC, as perf names them, so that names sort by time. */
-static char *next_file_name(const char *path)
-{
-	for (uint64_t hundredths = usp_clock_read(CLOCK_REALTIME) / (USP_NS_PER_S / 100);; hundredths++) {
-		time_t seconds = hundredths / 100;
-		char stamp[32], *name;
-		strftime(stamp, sizeof(stamp), "%Y%m%d%H%M%S", localtime_r(&seconds, &(struct tm){ 0 }));
-		if (asprintf(&name, "%s.%s%02u", path, stamp, (unsigned)(hundredths % 100)) < 0)
-			return NULL;
-		if (access(name, F_OK) != 0)
-			return name;
-		free(name);
-	}
-}
-
 static enum usp_status open_file(struct usp_recorder *recorder, struct usp_error *err)
 {
 	struct usp_output_options options = recorder->options.output;
-	if (switches_files(recorder)) {
-		USP_AUTO_FREE char *name = next_file_name(options.path);
-		if (!name || !usp_vec_push(&recorder->files, name))
-			return usp_fail_nomem(err);
-		options.path = USP_MOVE(name);
-	}
+	if (switches_files(recorder))
+		USP_TRY(usp_rotation_next(&recorder->rotation, &options.path, err));
 	return usp_output_open(&recorder->recording.output, &options, &recorder->sampling, err);
 }
 
@@ -123,12 +107,7 @@ static enum usp_status finish_file(struct usp_recorder *recorder, struct usp_err
 	struct usp_recording *recording = &recorder->recording;
 	USP_TRY(usp_output_finish(&recording->output, recording->tracker.symbolizer, err));
 	recording->totals.bytes += usp_perfdata_writer_size(recording->output.writer);
-	if (recorder->options.switch_max_files && recorder->files.count > recorder->options.switch_max_files) {
-		unlink(recorder->files.items[0]);
-		free(recorder->files.items[0]);
-		memmove(recorder->files.items, recorder->files.items + 1, --recorder->files.count * sizeof(char *));
-	}
-	return USP_OK;
+	return switches_files(recorder) ? usp_rotation_prune(&recorder->rotation, err) : USP_OK;
 }
 
 static enum usp_status switch_file(struct usp_recorder *recorder, struct usp_error *err)
@@ -257,9 +236,7 @@ void usp_recorder_destroy(struct usp_recorder *recorder)
 	usp_event_specs_deinit(&recorder->sampling.events);
 	usp_subject_deinit(&recorder->sampling.subject);
 	usp_vec_deinit(&recorder->delivery.records);
-	USP_FOR_EACH(name, &recorder->files)
-		free(*name);
-	usp_vec_deinit(&recorder->files);
+	usp_rotation_deinit(&recorder->rotation);
 	free(recorder);
 }
 
