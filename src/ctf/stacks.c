@@ -112,12 +112,31 @@ static bool add_module(struct loader *loader)
 	return usp_space_map(raw.kernel ? &loader->kernel_space : &loader->space, &mapping);
 }
 
+/* A definition lists its guessed frames or, in the traces of release 1.0.0, gives the first of them. */
+static bool add_guesses(struct loader *loader, struct usp_stack *stack)
+{
+	bool only_first = usp_field_find_child(loader->payload, "first_guessed");
+	struct usp_datum list = only_first ? (struct usp_datum){ 0 } : member(loader, "guesses", USP_TYPE_SEQUENCE);
+	size_t count = only_first ? 1 : USP_MIN(usp_datum_value(&list)->count, stack->count);
+	uint64_t *guesses = usp_arena_alloc(&loader->stacks->arena, count + 1, sizeof(*guesses));
+	if (!guesses)
+		return false;
+	uint64_t last = 0;
+	for (size_t i = 0; i < count; i++) {
+		uint64_t index = only_first ? number(loader, "first_guessed") : element(&list, i);
+		if (index > last && index < stack->count)
+			guesses[stack->guess_count++] = last = index;
+	}
+	stack->guesses = guesses;
+	return true;
+}
+
 static bool add_stack(struct loader *loader)
 {
 	struct ctf_stacks *stacks = loader->stacks;
 	struct usp_datum list = member(loader, "addresses", USP_TYPE_SEQUENCE);
 	uint64_t id = number(loader, "stack_id"), count = usp_datum_value(&list)->count, end = number(loader, "end");
-	uint64_t kernel_count = number(loader, "kernel_count"), first_guessed = number(loader, "first_guessed");
+	uint64_t kernel_count = number(loader, "kernel_count");
 	loader->malformed |= count > UINT16_MAX || kernel_count > count || usp_map_get(&stacks->by_id, id);
 	if (loader->malformed)
 		return true;
@@ -130,11 +149,10 @@ static bool add_stack(struct loader *loader)
 	*stack = (struct usp_stack){ .addresses = addresses,
 				     .count = count,
 				     .kernel_count = kernel_count,
-				     .first_guessed = first_guessed < count ? first_guessed : 0,
 				     .end = end <= USP_END_INVALID ? end : USP_END_UNKNOWN,
 				     .space = usp_space_ref(loader->space),
 				     .kernel_space = usp_space_ref(loader->kernel_space) };
-	return true;
+	return add_guesses(loader, stack);
 }
 
 static bool add_symbol(struct loader *loader)

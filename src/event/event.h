@@ -3,13 +3,15 @@
 
 #include <unspool/unwind.h>
 
+#include "base/search.h"
 #include "symbols/space.h"
 
 /** Leaf first: the kernel's frames, then the user's. */
 struct usp_stack {
 	const uint64_t *addresses;
 	uint32_t count, kernel_count;
-	uint32_t first_guessed; // If not 0, the index of the first frame that was guessed from a frame pointer.
+	const uint64_t *guesses; // The indices, ascending, of the frames that a guess led to.
+	uint32_t guess_count;
 	enum usp_unwind_end end;
 	bool return_addresses; // Callers' addresses lie after the call, not yet inside it.
 	bool unwound; // We found the user's frames, which lie inside their calls whatever `return_addresses` says.
@@ -20,6 +22,13 @@ struct usp_stack {
 static inline bool usp_is_truncated(enum usp_unwind_end end)
 {
 	return end != USP_END_ROOT && end != USP_END_UNKNOWN;
+}
+
+/** Whether a caller may be missing between a frame and the one before it. */
+static inline bool usp_stack_is_guessed_at(const struct usp_stack *stack, uint32_t index)
+{
+	size_t place = USP_COUNT_LEADING(i, stack->guess_count, stack->guesses[i] < index);
+	return place < stack->guess_count && stack->guesses[place] == index;
 }
 
 /** The address by which a frame is named. */

@@ -36,6 +36,11 @@ struct usp_fact {
 	const char *key, *value; // The key is in snake_case, as in "command_line".
 };
 
+/* The keys under which a recording of ours says, in nanoseconds, what its samples leave out. */
+#define USP_FACT_CPU_TIME "cpu_time_ns"		     // Of what was recorded, where the next is given too.
+#define USP_FACT_KERNEL_TIME "unseen_kernel_time_ns" // The part of that in the kernel, which no event could sample.
+#define USP_FACT_PAUSED_TIME "paused_time_ns"
+
 /** The reader keeps these current as it goes. Its strings live as long as the reader. */
 struct usp_source_facts {
 	const char *format;	     // "perf", "simpleperf", "hiperf", "ctf-1.8" or "ctf-2".

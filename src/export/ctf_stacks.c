@@ -1,7 +1,8 @@
 #include "export/ctf_stacks.h"
 
 enum {
-	KEY_HEAD = 3, // A key has the two spaces' generations, the stack's other members, and then its addresses.
+	KEY_HEAD =
+		3, // A key has the two spaces' generations, the stack's other members, its addresses and its guesses.
 };
 
 /* A recording may give the kernel every address, so the two spaces can overlap. */
@@ -69,23 +70,27 @@ static bool define_stack(struct usp_ctf_stack_writer *writer, const struct usp_s
 				&(struct usp_stack_definition){ .id = id,
 								.end = stack->end,
 								.kernel_count = stack->kernel_count,
-								.first_guessed = stack->first_guessed,
+								.guess_count = stack->guess_count,
+								.guesses = stack->guesses,
 								.count = stack->count,
 								.addresses = writer->key.items + KEY_HEAD });
 }
 
 uint32_t usp_ctf_stack_writer_add(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack)
 {
-	if (!usp_vec_extend_to(&writer->key, KEY_HEAD + (size_t)stack->count))
+	size_t words = KEY_HEAD + (size_t)stack->count + stack->guess_count;
+	if (!usp_vec_extend_to(&writer->key, words))
 		return 0;
 	uint64_t *key = writer->key.items;
 	key[0] = stack->space ? usp_space_generation(stack->space) : 0;
 	key[1] = stack->kernel_space ? usp_space_generation(stack->kernel_space) : 0;
-	key[2] = (uint64_t)stack->first_guessed << 32 | (uint64_t)stack->kernel_count << 8 | stack->end;
+	key[2] = (uint64_t)stack->guess_count << 32 | (uint64_t)stack->kernel_count << 8 | stack->end;
 	for (uint32_t i = 0; i < stack->count; i++)
 		key[KEY_HEAD + i] = usp_stack_lookup_address(stack, i);
+	for (uint32_t i = 0; i < stack->guess_count; i++)
+		key[KEY_HEAD + stack->count + i] = stack->guesses[i];
 	size_t known = writer->stacks.keys.count;
-	uint32_t index = usp_intern(&writer->stacks, key, (KEY_HEAD + (size_t)stack->count) * sizeof(*key));
+	uint32_t index = usp_intern(&writer->stacks, key, words * sizeof(*key));
 	return index == USP_NO_ID || (index == known && !define_stack(writer, stack, index + 1)) ? 0 : index + 1;
 }
 

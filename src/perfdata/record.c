@@ -135,7 +135,8 @@ bool usp_perf_map_parse(const struct usp_perf_record *record, struct usp_perf_ma
 	struct usp_cursor cur = usp_perf_record_body(record);
 	unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
 	*out = (struct usp_perf_map){ .kernel = mode == PERF_RECORD_MISC_KERNEL,
-				      .protection = record->misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC };
+				      .protection = record->misc & PERF_RECORD_MISC_MMAP_DATA ? 0 : PROT_EXEC,
+				      .time = record->time };
 	out->pid = usp_cursor_u32(&cur);
 	out->tid = usp_cursor_u32(&cur);
 	out->start = usp_cursor_u64(&cur);

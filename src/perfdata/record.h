@@ -41,7 +41,7 @@ struct usp_perf_walk {
 	bool present;
 	enum usp_unwind_end end;
 	enum usp_unwind_mode mode;
-	uint16_t first_guessed;
+	uint16_t first_guessed; // The index of the first frame that a guess led to, or 0. The chain marks any others.
 };
 
 /** The counters that were read with a sample. Each entry starts with its running total. */
@@ -82,6 +82,7 @@ struct usp_perf_map {
 	uint32_t protection, flags;
 	bool kernel;
 	const char *path;
+	uint64_t time; // Of the record.
 };
 
 /** False if the record is too short. `path` leads into the record. */

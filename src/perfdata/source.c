@@ -10,7 +10,7 @@
 
 enum {
 	BATCH_SIZE = 256,
-	MOST_FACTS = 11
+	MOST_FACTS = 14
 };
 
 struct item {
@@ -258,6 +258,9 @@ static void describe(struct source *source)
 		{ "command_line", file->command_line },
 		{ "recorder_version", file->version ?: usp_perfdata_meta(file, "simpleperf_version") },
 		{ USP_RECORDING_ID_KEY, usp_perfdata_meta(file, USP_RECORDING_ID_KEY) },
+		{ USP_FACT_CPU_TIME, usp_perfdata_meta(file, USP_FACT_CPU_TIME) },
+		{ USP_FACT_KERNEL_TIME, usp_perfdata_meta(file, USP_FACT_KERNEL_TIME) },
+		{ USP_FACT_PAUSED_TIME, usp_perfdata_meta(file, USP_FACT_PAUSED_TIME) },
 		{ "kernel", file->os_release },
 		{ "cpu", file->cpu_description },
 		{ "app", usp_perfdata_meta(file, "app_package_name") },

@@ -8,15 +8,21 @@ static bool in_kernel(uint16_t misc)
 	return mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL;
 }
 
-/* Context markers, not addresses, say whose frames follow. Those of a hypervisor or a guest are left out. */
+/* Context markers, not addresses, say whose frames follow. Those of a hypervisor or a guest are left out.
+ * In a chain of ours, the user's marker stands again before each guessed frame but the first. */
 static void read_chain(const struct usp_perf_unwinding *unwinding, const struct usp_perf_sample *sample,
-		       uint64_t *addresses, struct usp_stack *stack)
+		       uint64_t *addresses, struct usp_guesses *guesses, struct usp_stack *stack)
 {
 	uint64_t context = in_kernel(sample->misc) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
 	uint32_t count = 0, kernel_count = 0;
+	if (sample->walk.first_guessed)
+		guesses->indices[guesses->count++] = sample->walk.first_guessed;
 	for (uint32_t i = 0; i < sample->chain_count; i++) {
 		uint64_t address = usp_load_u64(sample->chain + 8 * (size_t)i, unwinding->big_endian);
 		if (address >= PERF_CONTEXT_MAX) {
+			if (guesses->count && address == PERF_CONTEXT_USER &&
+			    count > guesses->indices[guesses->count - 1])
+				guesses->indices[guesses->count++] = count;
 			context = address;
 		} else if (context == PERF_CONTEXT_USER) {
 			addresses[count] = address;
@@ -36,9 +42,17 @@ static void read_chain(const struct usp_perf_unwinding *unwinding, const struct 
 		addresses[0] = sample->ip;
 		kernel_count += kernel_leaf;
 	}
+	while (guesses->count && guesses->indices[guesses->count - 1] >= count)
+		guesses->count--;
 	stack->count = count;
 	stack->kernel_count = kernel_count;
 }
+
+/* Where a stack is put together. Each part takes the frames of the chain, and after them those of a walk. */
+struct room {
+	uint64_t *addresses;
+	struct usp_guesses guesses;
+};
 
 struct walk_context {
 	const struct usp_perf_unwinding *unwinding;
@@ -74,12 +88,12 @@ static uint64_t unused_address_bits(const struct usp_space *space)
 	return highest >> 63 ? 0 : ~(UINT64_MAX >> __builtin_clzll(highest | UINT32_MAX));
 }
 
-static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
-		      const struct usp_perf_sample *sample, usp_address_list *storage, struct usp_stack *stack)
+static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
+		      const struct usp_perf_sample *sample, struct room *room, struct usp_stack *stack)
 {
 	struct usp_registers registers;
 	if (!read_registers(unwinding, sample, &registers))
-		return true;
+		return;
 	struct walk_context context = { unwinding, stack->space };
 	struct usp_stack_copy copy = { .registers = &registers,
 				       .stack = sample->stack,
@@ -91,43 +105,46 @@ static bool walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 				       .observe = unwinding->observe ? observe : NULL,
 				       .context = &context };
 	uint32_t kernel_count = stack->kernel_count;
-	uint32_t room = unwinding->max_frames > kernel_count ? unwinding->max_frames - kernel_count : 1;
-	if (!usp_vec_reserve(storage, (size_t)stack->count + room))
-		return false;
-	uint64_t *frames = storage->items + stack->count;
-	struct usp_walk_result result = usp_walker_walk(walker, &copy, frames, room);
+	uint32_t capacity = unwinding->max_frames > kernel_count ? unwinding->max_frames - kernel_count : 1;
+	uint64_t *frames = room->addresses + stack->count;
+	struct usp_guesses guesses = { .indices = room->guesses.indices + room->guesses.count };
+	struct usp_walk_result result = usp_walker_walk(walker, &copy, frames, capacity, &guesses);
 	// Where a binary is not at hand, the chain that its recorder found is the better one.
 	if (result.end == USP_END_FILE_MISSING && kernel_count + result.count < stack->count)
-		return true;
+		return;
 	// During an exec the user registers are still those of the program that has gone.
 	if (kernel_count && result.count == 1 && !usp_space_find(stack->space, frames[0]))
 		result.count = 0;
 
-	memmove(storage->items + kernel_count, frames, result.count * sizeof(*frames));
+	memmove(room->addresses + kernel_count, frames, result.count * sizeof(*frames));
 	stack->unwound = true;
 	stack->count = kernel_count + result.count;
-	stack->first_guessed = result.first_guessed ? kernel_count + result.first_guessed : 0;
 	stack->end = result.end;
-	return true;
+	for (uint32_t i = 0; i < guesses.count; i++)
+		guesses.indices[i] += kernel_count;
+	room->guesses = guesses;
 }
 
 bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
 			  const struct usp_perf_sample *sample, usp_address_list *storage, struct usp_stack *stack)
 {
 	storage->count = 0;
-	if (!usp_vec_reserve(storage, (size_t)sample->chain_count + 1))
+	bool may_walk = walker && unwinding->arch && usp_perf_sample_needs_walk(sample);
+	size_t most_frames = (size_t)sample->chain_count + 1 + (may_walk ? unwinding->max_frames : 0);
+	if (!usp_vec_reserve(storage, 2 * most_frames))
 		return false;
-	read_chain(unwinding, sample, storage->items, stack);
+	struct room room = { .addresses = storage->items, .guesses.indices = storage->items + most_frames };
+	read_chain(unwinding, sample, room.addresses, &room.guesses, stack);
 	stack->return_addresses = unwinding->return_addresses && sample->chain && !sample->walk.present;
 	stack->unwound = false;
 	stack->end = sample->walk.end;
-	stack->first_guessed = sample->walk.first_guessed;
 	// A chain that has user frames beyond the sampled one was unwound already, whatever else the sample holds.
 	bool unwound = stack->count - stack->kernel_count > 1 && !sample->walk_again;
-	if (walker && unwinding->arch && usp_perf_sample_needs_walk(sample) && !unwound &&
-	    !walk_copy(unwinding, walker, sample, storage, stack))
-		return false;
-	stack->addresses = storage->items;
+	if (may_walk && !unwound)
+		walk_copy(unwinding, walker, sample, &room, stack);
+	stack->addresses = room.addresses;
+	stack->guesses = room.guesses.indices;
+	stack->guess_count = room.guesses.count;
 	return true;
 }
 

@@ -22,6 +22,7 @@ static void close_rings(struct usp_perf_events *events)
 	USP_FOR_EACH(rings, &events->rings) {
 		usp_ring_close(&rings->samples);
 		usp_ring_close(&rings->tasks);
+		usp_ring_close(&rings->switches);
 	}
 }
 
@@ -38,15 +39,26 @@ static size_t wanted_ring_size(const struct usp_sampling *sampling)
 	return size;
 }
 
-static bool try_rings(struct usp_perf_events *events, const usp_number_list *cpus, const usp_number_list *sampled,
+static size_t part_of_ring(size_t size, size_t divisor)
+{
+	size_t smallest = USP_MAX((size_t)SMALLEST_RING, (size_t)getpagesize());
+	return USP_MAX(size / divisor, smallest);
+}
+
+static bool try_rings(struct usp_perf_events *events, const usp_number_list *cpus, const struct usp_subject *subject,
 		      size_t size)
 {
-	size_t for_tasks = USP_MAX(USP_MAX(size / 16, SMALLEST_RING), (size_t)getpagesize());
+	size_t for_tasks = part_of_ring(size, 16), for_switches = part_of_ring(size, 32);
 	for (size_t i = 0; i < cpus->count; i++) {
 		struct usp_cpu_rings *rings = &events->rings.items[i];
-		if ((usp_numbers_have(sampled, cpus->items[i]) &&
-		     !usp_ring_open(&rings->samples, cpus->items[i], size, size / 4)) ||
-		    !usp_ring_open(&rings->tasks, cpus->items[i], for_tasks, 1))
+		int cpu = cpus->items[i];
+		if (!usp_ring_open(&rings->tasks, cpu, for_tasks, 1))
+			return false;
+		if (!usp_numbers_have(&subject->cpus, cpu))
+			continue;
+		if (!usp_ring_open(&rings->samples, cpu, size, size / 4))
+			return false;
+		if (!subject->system_wide && !usp_ring_open(&rings->switches, cpu, for_switches, for_switches / 2))
 			return false;
 	}
 	return true;
@@ -59,7 +71,7 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 	if (!usp_vec_extend_to(&events->rings, cpus->count))
 		return usp_fail_nomem(err);
 	size_t wanted = wanted_ring_size(sampling), size = wanted;
-	while (!try_rings(events, cpus, &sampling->subject.cpus, size)) {
+	while (!try_rings(events, cpus, &sampling->subject, size)) {
 		int cause = errno;
 		close_rings(events);
 		USP_TRY(usp_perf_event_check(err));
@@ -69,6 +81,7 @@ static enum usp_status open_rings(struct usp_perf_events *events, struct usp_sam
 						   "kernel.perf_event_mlock_kb, or use --sampler ptrace");
 		size /= 2;
 	}
+	sampling->locked_bytes = size * sampling->subject.cpus.count;
 	uint32_t asked = usp_align_up(sampling->stack_size ?: USP_LARGEST_STACK_COPY, 8);
 	sampling->stack_size = USP_MIN(asked, size / FEWEST_SAMPLES - 8);
 	bool smaller_stacks = sampling->unwinds && sampling->stack_size < asked;
@@ -118,6 +131,17 @@ static void complete_attrs(struct usp_perf_events *events, struct usp_sampling *
 	usp_sampling_complete(sampling, tracking, 0);
 	tracking->sample_type = USP_SAMPLE_FIELDS;
 	tracking->sample_regs_user = 0;
+	events->switching = (struct perf_event_attr){ .type = PERF_TYPE_SOFTWARE,
+						      .config = PERF_COUNT_SW_DUMMY,
+						      .sample_period = 1,
+						      .exclude_kernel = 1,
+						      .exclude_hv = 1,
+						      .context_switch = 1,
+						      .disabled = 1,
+						      .enable_on_exec = on_exec && !sampling->start_paused };
+	usp_sampling_complete(sampling, &events->switching, 0);
+	events->switching.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	events->switching.sample_regs_user = 0;
 }
 
 static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t index, const struct usp_ring *ring,
@@ -131,6 +155,17 @@ static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t ind
 	if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) != 0 || ioctl(fd, PERF_EVENT_IOC_ID, &id) != 0)
 		return usp_fail_errno(err, "cannot join an event to its buffer");
 	return usp_map_set(&events->by_id, id, events->opened.count) ? USP_OK : usp_fail_nomem(err);
+}
+
+static enum usp_status watch_switches(struct usp_perf_events *events, const struct usp_subject *subject, int32_t tid,
+				      int cpu, const struct usp_ring *ring, struct usp_error *err)
+{
+	struct usp_event_spec spec = { .name = "for context switches" };
+	int fd = usp_perf_event_open_for(&spec, &events->switching, subject, tid, cpu, -1);
+	if (fd >= 0)
+		return keep(events, fd, USP_SWITCHES_EVENT, ring, err);
+	// Before Linux 4.3 there are no such records, and the processes' clocks must do.
+	return errno == ESRCH || errno == EINVAL ? USP_OK : usp_perf_event_explain(&spec, subject, tid, err);
 }
 
 /* A thread that has just ended is no failure. */
@@ -159,11 +194,13 @@ static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sa
 			leader = fd;
 		USP_TRY(keep(events, fd, i, &rings->samples, err));
 	}
+	if (rings->switches.page && usp_sampling_clock(sampling))
+		USP_TRY(watch_switches(events, subject, tid, cpu, &rings->switches, err));
 	struct usp_event_spec spec = { .name = "for mappings and tasks" };
 	int fd = usp_perf_event_open_for(&spec, &events->tracking, subject, tid, cpu, -1);
 	if (fd < 0)
 		return errno == ESRCH ? USP_OK : usp_perf_event_explain(&spec, subject, tid, err);
-	return keep(events, fd, USP_NO_ID, &rings->tasks, err);
+	return keep(events, fd, USP_TASKS_EVENT, &rings->tasks, err);
 }
 
 static enum usp_status open_for_task(struct usp_perf_events *events, struct usp_sampling *sampling, int32_t tid,
@@ -211,7 +248,7 @@ enum usp_status usp_perf_events_open(struct usp_perf_events *events, struct usp_
 void usp_perf_events_enable(const struct usp_perf_events *events, bool enabled)
 {
 	USP_FOR_EACH(event, &events->opened)
-		if (event->index != USP_NO_ID)
+		if (event->index != USP_TASKS_EVENT)
 			ioctl(event->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
@@ -219,7 +256,7 @@ uint64_t usp_perf_events_lost(const struct usp_perf_events *events, const struct
 {
 	uint64_t lost = 0, values[2];
 	USP_FOR_EACH(event, &events->opened)
-		if (event->index != USP_NO_ID &&
+		if (event->index < sampling->events.list.count &&
 		    (sampling->events.list.items[event->index].attr.read_format & PERF_FORMAT_LOST) &&
 		    read(event->fd, values, sizeof(values)) == sizeof(values))
 			lost += values[1];
@@ -230,7 +267,7 @@ bool usp_perf_events_hung_up(const struct usp_perf_events *events)
 {
 	USP_FOR_EACH(event, &events->opened) {
 		struct pollfd state = { .fd = event->fd };
-		if (event->index == USP_NO_ID && (poll(&state, 1, 0) != 1 || !(state.revents & POLLHUP)))
+		if (event->index == USP_TASKS_EVENT && (poll(&state, 1, 0) != 1 || !(state.revents & POLLHUP)))
 			return false;
 	}
 	return true;

@@ -1,5 +1,6 @@
 /* The perf sampler's events and rings. Each CPU has a ring for samples, and another for mappings and tasks: those wake
- * us at once, so that a binary is opened while its process lives, and a flood of samples cannot push them out. */
+ * us at once, so that a binary is opened while its process lives, and a flood of samples cannot push them out.
+ * A third ring tells when the subject's threads got and left the CPU. What it loses is no loss of samples. */
 #pragma once
 
 #include "base/table.h"
@@ -7,12 +8,16 @@
 #include "record/sampler.h"
 
 struct usp_cpu_rings {
-	struct usp_ring samples, tasks;
+	struct usp_ring samples, tasks, switches;
 };
+
+/* In place of the index of a spec. */
+#define USP_TASKS_EVENT USP_NO_ID
+#define USP_SWITCHES_EVENT (USP_NO_ID - 1)
 
 struct usp_opened_event {
 	int fd;
-	uint32_t index; // Of its spec; USP_NO_ID for an event that reports mappings and tasks.
+	uint32_t index; // Of its spec.
 };
 
 /** All zero at first. */
@@ -20,7 +25,7 @@ struct usp_perf_events {
 	USP_VEC(struct usp_cpu_rings) rings;
 	USP_VEC(struct usp_opened_event) opened;
 	struct usp_map by_id; // The kernel's id to one more than a place in `opened`.
-	struct perf_event_attr tracking;
+	struct perf_event_attr tracking, switching;
 };
 
 /** Also after a failure, the caller deinitialises *events. */

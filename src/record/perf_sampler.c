@@ -63,7 +63,7 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 {
 	uint64_t place = usp_map_get(&sampler->events.by_id, usp_perf_record_id(&sampler->events.tracking, record));
 	uint32_t index = place ? sampler->events.opened.items[place - 1].index : USP_NO_ID;
-	if (index == USP_NO_ID)
+	if (index >= sampler->sampling->events.list.count)
 		return;
 	const struct perf_event_attr *attr = &sampler->sampling->events.list.items[index].attr;
 	struct usp_perf_sample sample;

@@ -136,12 +136,15 @@ static bool set_chain(struct usp_recording *recording, struct usp_perf_sample *s
 {
 	usp_address_list *chain = &recording->chain;
 	chain->count = 0;
-	if (!usp_vec_reserve(chain, (size_t)stack->count + 2))
+	if (!usp_vec_reserve(chain, (size_t)stack->count + stack->guess_count + 2))
 		return false;
 	for (uint32_t i = 0; i < (with_user_frames ? stack->count : stack->kernel_count); i++) {
 		if (i == 0 || i == stack->kernel_count)
 			chain->items[chain->count++] =
 				i < stack->kernel_count ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+		// Other readers pass over a marker that changes nothing. The first guess is told beside the CPU.
+		if (stack->guess_count > 1 && i > stack->guesses[0] && usp_stack_is_guessed_at(stack, i))
+			chain->items[chain->count++] = PERF_CONTEXT_USER;
 		chain->items[chain->count++] = usp_stack_lookup_address(stack, i);
 	}
 	sample->chain = (const uint8_t *)chain->items;
@@ -155,10 +158,10 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 	struct usp_output *output = &recording->output;
 	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
 	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, recording->unwinding.mode,
-					       stack->first_guessed };
+					       stack->guess_count ? stack->guesses[0] : 0 };
 	bool keep = usp_perf_sample_needs_walk(sample) &&
 		    (recording->keep_stacks == USP_KEEP_ALL ||
-		     (recording->keep_stacks == USP_KEEP_FAILED && stack->end != USP_END_ROOT));
+		     (recording->keep_stacks == USP_KEEP_FAILED && (stack->end != USP_END_ROOT || stack->guess_count)));
 	if (!set_chain(recording, sample, stack, !keep))
 		return usp_fail_nomem(err);
 	// A record has 16 bits for its size. A copy is cut to fit, unless that would lose frames which we have.

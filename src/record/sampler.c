@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+#include "perfdata/event_names.h"
 #include "unwind/arch.h"
 
 void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr,
@@ -25,6 +26,14 @@ void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_even
 		attr->sample_freq = sampling->frequency ?: default_frequency;
 	else
 		attr->sample_period = sampling->period ?: 1;
+}
+
+const struct usp_event_spec *usp_sampling_clock(const struct usp_sampling *sampling)
+{
+	USP_FOR_EACH(spec, &sampling->events.list)
+		if (!spec->fixed_modes && strcmp(usp_perf_event_unit(&spec->attr), "ns") == 0)
+			return spec;
+	return NULL;
 }
 
 struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time)

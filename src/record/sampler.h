@@ -18,6 +18,7 @@ struct usp_sampling {
 	uint64_t frequency, period; // At most one is set; with neither, the sampler chooses.
 	uint32_t stack_size;	    // 0 is the sampler's choice.
 	uint64_t ring_bytes;	    // Likewise.
+	uint64_t locked_bytes;	    // Set by a sampler that has rings: their size together.
 	bool unwinds, keeps_stacks, start_paused, off_cpu;
 	bool covers_kernel; // Set by a sampler that counts time in the kernel for the user's frame which entered it.
 	struct usp_inbox inbox;
@@ -34,6 +35,9 @@ struct usp_sampling {
 /** Sets what the attributes of all samplers have in common: the fields, the clock and the rate. */
 void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr,
 			   uint64_t default_frequency);
+
+/** The first event whose samples are meant to add up to all of the CPU time, or NULL. */
+const struct usp_event_spec *usp_sampling_clock(const struct usp_sampling *sampling);
 
 /** The values for the trailer of a record other than a sample. */
 struct usp_perf_origin usp_sampling_origin(int32_t pid, int32_t tid, uint64_t time);

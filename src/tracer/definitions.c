@@ -6,8 +6,9 @@ const char usp_definitions_tsdl[] =
 	"\tuint8_t _build_id_size; hex8_t _build_id[_build_id_size]; string _path;\n"
 	"}; };\n"
 	"event { id = 1; stream_id = 1; name = \"unspool:stack\"; fields := struct {\n"
-	"\tuint32_t _stack_id; uint8_t _end; uint32_t _kernel_count; uint32_t _first_guessed;\n"
+	"\tuint32_t _stack_id; uint8_t _end; uint32_t _kernel_count;\n"
 	"\tuint32_t _count; hex64_t _addresses[_count];\n"
+	"\tuint32_t _guess_count; uint64_t _guesses[_guess_count];\n"
 	"}; };\n"
 	"event { id = 2; stream_id = 1; name = \"unspool:symbol\"; fields := struct {\n"
 	"\thex64_t _hit; hex64_t _hit_in_module; hex64_t _address; uint64_t _size; hex8_t _flags; string _name;\n"
@@ -51,9 +52,13 @@ bool usp_define_module(struct usp_packets *packets, const struct usp_module_defi
 bool usp_define_stack(struct usp_packets *packets, const struct usp_stack_definition *stack)
 {
 	const struct part parts[] = {
-		PART(stack->id),	   PART(stack->end),
-		PART(stack->kernel_count), PART(stack->first_guessed),
-		PART(stack->count),	   { stack->addresses, stack->count * sizeof(uint64_t) },
+		PART(stack->id),
+		PART(stack->end),
+		PART(stack->kernel_count),
+		PART(stack->count),
+		{ stack->addresses, stack->count * sizeof(uint64_t) },
+		PART(stack->guess_count),
+		{ stack->guesses, stack->guess_count * sizeof(uint64_t) },
 	};
 	return define(packets, USP_DEFINE_STACK, parts, USP_COUNT(parts));
 }

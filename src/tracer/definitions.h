@@ -31,8 +31,9 @@ struct usp_module_definition {
 struct usp_stack_definition {
 	uint32_t id; // Unique in the trace, and not 0.
 	uint8_t end; // An enum usp_unwind_end.
-	uint32_t kernel_count, first_guessed, count;
+	uint32_t kernel_count, count, guess_count;
 	const uint64_t *addresses; // Leaf first. A caller's lies within its call.
+	const uint64_t *guesses;   // The indices, ascending, of the frames that a guess led to.
 };
 
 /** The name of a function, for a trace that is read where the module's file is not at hand. */

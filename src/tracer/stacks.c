@@ -41,6 +41,7 @@ struct usp_stacks {
 	struct usp_place place;
 	struct usp_packets packets;
 	uint64_t addresses[OWN_FRAMES + MAX_FRAMES];
+	uint64_t guesses[OWN_FRAMES + MAX_FRAMES];
 };
 
 struct usp_stacks *usp_stacks_create(const char *folder, uint32_t number, _Atomic uint32_t *last_id)
@@ -207,7 +208,7 @@ static __attribute__((noinline)) uint32_t define(struct usp_stacks *stacks, stru
 /* No frame's hash waits for another's, which makes this twice as quick as usp_hash_bytes. */
 static inline uint64_t hash_stack(const struct usp_stack_definition *stack)
 {
-	uint64_t hash = stack->end, position = 0;
+	uint64_t hash = (uint64_t)stack->guess_count << 8 | stack->end, position = 0;
 	for (uint32_t i = 0; i < stack->count; i++) {
 		position += UINT64_C(0x9e3779b97f4a7c15);
 		uint64_t word = (stack->addresses[i] ^ position) * UINT64_C(0xd6e8feb86659fd93);
@@ -223,16 +224,20 @@ uint32_t usp_stacks_capture(struct usp_stacks *stacks, const void *caller)
 	usp_local_prepare(walk, USP_CACHE_GLOBAL);
 	usp_walk_begin(walk, false);
 	usp_local_open_stack(&walk->memory, walk->frame.sp);
-	uint32_t guessed = 0;
-	size_t count = usp_walk_addresses(walk, stacks->addresses, USP_COUNT(stacks->addresses), &guessed), own = 0;
+	walk->purpose = USP_FOR_GUESSES;
+	struct usp_guesses guesses = { .indices = stacks->guesses };
+	size_t count = usp_walk_addresses(walk, stacks->addresses, USP_COUNT(stacks->addresses), &guesses), own = 0;
 	uint64_t call = ((uintptr_t)caller & walk->code_mask) - 1;
 	while (own < count && stacks->addresses[own] != call)
 		own++;
-	// The first frame is known even if the walk to it was guessed, so the guesses start after it.
 	struct usp_stack_definition stack = { .end = count - own > MAX_FRAMES ? USP_END_DEPTH_LIMIT : walk->end,
-					      .first_guessed = guessed ? USP_MAX(guessed, own + 1) - own : 0,
 					      .count = USP_MIN(count - own, (size_t)MAX_FRAMES),
-					      .addresses = stacks->addresses + own };
+					      .addresses = stacks->addresses + own,
+					      .guesses = stacks->guesses };
+	// The first frame is known even if the walk to it was guessed, so the guesses start after it.
+	for (uint32_t i = 0; i < guesses.count; i++)
+		if (guesses.indices[i] > own && guesses.indices[i] - own < stack.count)
+			stacks->guesses[stack.guess_count++] = guesses.indices[i] - own;
 	uint64_t hash = hash_stack(&stack);
 	uint32_t id = recall(stacks, hash);
 	return USP_LIKELY(id && id != depends_on_modules) ? id : define(stacks, &stack, hash);

@@ -38,6 +38,7 @@ static bool configure(struct usp_walk *walk, const struct usp_walk_options *opti
 	if (options->pac_mask)
 		walk->code_mask = usp_arch_code_mask(arch, options->pac_mask);
 	walk->mode = options->mode;
+	walk->purpose = USP_FOR_END;
 	if (!usp_walk_begin(walk, options->registers != NULL))
 		return false;
 

@@ -16,6 +16,12 @@ static bool is_credible(struct usp_walk *walk, uint64_t pc, bool in_chain)
 	       usp_walk_follows_call(walk, pc);
 }
 
+/** A chain ends with 0 at the root, but also where code that keeps no frame pointer has left a 0 in that register. */
+static enum usp_unwind_end end_of_chain(struct usp_walk *walk, uint64_t sp)
+{
+	return usp_walk_is_outermost(walk, sp) ? USP_END_ROOT : USP_END_NO_INFO;
+}
+
 static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp_frame_record *record,
 					 struct usp_frame_state *frame)
 {
@@ -28,7 +34,7 @@ static enum usp_unwind_end follow_record(struct usp_walk *walk, const struct usp
 	USP_STEP(usp_memory_read(&walk->memory, base + record->fp_offset, arch->word_size, pointer));
 	bool in_chain = frame->method == USP_FOUND_FRAME_POINTER;
 	if (!pc && !*pointer && in_chain)
-		return USP_END_ROOT;
+		return end_of_chain(walk, base + record->cfa_offset);
 	frame->pc = pc & walk->code_mask;
 	frame->sp = base + record->cfa_offset;
 	frame->link = 0;
@@ -43,7 +49,7 @@ static enum usp_unwind_end follow_any_record(struct usp_walk *walk, struct usp_f
 	const struct usp_arch *arch = walk->arch;
 	bool in_chain = frame->method == USP_FOUND_FRAME_POINTER;
 	if (in_chain && !frame->fp && !frame->thumb_fp)
-		return USP_END_ROOT;
+		return end_of_chain(walk, frame->sp);
 	enum usp_unwind_end end = USP_END_NO_INFO;
 	for (size_t i = 0; i < USP_COUNT(arch->records) && arch->records[i].base; i++) {
 		struct usp_frame_state caller = *frame;

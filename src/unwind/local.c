@@ -68,6 +68,8 @@ void usp_local_prepare(struct usp_walk *walk, enum usp_unwind_cache cache)
 	walk->source = &usp_local_source;
 	walk->context = NULL;
 	walk->mode = USP_UNWIND_MIX;
+	walk->purpose = USP_FOR_ADDRESSES;
+	walk->searching = false;
 	walk->code_mask = host_code_mask();
 	walk->tag = atomic_load_explicit(&global_tag, memory_order_acquire);
 

@@ -130,10 +130,13 @@ static bool visit_line(void *context, const struct usp_maps_line *line)
 	return false;
 }
 
-static bool find_region(uint64_t address, uint64_t tag, struct region *out)
+/** Reading the maps takes too long to do for each word of a stack. */
+static bool find_region(const struct usp_walk *walk, uint64_t address, uint64_t tag, struct region *out)
 {
 	if (recall_region(address, tag, out))
 		return true;
+	if (walk->searching)
+		return false;
 	*out = (struct region){ .start = address };
 	int saved = errno;
 	if (usp_local_is_readable(address))
@@ -150,11 +153,11 @@ static void use_image(const struct usp_image *image, struct usp_place *place)
 	place->code = (struct usp_code){ USP_CODE_TABLE, &place->storage, image->bias };
 }
 
-static void find_by_maps(uint64_t address, struct usp_place *place)
+static void find_by_maps(const struct usp_walk *walk, uint64_t address, struct usp_place *place)
 {
 	struct region region;
 	struct usp_image image;
-	if (!find_region(address, place->tag, &region))
+	if (!find_region(walk, address, place->tag, &region))
 		return;
 	// Where the loader is asked, nobody reports that a mapping has gone.
 	place->cacheable = !loader_knows_modules;
@@ -175,7 +178,7 @@ static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place 
 	if (find_in_program(address, &image) || find_by_loader(address, &image, place))
 		use_image(&image, place);
 	else if (!usp_generated_find(address, place) && !usp_memory_in_window(&walk->memory, address, 1))
-		find_by_maps(address, place);
+		find_by_maps(walk, address, place);
 }
 
 static bool find_in_file(struct usp_place *place)

@@ -56,25 +56,28 @@ static void observe(struct usp_walk *walk, const struct usp_frame *frame, bool i
 	copy->observe(copy->context, &step);
 }
 
-static void walk_observed(struct usp_walk *walk, uint64_t *addresses, uint32_t capacity, struct usp_walk_result *result)
+static uint32_t walk_observed(struct usp_walk *walk, uint64_t *addresses, uint32_t capacity,
+			      struct usp_guesses *guesses)
 {
+	uint32_t count = 0;
 	struct usp_frame frame, caller = { 0 };
 	for (bool found = usp_walk_next(walk, &frame); found; frame = caller) {
-		if (result->count == capacity) {
+		if (count == capacity) {
 			walk->end = USP_END_DEPTH_LIMIT;
-			return;
+			break;
 		}
-		if (!result->first_guessed && usp_method_is_guess(frame.method))
-			result->first_guessed = result->count;
-		addresses[result->count++] = frame.pc - frame.after_call;
+		if (walk->frame.guessed)
+			guesses->indices[guesses->count++] = count;
+		addresses[count++] = frame.pc - frame.after_call;
 		bool interrupted = walk->frame.interrupted;
 		found = usp_walk_next(walk, &caller);
 		observe(walk, &frame, interrupted, found ? &caller : NULL);
 	}
+	return count;
 }
 
 struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct usp_stack_copy *copy,
-				       uint64_t *addresses, uint32_t capacity)
+				       uint64_t *addresses, uint32_t capacity, struct usp_guesses *guesses)
 {
 	struct usp_walk_result result = { .end = USP_END_INVALID };
 	const struct usp_arch *arch = usp_arch_by_id(copy->registers->arch);
@@ -85,6 +88,7 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 		.source = &source,
 		.context = copy,
 		.mode = copy->mode,
+		.purpose = USP_FOR_GUESSES,
 		.code_mask = usp_arch_code_mask(arch, copy->pac_mask),
 		.cache = &walker->cache,
 		.tag = usp_cache_tag(copy->generation, arch->id),
@@ -95,9 +99,9 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 		return result;
 	usp_memory_set_copy(&walk.memory, walk.frame.sp, copy->stack, copy->stack_size);
 	if (copy->observe)
-		walk_observed(&walk, addresses, capacity, &result);
+		result.count = walk_observed(&walk, addresses, capacity, guesses);
 	else
-		result.count = usp_walk_addresses(&walk, addresses, capacity, &result.first_guessed);
+		result.count = usp_walk_addresses(&walk, addresses, capacity, guesses);
 	result.end = walk.end;
 	return result;
 }

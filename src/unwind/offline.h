@@ -60,9 +60,14 @@ struct usp_stack_copy {
 	void *context;
 };
 
+/** The frames that a guess led to, so that a caller may be missing just before each. */
+struct usp_guesses {
+	uint64_t *indices; // Ascending, and never 0.
+	uint32_t count;
+};
+
 struct usp_walk_result {
 	uint32_t count;
-	uint32_t first_guessed; // The index of the first frame that was guessed, or 0 if none was.
 	enum usp_unwind_end end;
 };
 
@@ -75,6 +80,7 @@ void usp_walker_destroy(struct usp_walker *walker);
 USP_DEFINE_AUTO(usp_walker)
 
 /** Stores the address by which each frame is looked up, leaf first: the pc of an interrupted frame or a trampoline,
- *  and otherwise the return address minus 1. None has a Thumb bit or a signature. */
+ *  and otherwise the return address minus 1. None has a Thumb bit or a signature.
+ *  `guesses` starts empty, and has room for `capacity` too. */
 struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct usp_stack_copy *copy,
-				       uint64_t *addresses, uint32_t capacity);
+				       uint64_t *addresses, uint32_t capacity, struct usp_guesses *guesses);

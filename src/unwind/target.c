@@ -178,6 +178,7 @@ void usp_target_prepare(struct usp_target *target, struct usp_walk *walk, const 
 	walk->arch = arch;
 	walk->source = &source;
 	walk->context = NULL;
+	walk->searching = false;
 	walk->memory = (struct usp_memory){ .read = read_stack, .context = target };
 	walk->code_mask = arch->code_mask;
 	walk->cache = cache == USP_CACHE_NONE ? NULL : target->cache;

@@ -49,11 +49,14 @@ static enum usp_unwind_end step_without_rule(struct usp_walk *walk, struct usp_f
 	return end == USP_END_NO_INFO && kind == USP_RULE_NOT_CODE ? USP_END_BAD_ADDRESS : end;
 }
 
-/** Go's tables do not say where the frame pointer is saved, so a step by them leaves it at the callee's record. On
+/** A thread starts with a frame pointer of 0, some frames away from its root.
+ *  Go's tables do not say where the frame pointer is saved, so a step by them leaves it at the callee's record. On
  *  arm64 that starts a word below the callee's sp, where a copy of the stack does not reach. */
-static bool fp_is_left_behind(const struct usp_walk *walk, const struct usp_frame_state *frame)
+static bool chain_is_lost(const struct usp_walk *walk, const struct usp_frame_state *frame)
 {
 	const struct usp_arch *arch = walk->arch;
+	if (!frame->fp && !frame->thumb_fp)
+		return true;
 	return frame->fp < frame->sp && frame->fp + arch->word_size >= walk->registers.values[arch->sp];
 }
 
@@ -65,7 +68,7 @@ static enum usp_unwind_end find_caller(struct usp_walk *walk, struct usp_frame_s
 	if (kind == USP_RULE_SIGNAL)
 		return usp_step_exact(walk, frame);
 	bool by_record = walk->mode == USP_UNWIND_FP &&
-			 (kind > USP_RULE_PLT || !(frame->interrupted || fp_is_left_behind(walk, frame)));
+			 (kind > USP_RULE_PLT || !(frame->interrupted || chain_is_lost(walk, frame)));
 	if (kind >= USP_RULE_NO_INFO || by_record)
 		return step_without_rule(walk, frame);
 	if (kind <= USP_RULE_PLT)
@@ -73,23 +76,31 @@ static enum usp_unwind_end find_caller(struct usp_walk *walk, struct usp_frame_s
 	return walk->mode == USP_UNWIND_QUT ? USP_END_MISSING_REGISTER : usp_step_exact(walk, frame);
 }
 
+/** Some threads and fibers start with a return address of 0. But a rule that is wrong often finds a 0 too. */
+static enum usp_unwind_end end_at_zero(struct usp_walk *walk)
+{
+	return usp_walk_is_outermost(walk, walk->frame.sp) ? USP_END_ROOT : USP_END_BAD_ADDRESS;
+}
+
 static enum usp_unwind_end move_to_caller(struct usp_walk *walk)
 {
 	struct usp_frame_state *frame = &walk->frame;
-	uint64_t callee_sp = frame->sp;
-	bool callee_interrupted = frame->interrupted;
+	const struct usp_frame_state callee = *frame;
 	USP_STEP(find_caller(walk, frame));
-	if (frame->sp <= callee_sp) {
-		bool allowed = frame->interrupted || (callee_interrupted && frame->sp == callee_sp);
+	if (frame->sp <= callee.sp) {
+		bool allowed = frame->interrupted || (callee.interrupted && frame->sp == callee.sp);
 		if (!frame->pc && !frame->interrupted)
-			return USP_END_ROOT;
+			return end_at_zero(walk);
 		if (!allowed || ++walk->stalls > MAX_STALLS)
 			return USP_END_NO_PROGRESS;
 	}
-	if (frame->method == USP_FOUND_QUICK)
+	frame->guessed = false;
+	if (frame->method == USP_FOUND_QUICK) {
 		walk->behind++;
-	else if (usp_method_is_guess(frame->method))
+	} else if (usp_method_is_guess(frame->method)) {
 		usp_walk_forget_registers(walk);
+		frame->guessed = walk->purpose == USP_FOR_GUESSES && !usp_walk_step_is_certain(walk, &callee);
+	}
 	return USP_END_UNKNOWN;
 }
 
@@ -109,7 +120,7 @@ static inline enum usp_unwind_end visit(struct usp_walk *walk, const struct usp_
 {
 	const struct usp_frame_state *frame = &walk->frame;
 	if (!frame->pc && !frame->interrupted)
-		return USP_END_ROOT;
+		return end_at_zero(walk);
 	walk->rule = known ? *known : usp_walk_rule(walk, frame->pc, frame->interrupted);
 	enum usp_rule_kind kind = walk->rule.kind;
 	if (kind == USP_RULE_NOT_CODE && !frame->interrupted)
@@ -140,6 +151,7 @@ void usp_walk_drop_frame(struct usp_walk *walk)
 	if (usp_walk_next(walk, &dropped))
 		walk->end = leave(walk);
 	walk->frame.method = USP_FOUND_REGISTERS;
+	walk->frame.guessed = false;
 	walk->mode = mode;
 }
 
@@ -282,13 +294,13 @@ ALWAYS_INLINE struct hit find_first_rule(const struct usp_walk *walk)
 
 /** `hit` is the rule of the current frame, which has not been visited. */
 ALWAYS_INLINE size_t walk_from(struct usp_walk *walk, struct hit hit, enum output output, size_t word, void *buffer,
-			       size_t capacity, uint32_t *first_guessed)
+			       size_t capacity, struct usp_guesses *guesses)
 {
 	char *next = buffer;
 	const char *end = capacity ? next + capacity * output_sizes[output] : next;
 	while (walk->end == USP_END_UNKNOWN) {
-		if (first_guessed && !*first_guessed && next != end && usp_method_is_guess(walk->frame.method))
-			*first_guessed = (next - (char *)buffer) / output_sizes[output];
+		if (guesses && walk->frame.guessed && next != end)
+			guesses->indices[guesses->count++] = (next - (char *)buffer) / output_sizes[output];
 		next = run_cached(walk, output, word, &hit, next, end);
 		struct usp_frame frame = { 0 };
 		struct usp_rule rule = usp_rule_from_bits(hit.bits);
@@ -306,13 +318,13 @@ ALWAYS_INLINE size_t walk_from(struct usp_walk *walk, struct hit hit, enum outpu
 }
 
 ALWAYS_INLINE size_t walk_into(struct usp_walk *walk, enum output output, void *buffer, size_t capacity,
-			       uint32_t *first_guessed)
+			       struct usp_guesses *guesses)
 {
 	if (walk->end == USP_END_UNKNOWN)
 		walk->end = leave(walk);
 	if (walk->arch->word_size == 4)
-		return walk_from(walk, find_first_rule(walk), output, 4, buffer, capacity, first_guessed);
-	return walk_from(walk, find_first_rule(walk), output, 8, buffer, capacity, first_guessed);
+		return walk_from(walk, find_first_rule(walk), output, 4, buffer, capacity, guesses);
+	return walk_from(walk, find_first_rule(walk), output, 8, buffer, capacity, guesses);
 }
 
 size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity)
@@ -320,9 +332,13 @@ size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t c
 	return walk_into(walk, FRAMES, frames, capacity, NULL);
 }
 
-size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, uint32_t *first_guessed)
+size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, struct usp_guesses *guesses)
 {
-	return walk_into(walk, ADDRESSES, addresses, capacity, first_guessed);
+	size_t count = walk_into(walk, ADDRESSES, addresses, capacity, guesses);
+	// The last guess may have led to no frame.
+	if (guesses->count && guesses->indices[guesses->count - 1] == count)
+		guesses->count--;
+	return count;
 }
 
 size_t usp_walk_callers(struct usp_walk *walk, void **pcs, size_t capacity)

@@ -34,6 +34,14 @@ struct usp_frame_state {
 	enum usp_frame_method method;
 	bool interrupted;
 	bool sp_is_bound; // The true sp may be higher.
+	bool guessed;	  // Nothing shows that the step to this frame skipped no caller.
+};
+
+/** How much the walk's user wants to know. Each costs more than the one before, where the tables are silent. */
+enum usp_walk_purpose {
+	USP_FOR_ADDRESSES,
+	USP_FOR_END,	 // Also whether the stack is whole.
+	USP_FOR_GUESSES, // Also `guessed`, for each frame.
 };
 
 struct __attribute__((may_alias)) usp_walk { // A public cursor is one in disguise.
@@ -42,7 +50,9 @@ struct __attribute__((may_alias)) usp_walk { // A public cursor is one in disgui
 	const void *context; // The source's.
 	struct usp_memory memory;
 	enum usp_unwind_mode mode;
+	enum usp_walk_purpose purpose;
 	uint64_t code_mask;
+	bool searching; // The addresses that are looked up are any words of the stack, so few of them are code.
 
 	struct usp_rule_cache *cache; // May be NULL.
 	uint64_t tag;		      // The address space's.
@@ -71,7 +81,8 @@ bool usp_walk_next(struct usp_walk *walk, struct usp_frame *out);
 
 /* Each stores the frames that are left, up to `capacity`, returns how many, and sets `end`. */
 size_t usp_walk_frames(struct usp_walk *walk, struct usp_frame *frames, size_t capacity);
-size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, uint32_t *first_guessed);
+/** Also lists the indices of the guessed frames, for which `guesses` has room for `capacity`. */
+size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t capacity, struct usp_guesses *guesses);
 /** For a walk of this thread that has just begun: leaves out the innermost frame. */
 size_t usp_walk_callers(struct usp_walk *walk, void **pcs, size_t capacity);
 
@@ -107,6 +118,14 @@ void usp_walk_release(struct usp_walk *walk, const struct usp_place *place);
 
 /** Whether the instruction before `pc` is, or for lack of the code may be, a call. */
 bool usp_walk_follows_call(struct usp_walk *walk, uint64_t pc);
+
+/* evidence.c */
+
+/** For a return address or a frame pointer of 0: whether the stack from `sp` upwards shows no further caller. */
+bool usp_walk_is_outermost(struct usp_walk *walk, uint64_t sp);
+
+/** After usp_step_guess has led from `callee` to the current frame: whether no caller can lie between the two. */
+bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_state *callee);
 
 /* step.c and guess.c. Each returns why there is no caller, or USP_END_UNKNOWN. */
 

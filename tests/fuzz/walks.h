@@ -86,7 +86,9 @@ static inline struct stack walk(struct subject *subject, struct usp_stack_copy c
 	copy.find_code = find_code;
 	copy.context = subject;
 	struct stack stack = { 0 };
-	stack.result = usp_walker_walk(walker, &copy, stack.addresses, MAX_FRAMES);
+	uint64_t guessed[MAX_FRAMES];
+	stack.result = usp_walker_walk(walker, &copy, stack.addresses, MAX_FRAMES,
+				       &(struct usp_guesses){ .indices = guessed });
 	return stack;
 }
 

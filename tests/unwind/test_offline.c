@@ -46,7 +46,8 @@ struct world {
 	enum usp_unwind_mode mode;
 	int loads;
 	struct usp_buffer steps;
-	uint64_t addresses[8];
+	uint64_t addresses[8], guessed[8];
+	struct usp_guesses guesses;
 };
 
 static bool load_debug_frame(void *context, const void **data, size_t *size)
@@ -100,11 +101,16 @@ static struct usp_walk_result walk(struct world *world, uint64_t pc, uint64_t fp
 	struct usp_stack_copy copy = { &registers,	stack,		 words * 8,
 				       world->mode,	.generation = 1, .find_code = find_code,
 				       .context = world };
+	world->guesses = (struct usp_guesses){ .indices = world->guessed };
 	struct usp_walk_result first =
-		usp_walker_walk(world->walker, &copy, world->addresses, USP_COUNT(world->addresses));
+		usp_walker_walk(world->walker, &copy, world->addresses, USP_COUNT(world->addresses), &world->guesses);
 	for (int round = 0; round < 2; round++, copy.observe = observe) {
-		uint64_t addresses[USP_COUNT(world->addresses)];
-		struct usp_walk_result again = usp_walker_walk(world->walker, &copy, addresses, USP_COUNT(addresses));
+		uint64_t addresses[USP_COUNT(world->addresses)], guessed[USP_COUNT(world->addresses)];
+		struct usp_guesses guesses = { .indices = guessed };
+		struct usp_walk_result again =
+			usp_walker_walk(world->walker, &copy, addresses, USP_COUNT(addresses), &guesses);
+		assert_int_equal(guesses.count, world->guesses.count);
+		assert_memory_equal(guessed, world->guessed, guesses.count * sizeof(*guessed));
 		assert_memory_equal(&again, &first, sizeof(first));
 		assert_memory_equal(addresses, world->addresses, first.count * sizeof(*addresses));
 	}
@@ -128,7 +134,7 @@ static void test_separate_debug_frame(void **state)
 	const uint64_t stack[] = { BIAS + DESCRIBED + 0x15, 0, 0, BIAS + ENTRY + 8 };
 	assert_int_equal(world->loads, 0);
 	struct usp_walk_result result = walk(world, BIAS + DESCRIBED, 0, stack, 4);
-	assert_true(result.count == 3 && result.end == USP_END_ROOT && result.first_guessed == 0);
+	assert_true(result.count == 3 && result.end == USP_END_ROOT && world->guesses.count == 0);
 	assert_memory_equal(world->addresses, ((uint64_t[]){ BIAS + DESCRIBED, stack[0] - 1, stack[3] - 1 }), 24);
 	assert_string_equal(usp_buffer_string(&world->steps), "quick table, .debug_frame, cfa=sp+8 ra=[cfa-8]\n"
 							      "quick table, .debug_frame, cfa=sp+24 ra=[cfa-8]\n"
@@ -141,8 +147,35 @@ static void test_frame_pointers_lead_back_to_tables(void **state)
 {
 	const uint64_t stack[] = { GENERATED + 9,	    SP + 24, MISSING + 9, 0,
 				   BIAS + DESCRIBED + 0x15, 0,	     0,		  BIAS + ENTRY + 8 };
-	struct usp_walk_result result = walk(*state, BIAS + DESCRIBED, SP + 8, stack, USP_COUNT(stack));
-	assert_true(result.count == 5 && result.end == USP_END_ROOT && result.first_guessed == 2);
+	struct world *world = *state;
+	struct usp_walk_result result = walk(world, BIAS + DESCRIBED, SP + 8, stack, USP_COUNT(stack));
+	assert_true(result.count == 5 && result.end == USP_END_ROOT && world->guesses.count == 0);
+}
+
+/** Two functions keep no frame pointer. Their return addresses lie below the record that a step takes for theirs. */
+static void test_each_step_over_a_return_address_is_a_guess(void **state)
+{
+	struct world *world = *state;
+	const uint64_t stack[] = { 7, GENERATED + 20, SP + 48, GENERATED + 9, 7, GENERATED + 30, 0, BIAS + ENTRY + 8 };
+	struct usp_walk_result result = walk(world, GENERATED, SP + 16, stack, USP_COUNT(stack));
+	assert_true(result.count == 3 && result.end == USP_END_ROOT && world->guesses.count == 2);
+	assert_memory_equal(world->guessed, ((uint64_t[]){ 1, 2 }), 16);
+}
+
+static void test_zero_is_a_root_only_below_no_return_address(void **state)
+{
+	uint64_t stack[] = { 0, 0, 7, 0, GENERATED + 9, 0 };
+	assert_int_equal(walk(*state, BIAS + DESCRIBED, 0, stack, USP_COUNT(stack)).end, USP_END_BAD_ADDRESS);
+	stack[4] = 7;
+	assert_int_equal(walk(*state, BIAS + DESCRIBED, 0, stack, USP_COUNT(stack)).end, USP_END_ROOT);
+}
+
+static void test_frame_pointer_of_zero_is_a_root_only_below_no_return_address(void **state)
+{
+	uint64_t stack[] = { 0, GENERATED + 9, 7, GENERATED + 20 };
+	assert_int_equal(walk(*state, GENERATED, SP, stack, USP_COUNT(stack)).end, USP_END_NO_INFO);
+	stack[3] = 7;
+	assert_int_equal(walk(*state, GENERATED, SP, stack, USP_COUNT(stack)).end, USP_END_ROOT);
 }
 
 /** As in Go, the function keeps a frame record of which its table says nothing. */
@@ -174,6 +207,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(test_bias, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_separate_debug_frame, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_frame_pointers_lead_back_to_tables, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_each_step_over_a_return_address_is_a_guess, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_zero_is_a_root_only_below_no_return_address, set_up, tear_down),
+		cmocka_unit_test_setup_teardown(test_frame_pointer_of_zero_is_a_root_only_below_no_return_address,
+						set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_frame_pointer_that_tables_leave_behind, set_up, tear_down),
 		cmocka_unit_test_setup_teardown(test_ends, set_up, tear_down),
 	};
