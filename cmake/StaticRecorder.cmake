@@ -10,7 +10,7 @@ endif()
 
 usp_collect_sources(library elf symbols event perfdata trace record profile)
 list(FILTER library EXCLUDE REGEX
-	"/src/(elf/(zip|unpack_xz|unpack_zlib)|symbols/(dwarf[a-z_]*|debuginfod|demangle)|perfdata/(tracepoint|print_format)|record/tracefs_mount)\\.c$")
+	"/src/(elf/(zip|unpack_xz|unpack_zlib)|symbols/(dwarf[a-z_]*|debuginfod|demangle)|perfdata/(tracepoint|print_format|compression_xz)|record/tracefs_mount)\\.c$")
 foreach(name report_text report_csv unwind_steps words)
 	list(APPEND library src/export/${name}.c)
 endforeach()
