@@ -158,6 +158,19 @@ static void read_stream_class(struct ctf_json_parser *parser, json_object *fragm
 					   usp_map_set(&parser->stream_ids, stream.id, true));
 }
 
+/* CTF 2 has no property for it, so each producer keeps it among its own attributes. */
+static const char *read_description(struct ctf_json_parser *parser, json_object *fragment)
+{
+	static const char *const namespaces[] = { "babeltrace.org,2020", "lttng.org,2009" };
+	json_object *attributes = json_object_object_get(fragment, "attributes");
+	for (size_t i = 0; i < USP_COUNT(namespaces); i++) {
+		json_object *own = json_object_object_get(attributes, namespaces[i]);
+		if (json_object_is_type(json_object_object_get(own, "emf-uri"), json_type_string))
+			return usp_ctf_json_text(parser, own, "emf-uri", false);
+	}
+	return NULL;
+}
+
 static void read_event_class(struct ctf_json_parser *parser, json_object *fragment)
 {
 	struct ctf_event_class event = { .has_id = true, .line = parser->line };
@@ -166,10 +179,7 @@ static void read_event_class(struct ctf_json_parser *parser, json_object *fragme
 	event.name = usp_ctf_json_text(parser, fragment, "name", false);
 	if (!usp_map_get(&parser->stream_ids, event.stream_class))
 		ctf_json_fail(parser, "an event record class comes before its data stream class");
-	json_object *ours =
-		json_object_object_get(json_object_object_get(fragment, "attributes"), "babeltrace.org,2020");
-	if (json_object_is_type(json_object_object_get(ours, "emf-uri"), json_type_string))
-		event.description = usp_ctf_json_text(parser, ours, "emf-uri", false);
+	event.description = read_description(parser, fragment);
 	read_scope(parser, fragment, "specific-context-field-class", &event.context);
 	read_scope(parser, fragment, "payload-field-class", &event.payload);
 	usp_ctf_json_check(parser, usp_vec_push(&parser->schema->events, event));

@@ -78,6 +78,19 @@ static enum usp_status parse_name(struct tsdl_parser *parser, const char **out)
 	return *out ? usp_tsdl_advance(parser) : usp_fail_nomem(parser->err);
 }
 
+/* A typealias may spell a type with C's words, as in "unsigned long". No other declaration may take one as a type's
+ * name. */
+static enum usp_status check_name(struct tsdl_parser *parser, const char *name)
+{
+	static const char *const keywords[] = { "_Bool",  "_Complex", "_Imaginary", "char", "const",
+						"double", "float",    "int",	    "long", "short",
+						"signed", "unsigned", "void" };
+	for (size_t i = 0; i < USP_COUNT(keywords); i++)
+		if (*name == *keywords[i] && strcmp(name, keywords[i]) == 0)
+			return tsdl_fail(parser, "'%s' is a keyword, and cannot be the name of a new type", name);
+	return USP_OK;
+}
+
 static enum usp_status parse_location(struct tsdl_parser *parser, const char *text, struct ctf_location *out)
 {
 	static const char *const prefixes[CTF_ROOT_COUNT] = {
@@ -215,6 +228,8 @@ static enum usp_status parse_declarators(struct tsdl_parser *parser, struct memb
 		struct ctf_type *type = base;
 		if (!name)
 			USP_TRY(parse_name(parser, &name));
+		if (!members)
+			USP_TRY(check_name(parser, name));
 		USP_TRY(members && tsdl_at(parser, ":") ? parse_bit_field(parser, &type)
 							: parse_brackets(parser, 0, &type));
 		USP_TRY(members ? add_member(parser, members, name, type) : bind_alias(parser, name, type));
@@ -307,6 +322,7 @@ static enum usp_status parse_compound(struct tsdl_parser *parser, struct ctf_typ
 	USP_TRY(usp_tsdl_advance(parser));
 	if (parser->token.kind == TSDL_WORD) {
 		USP_TRY(parse_name(parser, &name));
+		USP_TRY(check_name(parser, name));
 		key = usp_arena_printf(&parser->schema->arena, "%.*s %s", (int)keyword.length, keyword.text, name);
 		if (!key)
 			return usp_fail_nomem(parser->err);
