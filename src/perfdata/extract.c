@@ -36,7 +36,7 @@ static enum usp_status extract(const struct usp_perf_embedded *embedded, const c
 	USP_TRY(usp_make_folders(path.items, err));
 	*slash = '/';
 	for (size_t length = path.count, copy = 2; !holds(usp_buffer_string(&path), embedded); copy++) {
-		USP_AUTO_CLOSE int fd = open(usp_buffer_string(&path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+		USP_AUTO_CLOSE int fd = open(usp_buffer_string(&path), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 		if (fd >= 0 && usp_write_all(fd, embedded->data, embedded->size))
 			return USP_OK;
 		if (fd >= 0 || errno != EEXIST) {

@@ -70,8 +70,15 @@ static bool read_command_line(struct usp_perfdata *file, struct usp_cursor *cur)
 	}
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer line = { 0 };
 	uint32_t count = usp_cursor_u32(cur);
+	cur->failed |= count > usp_cursor_left(cur) / sizeof(uint32_t);
+	if (cur->failed)
+		return true;
+	file->command_words = usp_arena_alloc(&file->arena, (size_t)count + 1, sizeof(*file->command_words));
+	if (!file->command_words)
+		return false;
 	for (uint32_t i = 0; i < count && !cur->failed; i++) {
 		const char *word = usp_perf_read_text(cur);
+		file->command_words[i] = word;
 		// Nothing else gives away the oldest simpleperf.
 		if (i == 0 && usp_starts_with(usp_base_name(word), "simpleperf"))
 			file->dialect = USP_PERFDATA_SIMPLEPERF;

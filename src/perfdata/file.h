@@ -40,6 +40,7 @@ struct usp_perfdata {
 	size_t event_types_read; // Each names one of them.
 
 	const char *arch, *hostname, *os_release, *version, *cpu_description, *command_line;
+	const char **command_words; // Those of the command line, then NULL. hiperf does not keep them apart.
 	uint64_t first_time, last_time;
 	bool has_wall_clock;
 	int64_t wall_clock_offset; // Add it to a time to get nanoseconds since 1970.
