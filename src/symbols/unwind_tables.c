@@ -1,7 +1,9 @@
 #include "symbols/unwind_tables.h"
 
+#include "symbols/android.h"
 #include "symbols/go.h"
 #include "symbols/symbolizer.h"
+#include "unwind/table.h"
 
 static bool find_debug_frame(struct usp_elf *elf, const void **data, size_t *size)
 {
@@ -44,15 +46,27 @@ static struct usp_unwind_table *table_of(struct usp_module *module)
 	return state->unwind_table;
 }
 
+/** ART describes what it compiles by ELF images that hold no code, and whose tables have run-time addresses. */
+static struct usp_code find_generated_code(const struct usp_mapping *mapping)
+{
+	if (!usp_module_is_managed(mapping->module) || mapping->module->kind != USP_MODULE_ELF)
+		return (struct usp_code){ .kind = USP_CODE_GENERATED };
+	struct usp_unwind_table *table = table_of(mapping->module);
+	return (struct usp_code){ .kind = table ? USP_CODE_TABLE : USP_CODE_FILE_MISSING, .table = table };
+}
+
 struct usp_code usp_space_find_code(const struct usp_space *space, uint64_t address)
 {
 	const struct usp_mapping *mapping = usp_space_find(space, address);
-	if (!mapping || !mapping->executable)
+	// The mappings that simpleperf makes up for compiled methods have no permissions.
+	if (!mapping || !(mapping->executable || mapping->jit))
 		return (struct usp_code){ .kind = USP_CODE_NONE };
 	if (!mapping->module || mapping->jit || mapping->module->jit || mapping->module->kind != USP_MODULE_ELF)
-		return (struct usp_code){ .kind = USP_CODE_GENERATED };
+		return find_generated_code(mapping);
 	struct usp_code code = { USP_CODE_TABLE, table_of(mapping->module), 0 };
-	if (!code.table || !usp_unwind_table_bias(code.table, mapping->start, mapping->offset, &code.bias))
-		return (struct usp_code){ .kind = USP_CODE_FILE_MISSING };
-	return code;
+	uint64_t offset = address - mapping->start + mapping->offset;
+	if (code.table && (usp_image_bias_at(&code.table->image, address, offset, &code.bias) ||
+			   usp_unwind_table_bias(code.table, mapping->start, mapping->offset, &code.bias)))
+		return code;
+	return (struct usp_code){ .kind = USP_CODE_FILE_MISSING };
 }

@@ -11,8 +11,11 @@ struct usp_cfi {
 	struct usp_span frames;
 	bool is_debug_frame;
 
-	/* Entries are found by the search table of .eh_frame_hdr, or else an index that the first search builds. */
-	struct usp_span search; // Its address is the header's, from which its rows count.
+	/* Entries are found by the search table of .eh_frame_hdr. Where there is none, or it proves to be out of order,
+	 * a search builds an index. */
+	struct usp_span search;	      // Its address is the header's, from which its rows count.
+	atomic_bool search_is_sorted; // It has been checked.
+	bool keeps_no_index;	      // It is of a loaded image, and is not deinitialised.
 	_Atomic(struct usp_cfi_index *) index;
 };
 

@@ -46,6 +46,7 @@ void usp_cfi_init_eh_frame(struct usp_cfi *cfi, const struct usp_image *image)
 	if (frames.size && rows && count && row_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4)) {
 		usp_cfi_init(cfi, image->arch, frames, false);
 		cfi->search = (struct usp_span){ rows, count * SEARCH_ROW_SIZE, header.address };
+		cfi->keeps_no_index = image->loaded;
 		return;
 	}
 	// Only a section header gives the exact size. A loaded image gets nothing, since it could not keep an index.
@@ -85,20 +86,48 @@ static void sort_positions(struct position *positions, size_t count)
 	}
 }
 
-static struct usp_cfi_index *build_index(const struct usp_cfi *cfi)
+static inline size_t row_count(const struct usp_cfi *cfi)
 {
-	size_t capacity = cfi->frames.size / MIN_FDE_SIZE + 1;
-	size_t bytes = sizeof(struct usp_cfi_index) + capacity * sizeof(struct position);
-	struct usp_cfi_index *index = usp_pages_alloc(bytes);
-	if (!index)
-		return NULL;
-	index->bytes = bytes;
+	return cfi->search.size / SEARCH_ROW_SIZE;
+}
+
+/** Counts from the header. */
+static inline int32_t row_start(const struct usp_cfi *cfi, size_t row)
+{
+	return usp_load_u32(cfi->search.data + row * SEARCH_ROW_SIZE, false);
+}
+
+static inline struct position position_at(const struct usp_cfi *cfi, const struct usp_cfi_index *index, size_t row)
+{
+	if (index)
+		return index->positions[row];
+	int32_t entry = usp_load_u32(cfi->search.data + row * SEARCH_ROW_SIZE + 4, false);
+	return (struct position){ cfi->search.address + row_start(cfi, row),
+				  cfi->search.address + entry - cfi->frames.address };
+}
+
+static void list_entries(const struct usp_cfi *cfi, struct usp_cfi_index *index, size_t capacity)
+{
 	for (size_t next = 0; next < cfi->frames.size && index->count < capacity;) {
 		size_t offset = next;
 		struct usp_fde fde;
 		if (usp_cfi_read_entry(cfi, &next, &fde))
 			index->positions[index->count++] = (struct position){ fde.start, offset };
 	}
+}
+
+static struct usp_cfi_index *build_index(const struct usp_cfi *cfi)
+{
+	size_t capacity = row_count(cfi) ?: cfi->frames.size / MIN_FDE_SIZE + 1;
+	size_t bytes = sizeof(struct usp_cfi_index) + capacity * sizeof(struct position);
+	struct usp_cfi_index *index = usp_pages_alloc(bytes);
+	if (!index)
+		return NULL;
+	index->bytes = bytes;
+	for (; index->count < row_count(cfi); index->count++)
+		index->positions[index->count] = position_at(cfi, NULL, index->count);
+	if (!index->count)
+		list_entries(cfi, index, capacity);
 	sort_positions(index->positions, index->count);
 	return index;
 }
@@ -116,20 +145,10 @@ static const struct usp_cfi_index *get_index(struct usp_cfi *cfi)
 	return index;
 }
 
-static inline struct position position_at(const struct usp_cfi *cfi, const struct usp_cfi_index *index, size_t row)
+/** Searches the index or, if that is NULL, the search table. */
+static bool bisect(const struct usp_cfi *cfi, const struct usp_cfi_index *index, uint64_t address, struct usp_fde *out)
 {
-	if (index)
-		return index->positions[row];
-	const uint8_t *bytes = cfi->search.data + row * SEARCH_ROW_SIZE;
-	uint64_t start = cfi->search.address + (int32_t)usp_load_u32(bytes, false);
-	uint64_t entry = cfi->search.address + (int32_t)usp_load_u32(bytes + 4, false);
-	return (struct position){ start, entry - cfi->frames.address };
-}
-
-bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
-{
-	const struct usp_cfi_index *index = cfi->search.size ? NULL : get_index(cfi);
-	size_t count = index ? index->count : cfi->search.size / SEARCH_ROW_SIZE;
+	size_t count = index ? index->count : row_count(cfi);
 	size_t after = USP_COUNT_LEADING(i, count, position_at(cfi, index, i).start <= address);
 	// An empty entry may share its start with the one that is wanted, and come after it.
 	for (size_t row = after; row > 0 && after - row < MAX_SHARED_STARTS; row--) {
@@ -142,4 +161,52 @@ bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
 	}
 	out->end = after < count ? position_at(cfi, index, after).start : UINT64_MAX;
 	return false;
+}
+
+static bool is_sorted(struct usp_cfi *cfi)
+{
+	if (atomic_load_explicit(&cfi->search_is_sorted, memory_order_relaxed))
+		return true;
+	size_t count = row_count(cfi);
+	for (size_t row = 1; row < count; row++)
+		if (row_start(cfi, row) < row_start(cfi, row - 1))
+			return false;
+	atomic_store_explicit(&cfi->search_is_sorted, true, memory_order_relaxed);
+	return true;
+}
+
+/** For a search table in any order. Only the entries that start nearest before the address are read. */
+static bool search_every_row(const struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
+{
+	uint64_t nearest = 0, next = UINT64_MAX;
+	for (size_t row = 0; row < row_count(cfi); row++) {
+		uint64_t start = position_at(cfi, NULL, row).start;
+		if (start <= address)
+			nearest = USP_MAX(nearest, start);
+		else
+			next = USP_MIN(next, start);
+	}
+	for (size_t row = 0; row < row_count(cfi); row++) {
+		struct position position = position_at(cfi, NULL, row);
+		size_t offset = position.offset;
+		if (position.start == nearest && usp_cfi_read_entry(cfi, &offset, out) && address >= out->start &&
+		    address < out->end)
+			return true;
+	}
+	out->end = next;
+	return false;
+}
+
+bool usp_cfi_find(struct usp_cfi *cfi, uint64_t address, struct usp_fde *out)
+{
+	if (cfi->search.size && !atomic_load_explicit(&cfi->index, memory_order_relaxed)) {
+		// An entry that is found is right in any case. Only a miss may be the table's fault: lld, for one, puts
+		// code that lies after the header before code that lies before it.
+		if (bisect(cfi, NULL, address, out))
+			return true;
+		if (is_sorted(cfi))
+			return false;
+	}
+	const struct usp_cfi_index *index = cfi->keeps_no_index ? NULL : get_index(cfi);
+	return index ? bisect(cfi, index, address, out) : search_every_row(cfi, address, out);
 }

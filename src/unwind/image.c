@@ -37,7 +37,8 @@ bool usp_image_init(struct usp_image *image, const void *data, size_t size)
 	image->segment_count = FIELD(image, header, Ehdr, e_phnum);
 	image->segments =
 		file_array(image, FIELD(image, header, Ehdr, e_phoff), image->segment_count, SIZE_OF(image, Phdr));
-	return image->segments && FIELD(image, header, Ehdr, e_phentsize) == SIZE_OF(image, Phdr);
+	return !image->segment_count ||
+	       (image->segments && FIELD(image, header, Ehdr, e_phentsize) == SIZE_OF(image, Phdr));
 }
 
 bool usp_image_init_loaded(struct usp_image *image, const void *header, size_t size)
@@ -89,6 +90,18 @@ bool usp_image_is_code(const struct usp_image *image, uint64_t address)
 {
 	struct usp_segment segment;
 	return usp_image_find_load(image, address, &segment) && (segment.flags & PF_X);
+}
+
+bool usp_image_bias_at(const struct usp_image *image, uint64_t address, uint64_t offset, uint64_t *bias)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		struct usp_segment segment = usp_image_segment(image, i);
+		if (segment.type == PT_LOAD && (segment.flags & PF_X) && offset - segment.offset < segment.file_size) {
+			*bias = address - offset + segment.offset - segment.address;
+			return true;
+		}
+	}
+	return false;
 }
 
 bool usp_image_bias(const struct usp_image *image, uint64_t start, uint64_t offset, uint64_t *bias)

@@ -35,7 +35,8 @@ struct usp_image {
 	bool loaded;
 };
 
-/** False unless the bytes start with the ELF and program headers of one of the five architectures. */
+/** False unless the bytes start with the ELF and program headers of one of the five architectures. An image that
+ *  only describes generated code may have no segments. */
 bool usp_image_init(struct usp_image *image, const void *data, size_t size);
 /** The same for an image that is loaded into this process, with `size` readable bytes at its header. */
 bool usp_image_init_loaded(struct usp_image *image, const void *header, size_t size);
@@ -46,7 +47,11 @@ bool usp_image_find_segment(const struct usp_image *image, uint32_t type, struct
 /** The PT_LOAD that holds an address. */
 bool usp_image_find_load(const struct usp_image *image, uint64_t address, struct usp_segment *out);
 bool usp_image_is_code(const struct usp_image *image, uint64_t address);
-/** What a mapping of the file's `offset` at `start` adds to the file's own addresses. False if it maps no code. */
+/** What was added to the file's own address of the code that lies at `address`, and at `offset` in the file. False,
+ *  with *bias unchanged, if that byte is in no executable segment. */
+bool usp_image_bias_at(const struct usp_image *image, uint64_t address, uint64_t offset, uint64_t *bias);
+/** The same for a whole mapping of the file's `offset` at `start`. False if it maps no code. Where two executable
+ *  segments start in one page of the file their mappings look alike, and only usp_image_bias_at can tell. */
 bool usp_image_bias(const struct usp_image *image, uint64_t start, uint64_t offset, uint64_t *bias);
 
 /** From an address to the end of its segment. */

@@ -26,6 +26,15 @@ static uint64_t parse_number(const char **text, unsigned base)
 	return value;
 }
 
+/** Android maps libraries straight out of their archive, where one follows another. */
+static bool starts_next_library(const struct usp_maps_line *line, const struct usp_maps_line *previous)
+{
+	bool in_archive = previous->header_offset != 0 || usp_ends_with(line->path, ".apk") ||
+			  usp_ends_with(line->path, ".zip") || usp_ends_with(line->path, ".jar");
+	// Within a plain file a linker may well put code after data.
+	return in_archive && (line->offset < previous->offset || (previous->writable && !line->writable));
+}
+
 /** `previous` is the last line that had a file. */
 static bool parse_line(const char *text, struct usp_maps_line *previous, struct usp_maps_line *line)
 {
@@ -48,7 +57,7 @@ static bool parse_line(const char *text, struct usp_maps_line *previous, struct 
 	if (!line->inode || !(line->readable || line->executable))
 		return true;
 	bool continues = line->inode == previous->inode && line->device == previous->device && line->offset != 0 &&
-			 line->offset >= previous->offset && (line->writable || !previous->writable);
+			 !starts_next_library(line, previous);
 	line->header = continues ? previous->header : line->start;
 	line->header_offset = continues ? previous->header_offset : line->offset;
 	*previous = *line;
