@@ -67,7 +67,7 @@ static struct usp_spans_options named_spans(const struct cli_input *input)
 int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
 {
 	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
-	bool only_keyed = cli_input_filter()->span_key && !cli_input_filter()->where;
+	bool only_keyed = cli_input_filter()->span_key && !cli_input_filter()->where.count;
 	struct cli_input input = { .pairs_spans = draws_spans && only_keyed };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)

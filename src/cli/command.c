@@ -1,3 +1,4 @@
+/* Parses a command line by the table of its command. */
 #include "cli/command.h"
 
 #include <ctype.h>
@@ -6,6 +7,7 @@
 #include <math.h>
 #include <strings.h>
 
+#include "base/arena.h"
 #include "base/text.h"
 #include "cli/message.h"
 
@@ -19,8 +21,23 @@ const struct cli_command *cli_current;
 static bool wants_help;
 static const struct cli_option help_option = { "help", 'h', .on = &wants_help };
 
+/* Holds the values that were joined, for as long as the command runs. */
+static struct usp_arena joined_values;
+
+/* The options that the command line has, each once. */
+static const struct cli_option *given[MAX_OPTIONS];
+
+/* How an option was given. */
+struct use {
+	const struct cli_option *option;
+	char spelled[64];
+	const char *value; // NULL if it takes none.
+};
+
 struct parser {
 	const struct cli_option *options[MAX_OPTIONS];
+	struct use uses[MAX_OPTIONS]; // The last one for each target that has been set.
+	size_t use_count;
 	size_t count;
 	struct option longs[MAX_OPTIONS + 1];
 	char letters[MAX_OPTIONS * 3 + 3];
@@ -100,13 +117,18 @@ static bool parse_choice(const char *choices, const char *value, int *out)
 	return false;
 }
 
+static uint64_t parse_whole_number(const char *text, char **end)
+{
+	return strtoull(text, end, usp_starts_with(text, "0x") ? 16 : 10);
+}
+
 static int parse_quantity(const struct cli_option *option, const char *spelled, const char *value)
 {
 	char *end;
 	errno = 0;
 	double quantity;
 	if (option->number)
-		quantity = *option->number = strtoull(value, &end, usp_starts_with(value, "0x") ? 16 : 10);
+		quantity = *option->number = parse_whole_number(value, &end);
 	else
 		quantity = *option->real = strtod(value, &end);
 	if (errno || *end || !(isdigit((uint8_t)*value) || *value == '.') || !isfinite(quantity))
@@ -135,6 +157,80 @@ static int apply(const struct cli_option *option, const char *spelled, const cha
 	return option->number || option->real ? parse_quantity(option, spelled, value) : CLI_SUCCESS;
 }
 
+/* The variable that holds just one setting. NULL for a list, and for an option that is ignored. */
+static const void *single_target(const struct cli_option *option)
+{
+	const void *targets[] = { option->on, option->off, option->text, option->number, option->real, option->choice };
+	for (size_t i = 0; i < USP_COUNT(targets); i++)
+		if (targets[i])
+			return targets[i];
+	return NULL;
+}
+
+/* Two options may share a target, as --inline and --no-inline do. */
+static struct use *find_use(struct parser *parser, const void *target)
+{
+	for (struct use *use = parser->uses; use < parser->uses + parser->use_count; use++)
+		if (single_target(use->option) == target)
+			return use;
+	return &parser->uses[parser->use_count++];
+}
+
+/* Both have been applied, so both values are valid. */
+static bool say_the_same(const struct use *earlier, const struct use *later)
+{
+	const struct cli_option *option = later->option;
+	if (!earlier->value || !later->value)
+		return earlier->option->on == option->on;
+	if (option->number)
+		return parse_whole_number(earlier->value, NULL) == *option->number;
+	if (option->real)
+		return strtod(earlier->value, NULL) == *option->real;
+	if (option->choice)
+		return strcasecmp(earlier->value, later->value) == 0;
+	return strcmp(earlier->value, later->value) == 0;
+}
+
+/* Adds a use to the earlier one of the same target, or refuses the two. */
+static int reconcile(struct parser *parser, struct use use)
+{
+	const struct cli_option *option = use.option;
+	if (!single_target(option))
+		return CLI_SUCCESS;
+	struct use *earlier = find_use(parser, single_target(option));
+	if (earlier->option && !say_the_same(earlier, &use)) {
+		if (!use.value || !earlier->value)
+			return cli_usage_error("%s and %s contradict each other: give one", earlier->spelled,
+					       use.spelled);
+		if (!option->text || !usp_ends_with(option->value, ",..."))
+			return cli_usage_error("%s is given twice, as '%s' and as '%s', and takes only one value",
+					       use.spelled, earlier->value, use.value);
+		use.value = usp_arena_printf(&joined_values, "%s,%s", earlier->value, use.value);
+		if (!use.value)
+			return cli_error("out of memory");
+		*option->text = use.value;
+	}
+	*earlier = use;
+	return CLI_SUCCESS;
+}
+
+static void note_given(const struct cli_option *option)
+{
+	size_t i = 0;
+	while (given[i] && given[i] != option)
+		i++;
+	given[i] = option;
+}
+
+bool cli_gave_any(const struct cli_option *table)
+{
+	for (const struct cli_option *option = table; cli_option_exists(option); option++)
+		for (size_t i = 0; i < MAX_OPTIONS; i++)
+			if (given[i] == option)
+				return true;
+	return false;
+}
+
 int cli_run(const struct cli_command *command, int argc, char **argv)
 {
 	cli_current = command;
@@ -145,12 +241,15 @@ int cli_run(const struct cli_command *command, int argc, char **argv)
 		const struct cli_option *option = find_option(&parser, wanted);
 		if (!option)
 			return refuse_unknown(&parser, argv[optind - 1]);
-		char spelled[64] = { '-', option->letter };
+		struct use use = { .option = option,
+				   .spelled = { '-', option->letter },
+				   .value = optarg && code != ':' ? optarg : option->implied };
 		if (wanted >= FIRST_LONG)
-			snprintf(spelled, sizeof(spelled), "--%s", option->name);
-		int status = apply(option, spelled, optarg && code != ':' ? optarg : option->implied);
+			snprintf(use.spelled, sizeof(use.spelled), "--%s", option->name);
+		int status = apply(option, use.spelled, use.value) ?: reconcile(&parser, use);
 		if (status != CLI_SUCCESS)
 			return status;
+		note_given(option);
 	}
 	if (wants_help) {
 		cli_print_help(command, stdout);

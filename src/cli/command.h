@@ -13,7 +13,9 @@ enum {
 
 typedef USP_VEC(const char *) cli_list;
 
-/** Exactly one of the targets is set, or none for an option that is accepted and ignored. */
+/** Exactly one of the targets is set, or none for an option that is accepted and ignored.
+ *  An option that is given again adds up if it is a `list`, or a `text` whose `value` ends with ",...". Any other is
+ *  refused unless it says the same as before, so no word of a command line is dropped. */
 struct cli_option {
 	const char *name; // Without its dashes; NULL if there is only a letter.
 	char letter;
@@ -62,6 +64,9 @@ extern const struct cli_command *const cli_commands[];
 
 /** Parses argv, whose first word is the command's name, and runs the command. Returns the exit status. */
 int cli_run(const struct cli_command *command, int argc, char **argv);
+
+/** Whether the command line has an option of this table. */
+bool cli_gave_any(const struct cli_option *table);
 
 void cli_print_help(const struct cli_command *command, FILE *file);
 

@@ -3,7 +3,7 @@
 #include "cli/message.h"
 
 static struct {
-	cli_list paths, events, pids, tids, comms, cpus, symfs, proguard;
+	cli_list paths, events, pids, tids, comms, cpus, wheres, symfs, proguard;
 	struct usp_filter_options filter;
 	struct usp_symbolizer_options symbols;
 	uint64_t jobs;
@@ -20,13 +20,16 @@ const struct cli_option cli_input_options[] = {
 	{ "comm", 0, "GLOB,...", "only the threads with such a name", .list = &given.comms },
 	{ "cpu", 0, "CPU,...", "only these CPUs, as in 0,2-3", .list = &given.cpus },
 	{ "time", 0, "FROM,TO", "only this time: seconds, +SECONDS from the start, or P%", .text = &given.filter.time },
-	{ "where", 0, "EXPR", "only the events, or spans, that this is true for, as in 'size > 4096'",
-	  .text = &given.filter.where },
+	{ "where", 0, "EXPR",
+	  "only the events, or spans, that this is true for, as in 'size > 4096'; if it repeats, all must be",
+	  .list = &given.wheres },
 	{ "during", 0, "SPAN", "only what a thread did within a span: BEGIN..END, or X for X_begin..X_end",
 	  .text = &given.filter.during },
 	{ "span-key", 0, "FIELD", "pair the ends of spans by this field, not by thread",
 	  .text = &given.filter.span_key },
 	{ "symfs", 0, "DIR", "look for binaries and debug files here too; may repeat", .list = &given.symfs },
+	{ "no-debuginfod", 0, NULL, "download no debug files, whatever DEBUGINFOD_URLS says",
+	  .on = &given.symbols.no_download },
 	{ "inline", 0, NULL, "show inlined calls (the default)", .off = &given.symbols.no_inline },
 	{ "no-inline", 0, NULL, "leave inlined calls out", .on = &given.symbols.no_inline },
 	{ "no-demangle", 0, NULL, "show symbols as they are stored", .on = &given.symbols.no_demangle },
@@ -59,6 +62,7 @@ const struct usp_filter_options *cli_input_filter(void)
 	given.filter.tids = words(&given.tids);
 	given.filter.comms = words(&given.comms);
 	given.filter.cpus = words(&given.cpus);
+	given.filter.where = words(&given.wheres);
 	return &given.filter;
 }
 
@@ -85,8 +89,10 @@ static int open_paths(struct cli_input *input, struct usp_word_list paths)
 		.filter = *cli_input_filter(),
 		.strict = given.strict,
 	};
-	if (input->pairs_spans && !config.filter.during)
-		config.filter.where = config.filter.span_key = NULL;
+	if (input->pairs_spans && !config.filter.during) {
+		config.filter.where.count = 0;
+		config.filter.span_key = NULL;
+	}
 	enum usp_status status = usp_trace_create(&config, &input->trace, &err);
 	return status == USP_OK ? CLI_SUCCESS : cli_input_finish(input, status, &err);
 }

@@ -1,8 +1,46 @@
 #include "cli/report_spans.h"
 
+#include <inttypes.h>
+
 #include "cli/input.h"
 #include "cli/message.h"
+#include "cli/profile_options.h"
 #include "export/span_table.h"
+#include "trace/blame.h"
+
+/* The trace has told of a filter that left no event at all. */
+static void explain_no_rows(const struct usp_durations *durations, struct usp_word_list where)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	if (durations->counts.begun) {
+		usp_spell_option(&text, "where", where);
+		cli_notice("%s leaves none of the %" PRIu64 " spans", usp_buffer_string(&text),
+			   durations->counts.begun);
+		return;
+	}
+	usp_spell_filters(&text, cli_input_filter());
+	if (text.count)
+		cli_notice("no span begins among the %" PRIu64 " events that are left by %s", durations->events,
+			   usp_buffer_string(&text));
+	else
+		cli_notice("no span begins among the %" PRIu64 " events", durations->events);
+}
+
+static void explain(const struct usp_durations *durations, const struct usp_trace *trace, struct usp_word_list where)
+{
+	const struct usp_span_counts *counts = &durations->counts;
+	if (!durations->rows.count && durations->events)
+		explain_no_rows(durations, where);
+	if (counts->unfinished)
+		cli_notice("warning: %" PRIu64 " of the %" PRIu64 " spans never ended%s: the times leave out these "
+			   "unfinished ones",
+			   counts->unfinished, counts->finished + counts->unfinished,
+			   usp_trace_is_filtered(trace) ? ", or a filter dropped their end" : "");
+	if (durations->lost)
+		cli_notice("warning: %" PRIu64 " " USP_MISPAIRED_WARNING, durations->lost);
+	else if (durations->lost_packets)
+		cli_notice("warning: %" PRIu64 " packets of " USP_MISPAIRED_WARNING, durations->lost_packets);
+}
 
 static enum usp_status report(const struct cli_input *input, const char *span, const char *sort,
 			      enum cli_report_format format, struct usp_error *err)
@@ -23,11 +61,14 @@ static enum usp_status report(const struct cli_input *input, const char *span, c
 		USP_TRY(usp_span_table_json(&durations, stdout, err));
 	else
 		USP_TRY((format == CLI_REPORT_CSV ? usp_span_table_csv : usp_span_table_text)(&durations, stdout, err));
+	explain(&durations, input->trace, options.where);
 	return status;
 }
 
 int cli_report_spans(int count, char **operands, const char *span, const char *sort, enum cli_report_format format)
 {
+	if (cli_gave_any(cli_profile_option_table))
+		return cli_usage_error("--spans looks at no stacks, so --focus, --ignore and --weight do not apply");
 	struct cli_input input = { .no_stacks = true, .pairs_spans = true };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)

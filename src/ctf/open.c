@@ -4,6 +4,7 @@
 
 #include "ctf/reader.h"
 #include "ctf/source.h"
+#include "tracer/variables.h"
 
 typedef USP_VEC(const char *) path_list;
 
@@ -19,6 +20,8 @@ struct search {
 	struct usp_map by_text;	    // The same, for metadata that has an identity: rotated chunks repeat it.
 	struct usp_map visited;	    // Links may lead to one folder twice, or in a circle.
 	struct usp_arena arena;
+	struct usp_ctf_opened *opened; // NULL if nothing is to be opened.
+	const struct usp_notices *notices;
 	bool first_only;
 };
 
@@ -131,9 +134,19 @@ static enum usp_status search_folder(struct search *search, const char *folder, 
 		return USP_OK;
 	if (!usp_map_set(&search->visited, key, true))
 		return usp_fail_nomem(err);
+	// The tracer has to keep this one closed to other users, also where they may read the rest of the trace.
+	if (usp_ends_with(folder, USP_WORKERS_ENDING) && access(folder, R_OK | X_OK) != 0 && search->notices) {
+		usp_notice(search->notices, "warning: only its owner can read %s, so any events in it are left out",
+			   folder);
+		return USP_OK;
+	}
 	USP_AUTO_DEINIT(listing) struct listing listing = { 0 };
 	USP_TRY(list_folder(search, folder, &listing, err));
-	if (listing.metadata) {
+	if (listing.metadata && search->opened && usp_map_get(&search->opened->folders, key)) {
+		search->opened->repeats++;
+	} else if (listing.metadata) {
+		if (search->opened && !usp_map_set(&search->opened->folders, key, true))
+			return usp_fail_nomem(err);
 		size_t index;
 		USP_TRY(place_trace(search, folder, listing.metadata, &index, err));
 		USP_FOR_EACH(file, &listing.files)
@@ -146,10 +159,11 @@ static enum usp_status search_folder(struct search *search, const char *folder, 
 	return USP_OK;
 }
 
-enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options, usp_ctf_receiver *receive,
-				 void *context, struct usp_error *err)
+enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options,
+				 struct usp_ctf_opened *opened, usp_ctf_receiver *receive, void *context,
+				 struct usp_error *err)
 {
-	USP_AUTO_DEINIT(search) struct search search = { 0 };
+	USP_AUTO_DEINIT(search) struct search search = { .opened = opened, .notices = &options->notices };
 	USP_TRY(search_folder(&search, path, err));
 	USP_FOR_EACH(trace, &search.traces) {
 		struct usp_source *source;

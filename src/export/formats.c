@@ -15,5 +15,6 @@ enum usp_status usp_export_activity(const struct usp_export *job, struct usp_act
 	options.named_spans = job->named_spans;
 	USP_TRY(usp_activity_read(job->trace, job->symbolizer, &options, out, err));
 	usp_profile_explain(out->profile, options.profile.all_events, &job->notices);
+	usp_activity_explain(out, job->trace, &job->notices);
 	return USP_OK;
 }

@@ -69,6 +69,7 @@ enum usp_status usp_export_html(struct usp_export *job, struct usp_error *err)
 	uint64_t count = 0;
 	struct usp_activity_options options = { job->profile, .events = true, .spans = true, .observe = count_event,
 						.context = &count };
+	options.marks_unfinished = true;
 	options.profile.detail = USP_DETAIL_LINE;
 	options.profile.all_events = true;
 	USP_AUTO_DEINIT(page) struct usp_page page = { .job = job };

@@ -119,7 +119,9 @@ static json_object *describe_caveats(const struct usp_page *page)
 		if (cut->status != USP_OK)
 			usp_notice(&notes, "%s", cut->message);
 	}
+	usp_trace_explain_filters(page->job->trace, &notes);
 	usp_profile_explain(page->activity.profile, true, &notes);
+	usp_activity_explain(&page->activity, page->job->trace, &notes);
 	if (page->activity.field_text.count >= USP_MAX_FIELD_TEXT)
 		usp_notice(&notes, "a page holds %d MiB of fields, so later events have none",
 			   USP_MAX_FIELD_TEXT >> 20);

@@ -100,6 +100,7 @@ enum usp_status usp_span_table_json(const struct usp_durations *durations, FILE 
 		usp_json_push(rows, object);
 	}
 	usp_json_set(table, "unit", usp_json_text("ns"));
+	usp_json_set(table, "lost", json_object_new_uint64(durations->lost));
 	usp_json_set(table, "rows", rows);
 	return usp_json_write(table, true, file, err);
 }

@@ -1,5 +1,7 @@
 #include "profile/activity.h"
 
+#include <inttypes.h>
+
 #include "event/format.h"
 
 enum pairing {
@@ -33,9 +35,6 @@ static uint32_t find_thread(struct usp_activity *activity, const struct usp_even
 				    .first_sample = USP_NO_ID };
 	if (id == USP_NO_ID || (id == activity->threads.count && !usp_vec_push(&activity->threads, fresh)))
 		return USP_NO_ID;
-	struct usp_thread *thread = &activity->threads.items[id];
-	thread->comm = event->comm ?: thread->comm;
-	thread->pid = event->has & USP_HAS_PID ? event->pid : thread->pid;
 	return id;
 }
 
@@ -62,15 +61,62 @@ static bool keep_event(struct usp_activity *activity, const struct usp_event *ev
 	return !text->failed && usp_vec_push(&activity->events, kept);
 }
 
+static struct usp_activity_span describe_span(struct reader *reader, enum pairing pairing, const struct usp_span *span,
+					      const char *name)
+{
+	return (struct usp_activity_span){ .begin = span->begin,
+					   .end = span->end,
+					   .thread = span->note,
+					   .name = usp_intern(&reader->activity->span_names, name, strlen(name)),
+					   .keyed = pairing == NAMED && reader->options->named_spans.key };
+}
+
 static bool keep_span(struct reader *reader, enum pairing pairing, const struct usp_span *span)
 {
+	struct usp_activity_span kept = describe_span(reader, pairing, span, span->name);
+	return kept.name != USP_NO_ID && usp_vec_push(&reader->activity->spans, kept);
+}
+
+static bool keep_unfinished_span(struct reader *reader, enum pairing pairing, const struct usp_span *span)
+{
 	struct usp_activity *activity = reader->activity;
-	struct usp_activity_span kept = { .begin = span->begin,
-					  .end = span->end == INT64_MAX ? reader->now : span->end,
-					  .thread = span->note,
-					  .name = usp_intern(&activity->span_names, span->name, strlen(span->name)),
-					  .keyed = pairing == NAMED && reader->options->named_spans.key };
-	return kept.name != USP_NO_ID && usp_vec_push(&activity->spans, kept);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
+	usp_buffer_printf(&name, "%s%s", span->name, reader->options->marks_unfinished ? " [unfinished]" : "");
+	struct usp_activity_span kept = describe_span(reader, pairing, span, usp_buffer_string(&name));
+	kept.unfinished = true;
+	if (span->end == INT64_MAX)
+		kept.end = activity->threads.items[kept.thread].last_time;
+	kept.end = USP_MAX(USP_MIN(kept.end, reader->now), kept.begin);
+	activity->unfinished_spans++;
+	return kept.name != USP_NO_ID && !name.failed && usp_vec_push(&activity->spans, kept);
+}
+
+/* A thread whose number turns up in another process has ended. */
+static bool note_reused_number(struct reader *reader, const struct usp_thread *before, const struct usp_event *event)
+{
+	for (enum pairing pairing = NAMED; pairing < PAIRINGS; pairing++) {
+		struct usp_spans *spans = reader->spans[pairing];
+		if (spans && !usp_spans_note_thread_end(spans, usp_event_thread(event), before->last_time))
+			return false;
+	}
+	return true;
+}
+
+/* The event's thread, brought up to date. USP_NO_ID when out of memory. */
+static uint32_t follow_thread(struct reader *reader, const struct usp_event *event)
+{
+	uint32_t id = find_thread(reader->activity, event);
+	if (id == USP_NO_ID)
+		return id;
+	struct usp_thread *thread = &reader->activity->threads.items[id];
+	if ((event->has & USP_HAS_PID) && event->pid != thread->pid) {
+		if (thread->pid != -1 && thread->cpu < 0 && !note_reused_number(reader, thread, event))
+			return USP_NO_ID;
+		thread->pid = event->pid;
+	}
+	thread->comm = event->comm ?: thread->comm;
+	thread->last_time = event->time;
+	return id;
 }
 
 /* An event belongs to the first pairing that has a use for it. */
@@ -95,7 +141,7 @@ static enum usp_status observe(void *context, const struct usp_event *event, str
 	const struct usp_activity_options *options = reader->options;
 	if (options->profile.observe)
 		USP_TRY(options->profile.observe(options->profile.context, event, err));
-	uint32_t thread = find_thread(reader->activity, event);
+	uint32_t thread = follow_thread(reader, event);
 	if (thread == USP_NO_ID ||
 	    (options->events && usp_type_is_traced(event->type) && !keep_event(reader->activity, event, thread)))
 		return usp_fail_nomem(err);
@@ -111,17 +157,20 @@ static int compare_spans(const void *left, const void *right)
 	return USP_COMPARE(a->begin, b->begin) ?: USP_COMPARE(b->end, a->end) ?: USP_COMPARE(a->thread, b->thread);
 }
 
-static bool finish_spans(struct reader *reader)
+static enum usp_status finish_spans(struct reader *reader, const struct usp_trace *trace, struct usp_error *err)
 {
 	for (enum pairing pairing = NAMED; pairing < PAIRINGS; pairing++) {
 		struct usp_spans *spans = reader->spans[pairing];
+		if (!spans)
+			continue;
+		USP_TRY(usp_trace_finish_spans(trace, spans, err));
 		size_t position = 0;
-		for (const struct usp_span *span; spans && (span = usp_spans_next_unfinished(spans, &position));)
-			if (!keep_span(reader, pairing, span))
-				return false;
+		for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
+			if (!keep_unfinished_span(reader, pairing, span))
+				return usp_fail_nomem(err);
 	}
 	usp_vec_sort(&reader->activity->spans, compare_spans);
-	return true;
+	return USP_OK;
 }
 
 static bool link_samples(struct usp_activity *activity)
@@ -169,7 +218,20 @@ enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer
 	wanted.observe = observe;
 	wanted.context = &reader;
 	USP_TRY(usp_profile_create(trace, symbolizer, &wanted, &out->profile, err));
-	return finish_spans(&reader) && link_samples(out) ? USP_OK : usp_fail_nomem(err);
+	USP_TRY(finish_spans(&reader, trace, err));
+	return link_samples(out) ? USP_OK : usp_fail_nomem(err);
+}
+
+void usp_activity_explain(const struct usp_activity *activity, const struct usp_trace *trace,
+			  const struct usp_notices *notices)
+{
+	if (activity->unfinished_spans)
+		usp_notice(notices,
+			   "warning: %" PRIu64
+			   " of the %zu spans never ended%s: an unfinished span is drawn to the end "
+			   "of its thread at the latest",
+			   activity->unfinished_spans, activity->spans.count,
+			   usp_trace_is_filtered(trace) ? ", or a filter dropped their end" : "");
 }
 
 void usp_activity_deinit(struct usp_activity *activity)

@@ -14,6 +14,7 @@ struct usp_thread {
 	const char *comm;      // Its latest name; NULL if unknown.
 	int32_t pid, tid, cpu; // -1 if unknown. Only what is told apart by its CPU, as the idle task is, has `cpu`.
 	uint32_t first_sample; // USP_NO_ID if it has none.
+	int64_t last_time;     // Of its last event.
 };
 
 struct usp_activity_event {
@@ -24,14 +25,17 @@ struct usp_activity_event {
 };
 
 struct usp_activity_span {
-	int64_t begin, end; // One that never ended lasts until the last event.
+	int64_t begin, end; // One that never ended lasts until its thread did or, if that is unknown, its last event.
 	uint32_t thread, name;
 	bool keyed; // Paired by a field, so it may overlap others of its thread.
+	bool unfinished;
 };
 
 struct usp_activity_options {
 	struct usp_profile_options profile;
-	bool events, spans; // Whether to keep those.
+	bool events, spans;    // Whether to keep those.
+	bool marks_unfinished; // For a format that has only names: that of an unfinished span ends with "
+			       // [unfinished]".
 	// Spans that the user named, or none. Other pairs of events make spans that nest on their thread.
 	struct usp_spans_options named_spans;
 
@@ -51,6 +55,7 @@ struct usp_activity {
 	USP_VEC(struct usp_activity_event) events; // In time order.
 	struct usp_buffer field_text;
 	USP_VEC(struct usp_activity_span) spans; // By their beginning, the longer first.
+	uint64_t unfinished_spans;
 	struct usp_interner span_names, thread_keys;
 };
 
@@ -59,6 +64,10 @@ enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer
 				  const struct usp_activity_options *options, struct usp_activity *out,
 				  struct usp_error *err);
 void usp_activity_deinit(struct usp_activity *activity);
+
+/** Tells of spans that never ended. */
+void usp_activity_explain(const struct usp_activity *activity, const struct usp_trace *trace,
+			  const struct usp_notices *notices);
 
 /** Appends what a thread is called: its name and, if it stands for one, its CPU. */
 void usp_thread_name(const struct usp_thread *thread, struct usp_buffer *out);

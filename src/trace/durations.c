@@ -139,6 +139,7 @@ enum usp_status usp_durations_gather(struct usp_durations *durations, struct usp
 	enum usp_status status;
 	for (const struct usp_event *event; (status = usp_trace_next(trace, &event, err)) == USP_OK && event;) {
 		struct usp_span_change change;
+		durations->events++;
 		if ((status = usp_spans_feed(durations->spans, event, &change, err)) != USP_OK)
 			break;
 		if (!add_change(durations, &change, event))
@@ -146,6 +147,9 @@ enum usp_status usp_durations_gather(struct usp_durations *durations, struct usp
 	}
 	if (status == USP_E_NOMEM)
 		return status;
+	durations->counts = usp_spans_count(durations->spans);
+	durations->lost = usp_trace_lost(trace);
+	durations->lost_packets = usp_trace_lost_packets(trace);
 	size_t position = 0;
 	for (const struct usp_span *span; (span = usp_spans_next_unfinished(durations->spans, &position));) {
 		struct usp_duration_row *row = find_row(durations, span, NULL);

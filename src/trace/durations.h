@@ -22,6 +22,9 @@ struct usp_duration_row {
 struct usp_durations {
 	USP_VEC(struct usp_duration_key) keys;
 	USP_VEC(struct usp_duration_row) rows; // Once gathered, the largest total first.
+	struct usp_span_counts counts;
+	uint64_t events;	     // That the filters left.
+	uint64_t lost, lost_packets; // While recording.
 
 	struct usp_spans *spans;
 	struct usp_interner beginnings, groups; // Of encoded keys.

@@ -1,21 +1,40 @@
 #include "trace/during.h"
 
+#include <inttypes.h>
+
+#include "trace/blame.h"
+#include "trace/thread_ends.h"
+
 void usp_during_deinit(struct usp_during *during)
 {
-	USP_FOR_EACH(thread, &during->threads)
-		usp_vec_deinit(thread);
+	USP_FOR_EACH(thread, &during->threads) {
+		usp_vec_deinit(&thread->spans);
+		usp_vec_deinit(&thread->endless);
+	}
 	usp_vec_deinit(&during->threads);
 	usp_map_deinit(&during->by_thread);
+	usp_buffer_deinit(&during->where);
+}
+
+/* NULL when out of memory. */
+static struct usp_thread_times *times_of(struct usp_during *during, uint64_t thread)
+{
+	size_t index = usp_map_get(&during->by_thread, thread);
+	if (!index) {
+		if (!usp_vec_push(&during->threads, (struct usp_thread_times){ 0 }))
+			return NULL;
+		index = during->threads.count;
+		if (!usp_map_set(&during->by_thread, thread, index))
+			return NULL;
+	}
+	return &during->threads.items[index - 1];
 }
 
 /* Times arrive in the order of their ends. */
 static bool add_time(struct usp_during *during, uint64_t thread, int64_t begin, int64_t end)
 {
-	size_t index = usp_map_get(&during->by_thread, thread);
-	if (!index && (!usp_vec_push(&during->threads, (usp_intervals){ 0 }) ||
-		       !usp_map_set(&during->by_thread, thread, index = during->threads.count)))
-		return false;
-	return usp_intervals_add(&during->threads.items[index - 1], (struct usp_interval){ begin, end });
+	struct usp_thread_times *times = times_of(during, thread);
+	return times && usp_intervals_add(&times->spans, (struct usp_interval){ begin, end });
 }
 
 /* The event that ends a keyed span counts too, though it may be on another thread. */
@@ -25,14 +44,37 @@ static bool add_ended(struct usp_during *during, const struct usp_span *span, co
 	       add_time(during, usp_event_thread(end), span->end, span->end);
 }
 
-static bool holds_spans(const struct usp_input *input, struct usp_spans *spans)
+/* The intervals are in no order after this. Of the endless spans of one thread only the earliest is kept. */
+static bool add_unfinished(struct usp_during *during, const struct usp_span *span)
 {
-	if (!input->registry)
-		return true;
-	USP_FOR_EACH(type, &input->registry->declared)
-		if (usp_spans_use_type(spans, *type))
+	struct usp_thread_times *times = times_of(during, span->thread);
+	if (!times)
+		return false;
+	if (span->end != INT64_MAX)
+		return usp_vec_push(&times->spans, (struct usp_interval){ span->begin, span->end });
+	USP_FOR_EACH(known, &times->endless) {
+		if (usp_span_is_of_process(known, span->has, span->pid)) {
+			known->begin = USP_MIN(known->begin, span->begin);
 			return true;
-	return false;
+		}
+	}
+	return usp_vec_push(&times->endless, *span);
+}
+
+static enum usp_status add_all_unfinished(struct usp_during *during, const struct usp_timeline *timeline,
+					  struct usp_spans *spans, struct usp_error *err)
+{
+	USP_TRY(usp_finish_spans(timeline, spans, err));
+	during->counts = usp_spans_count(spans);
+	if (!during->counts.unfinished)
+		return USP_OK;
+	size_t position = 0;
+	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
+		if (!add_unfinished(during, span))
+			return usp_fail_nomem(err);
+	USP_FOR_EACH(thread, &during->threads)
+		usp_intervals_put_in_order(&thread->spans);
+	return USP_OK;
 }
 
 static enum usp_status gather(struct usp_during *during, struct usp_timeline *timeline, struct usp_spans *spans,
@@ -49,10 +91,9 @@ static enum usp_status gather(struct usp_during *during, struct usp_timeline *ti
 		threadless |= change.begun && !(event->has & USP_HAS_TID);
 	}
 	USP_TRY(usp_only_nomem(status, err));
-	size_t position = 0;
-	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
-		if (!add_time(during, span->thread, span->begin, span->end))
-			return usp_fail_nomem(err);
+	USP_TRY(add_all_unfinished(during, timeline, spans, err));
+	USP_FOR_EACH(input, &timeline->inputs)
+		during->lost |= !input->left_out && (input->source->facts.lost || input->source->facts.lost_packets);
 	if (threadless && timeline->inputs.count > 1)
 		usp_notice(&timeline->options.notices,
 			   "some spans begin with an event that names no thread, so no sample "
@@ -65,8 +106,12 @@ enum usp_status usp_during_init(struct usp_during *during, struct usp_timeline *
 {
 	USP_AUTO(usp_spans) struct usp_spans *spans = NULL;
 	USP_TRY(usp_spans_create(timeline->catalog, options, &spans, err));
+	usp_spell_option(&during->where, "where", options->where);
+	usp_buffer_char(&during->where, '\0');
+	if (during->where.failed)
+		return usp_fail_nomem(err);
 	USP_FOR_EACH(input, &timeline->inputs)
-		input->left_out = !holds_spans(input, spans);
+		input->left_out = !usp_input_holds_spans(input, spans);
 	enum usp_status status = gather(during, timeline, spans, err);
 	USP_FOR_EACH(input, &timeline->inputs)
 		input->left_out = false;
@@ -76,6 +121,26 @@ enum usp_status usp_during_init(struct usp_during *during, struct usp_timeline *
 bool usp_during_contains(const struct usp_during *during, const struct usp_event *event)
 {
 	size_t index = usp_map_get(&during->by_thread, usp_event_thread(event));
-	return index && (event->has & USP_HAS_TIME) &&
-	       usp_intervals_contain(&during->threads.items[index - 1], event->time);
+	if (!index || !(event->has & USP_HAS_TIME))
+		return false;
+	const struct usp_thread_times *times = &during->threads.items[index - 1];
+	USP_FOR_EACH(span, &times->endless)
+		if (event->time >= span->begin && usp_span_is_of_process(span, event->has, event->pid))
+			return true;
+	return usp_intervals_contain(&times->spans, event->time);
+}
+
+void usp_during_explain(const struct usp_during *during, const struct usp_notices *notices)
+{
+	const struct usp_span_counts *counts = &during->counts;
+	uint64_t kept = counts->finished + counts->unfinished;
+	if (counts->begun && !kept)
+		usp_notice(notices, "%s leaves none of the %" PRIu64 " spans", during->where.items, counts->begun);
+	if (counts->unfinished)
+		usp_notice(notices,
+			   "warning: %" PRIu64 " of the %" PRIu64 " spans of --during never ended: an unfinished span "
+			   "is taken to end with its thread at the latest",
+			   counts->unfinished, kept);
+	if (during->lost && kept)
+		usp_notice(notices, "warning: " USP_MISPAIRED_WARNING);
 }

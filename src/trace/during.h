@@ -2,14 +2,25 @@
  * its events finds the times that count on each thread. */
 #pragma once
 
+#include "base/buffer.h"
 #include "trace/intervals.h"
 #include "trace/spans.h"
 #include "trace/timeline.h"
 
+/** The times that count on the threads of one number. */
+struct usp_thread_times {
+	usp_intervals spans;
+	/* From the beginning of a span that has no known end, every time counts, but only in that span's process. */
+	USP_VEC(struct usp_span) endless;
+};
+
 /** All zero is empty. */
 struct usp_during {
-	USP_VEC(usp_intervals) threads;
+	USP_VEC(struct usp_thread_times) threads;
 	struct usp_map by_thread; // Index plus 1.
+	struct usp_span_counts counts;
+	bool lost;		 // Some events of the inputs that hold the spans.
+	struct usp_buffer where; // As the user would write it.
 };
 
 /** Makes the first pass. A seek must follow. */
@@ -17,4 +28,6 @@ enum usp_status usp_during_init(struct usp_during *during, struct usp_timeline *
 				const struct usp_spans_options *options, struct usp_error *err);
 /** Both ends are within a span. */
 bool usp_during_contains(const struct usp_during *during, const struct usp_event *event);
+/** Tells of spans that never ended, and of a --where that left none. */
+void usp_during_explain(const struct usp_during *during, const struct usp_notices *notices);
 void usp_during_deinit(struct usp_during *during);

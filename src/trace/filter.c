@@ -42,15 +42,9 @@ static bool any_matches(const usp_globs *globs, const char *text)
 	return !globs->count;
 }
 
-static int compare_ends(const void *a, const void *b)
-{
-	return USP_COMPARE(((const struct usp_interval *)a)->end, ((const struct usp_interval *)b)->end);
-}
-
 static enum usp_status parse_numbers(struct usp_word_list list, const char *option, usp_intervals *set,
 				     struct usp_error *err)
 {
-	USP_AUTO_VEC usp_intervals ranges = { 0 };
 	for (size_t i = 0; i < list.count; i++) {
 		char *end;
 		for (const char *at = list.items[i];; at = end + 1) {
@@ -60,16 +54,13 @@ static enum usp_status parse_numbers(struct usp_word_list list, const char *opti
 			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first)
 				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7",
 						option, list.items[i]);
-			if (!usp_vec_push(&ranges, (struct usp_interval){ first, last }))
+			if (!usp_vec_push(set, (struct usp_interval){ first, last }))
 				return usp_fail_nomem(err);
 			if (!*end)
 				break;
 		}
 	}
-	usp_vec_sort(&ranges, compare_ends);
-	USP_FOR_EACH(range, &ranges)
-		if (!usp_intervals_add(set, *range))
-			return usp_fail_nomem(err);
+	usp_intervals_put_in_order(set);
 	return USP_OK;
 }
 
@@ -98,9 +89,10 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 	filter->has_window = options->time;
 	filter->has_during = options->during;
 	filter->active = options->events.count || options->pids.count || options->tids.count || options->comms.count ||
-			 options->cpus.count || options->where || options->during;
+			 options->cpus.count || options->where.count || options->during;
 	if (!parse_globs(options->events, &filter->arena, &filter->events) ||
-	    !parse_globs(options->comms, &filter->arena, &filter->comms))
+	    !parse_globs(options->comms, &filter->arena, &filter->comms) ||
+	    !usp_blame_init(&filter->blame, options, &filter->arena))
 		return usp_fail_nomem(err);
 	USP_TRY(parse_numbers(options->pids, "--pid", &filter->pids, err));
 	USP_TRY(parse_numbers(options->tids, "--tid", &filter->tids, err));
@@ -110,6 +102,8 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 	if (timeline->unrelated && (options->time || options->during))
 		return usp_fail(err, USP_E_UNSUPPORTED, "%s needs inputs whose clocks can be related",
 				options->time ? "--time" : "--during");
+	USP_FOR_EACH(input, &timeline->inputs)
+		filter->blame.any_event |= input->head != NULL;
 	if (filter->events.count)
 		mention_unknown_event(filter, timeline);
 	if (options->time)
@@ -118,7 +112,7 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 		return usp_during_init(
 			&filter->during, timeline,
 			&(struct usp_spans_options){ options->during, options->span_key, options->where }, err);
-	return options->where ? usp_where_create(timeline->catalog, options->where, &filter->where, err) : USP_OK;
+	return options->where.count ? usp_where_create(timeline->catalog, options->where, &filter->where, err) : USP_OK;
 }
 
 static bool keeps_type(struct usp_filter *filter, const struct usp_event_type *type)
@@ -136,12 +130,52 @@ static bool keeps_number(const usp_intervals *set, bool present, int32_t number)
 	return !set->count || (present && usp_intervals_contain(set, number));
 }
 
+static inline bool passes(struct usp_filter *filter, enum usp_test test, const struct usp_event *event)
+{
+	switch (test) {
+	case USP_TEST_EVENT:
+		return keeps_type(filter, event->type);
+	case USP_TEST_PID:
+		return keeps_number(&filter->pids, event->has & USP_HAS_PID, event->pid);
+	case USP_TEST_TID:
+		return keeps_number(&filter->tids, event->has & USP_HAS_TID, event->tid);
+	case USP_TEST_CPU:
+		return keeps_number(&filter->cpus, event->has & USP_HAS_CPU, event->cpu);
+	case USP_TEST_COMM:
+		return any_matches(&filter->comms, event->comm);
+	case USP_TEST_WHERE:
+		return !filter->where || usp_where_matches(filter->where, event);
+	case USP_TEST_DURING:
+		return !filter->has_during || usp_during_contains(&filter->during, event);
+	default:
+		return true;
+	}
+}
+
 bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event)
 {
-	return keeps_type(filter, event->type) && keeps_number(&filter->pids, event->has & USP_HAS_PID, event->pid) &&
-	       keeps_number(&filter->tids, event->has & USP_HAS_TID, event->tid) &&
-	       keeps_number(&filter->cpus, event->has & USP_HAS_CPU, event->cpu) &&
-	       any_matches(&filter->comms, event->comm) &&
-	       (!filter->where || usp_where_matches(filter->where, event)) &&
-	       (!filter->has_during || usp_during_contains(&filter->during, event));
+#pragma GCC unroll 8 // So that each test is code of its own, with no switch.
+	for (enum usp_test test = USP_TEST_EVENT; test < USP_TEST_COUNT; test++) {
+		if (!passes(filter, test, event))
+			return false;
+	}
+	return true;
+}
+
+bool usp_filter_keeps_first(struct usp_filter *filter, const struct usp_event *event)
+{
+	struct usp_blame *blame = &filter->blame;
+	bool kept = true;
+	blame->passed[USP_TEST_TIME] = true;
+#pragma GCC unroll 8
+	for (enum usp_test test = USP_TEST_EVENT; test < USP_TEST_COUNT; test++) {
+		if (!kept && blame->passed[test])
+			continue;
+		if (passes(filter, test, event))
+			blame->passed[test] = true;
+		else
+			kept = false;
+	}
+	blame->any_kept = kept;
+	return kept;
 }

@@ -1,6 +1,7 @@
 /* Decides which events of a timeline a trace hands on. */
 #pragma once
 
+#include "trace/blame.h"
 #include "trace/during.h"
 #include "trace/where.h"
 
@@ -16,6 +17,7 @@ struct usp_filter {
 	USP_VEC(struct usp_verdict) verdicts; // Of `events`, by event type.
 	struct usp_where *where;
 	struct usp_during during;
+	struct usp_blame blame;
 	struct usp_arena arena;
 };
 
@@ -25,6 +27,8 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 bool usp_filter_keeps_name(const struct usp_filter *filter, const char *event_name);
 /** Applies all but the window. */
 bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event);
+/** The same for as long as no event has been kept: it also tells `blame` which tests the event passes. */
+bool usp_filter_keeps_first(struct usp_filter *filter, const struct usp_event *event);
 void usp_filter_deinit(struct usp_filter *filter);
 
 /** Parses the value of --time. May read the timeline. */

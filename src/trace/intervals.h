@@ -13,4 +13,6 @@ typedef USP_VEC(struct usp_interval) usp_intervals;
 
 /** Intervals must be added in the order of their ends. False when out of memory. */
 USP_MUST_CHECK bool usp_intervals_add(usp_intervals *set, struct usp_interval interval);
+/** Makes a set of intervals that were pushed in any order, and may overlap. */
+void usp_intervals_put_in_order(usp_intervals *set);
 bool usp_intervals_contain(const usp_intervals *set, int64_t number);

@@ -1,5 +1,6 @@
 #include "trace/spans.h"
 
+#include "base/search.h"
 #include "base/text.h"
 #include "trace/nearest.h"
 #include "trace/where.h"
@@ -11,15 +12,23 @@ enum {
 /* What the events of one type do. */
 struct role {
 	bool known, begins, ends;
-	uint32_t pair; // Within `names`: ends and beginnings of one pair belong together.
+	bool ends_thread; // The kernel tells that the event's thread exits, or runs another program.
+	uint32_t pair;	  // Within `names`: ends and beginnings of one pair belong together.
 	const char *name;
 };
 
 struct open_span {
 	struct usp_span span;
 	uint32_t where_note;
+	uint32_t pair;
 	bool open;
-	size_t below; // The span begun before it under the same key, or the next free one; plus 1.
+	int64_t next_begin; // Of the first span of its pair that its thread began after it, or INT64_MAX.
+	size_t below;	    // The span begun before it under the same key, or the next free one; plus 1.
+};
+
+struct thread_end {
+	uint64_t thread;
+	int64_t time;
 };
 
 struct usp_spans {
@@ -30,8 +39,11 @@ struct usp_spans {
 	USP_VEC(struct role) roles; // By event type.
 	struct usp_interner names;
 	USP_VEC(struct open_span) pool;
-	size_t free;	     // Index plus 1.
-	struct usp_map open; // The newest span under each key; index plus 1.
+	size_t free;		// Index plus 1.
+	struct usp_map open;	// The newest span under each key; index plus 1.
+	struct usp_map nesting; // The pairs of which one span was seen to outlast the beginning of another.
+	USP_VEC(struct thread_end) thread_ends;
+	struct usp_span_counts counts;
 	struct usp_span ended;
 	struct usp_buffer scratch;
 };
@@ -46,6 +58,8 @@ void usp_spans_destroy(struct usp_spans *spans)
 	usp_interner_deinit(&spans->names);
 	usp_vec_deinit(&spans->pool);
 	usp_map_deinit(&spans->open);
+	usp_map_deinit(&spans->nesting);
+	usp_vec_deinit(&spans->thread_ends);
 	usp_buffer_deinit(&spans->scratch);
 	free(spans);
 }
@@ -78,6 +92,14 @@ static void split_name(const char *name, struct usp_buffer *out, struct role *ro
 	}
 }
 
+/* LTTng's names, and with "sched:" before them perf's. */
+static bool ends_thread(const char *name)
+{
+	if (usp_starts_with(name, "sched:"))
+		name += strlen("sched:");
+	return strcmp(name, "sched_process_exit") == 0 || strcmp(name, "sched_process_exec") == 0;
+}
+
 static bool find_role(struct usp_spans *spans, const char *event_name, struct role *role)
 {
 	const char *pair = spans->label, *name;
@@ -91,6 +113,7 @@ static bool find_role(struct usp_spans *spans, const char *event_name, struct ro
 		if (!usp_text_matches(spans->glob, name))
 			role->begins = role->ends = false;
 	}
+	role->ends_thread = ends_thread(event_name);
 	role->pair = usp_intern(&spans->names, pair, strlen(pair));
 	role->name = usp_intern_string(&spans->names, name);
 	return role->known = role->pair != USP_NO_ID && role->name && !spans->scratch.failed;
@@ -108,7 +131,7 @@ static const struct role *role_of(struct usp_spans *spans, const struct usp_even
 bool usp_spans_use_type(struct usp_spans *spans, const struct usp_event_type *type)
 {
 	const struct role *role = role_of(spans, type);
-	return !role || role->begins || role->ends;
+	return !role || role->begins || role->ends || role->ends_thread;
 }
 
 /* Drops the beginnings that nothing in the catalog could end, such as a lone X_entry, and checks that some are left. */
@@ -159,7 +182,7 @@ enum usp_status usp_spans_create(const struct usp_catalog *catalog, const struct
 	USP_TRY(settle_roles(spans, catalog, err));
 	if (options->key)
 		USP_TRY(usp_selector_create(catalog, options->key, &spans->key, err));
-	if (options->where)
+	if (options->where.count)
 		USP_TRY(usp_where_create(catalog, options->where, &spans->where, err));
 	*out = USP_MOVE(spans);
 	return USP_OK;
@@ -184,17 +207,25 @@ static bool find_key(struct usp_spans *spans, const struct role *role, const str
 	return true;
 }
 
-/* Keys repeat among processes, so an end prefers a recent beginning of its own thread, and then of its own process. */
+static bool is_on_thread_of(const struct usp_span *span, const struct usp_event *event)
+{
+	return span->thread == usp_event_thread(event) && usp_span_is_of_process(span, event->has, event->pid);
+}
+
+/* Keys repeat among processes, so an end prefers a recent beginning of its own thread, and then of its own process.
+ * Without a key it takes no other than its thread's, and is then NULL. */
 static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const struct usp_event *end)
 {
 	size_t *link = newest, *of_process = NULL;
 	for (int tries = 0; *link && tries < MOST_TRIES; tries++, link = &spans->pool.items[*link - 1].below) {
 		const struct usp_span *span = &spans->pool.items[*link - 1].span;
-		if (span->thread == usp_event_thread(end))
+		if (is_on_thread_of(span, end))
 			return link;
 		if (!of_process && (span->has & end->has & USP_HAS_PID) && span->pid == end->pid)
 			of_process = link;
 	}
+	if (!spans->key)
+		return NULL;
 	return of_process ?: newest;
 }
 
@@ -204,16 +235,23 @@ static bool end_span(struct usp_spans *spans, uint64_t key, const struct usp_eve
 	size_t newest = usp_map_get(&spans->open, key);
 	if (!newest)
 		return true;
-	size_t *link = find_beginning(spans, &newest, event), index = *link;
+	size_t *link = find_beginning(spans, &newest, event);
+	if (!link)
+		return true;
+	size_t index = *link;
 	struct open_span *entry = &spans->pool.items[index - 1];
+	if (entry->next_begin != INT64_MAX && !usp_map_set(&spans->nesting, entry->pair, true))
+		return false;
 	*link = entry->below;
 	entry->open = false;
 	entry->below = spans->free;
 	spans->free = index;
 	spans->ended = entry->span;
 	spans->ended.end = USP_MAX(event->time, entry->span.begin);
-	if (!spans->where || usp_where_matches_span(spans->where, entry->where_note, event))
+	if (!spans->where || usp_where_matches_span(spans->where, entry->where_note, event)) {
 		change->ended = &spans->ended;
+		spans->counts.finished++;
+	}
 	return usp_map_set(&spans->open, key, newest);
 }
 
@@ -232,9 +270,15 @@ static bool begin_span(struct usp_spans *spans, const struct role *role, uint64_
 		.span = { role->name, event->type, event->time, INT64_MAX, event->has, event->pid, event->tid,
 			  event->cpu, event->comm, usp_event_thread(event), 0 },
 		.where_note = spans->where ? usp_where_begin(spans->where, event) : 0,
+		.pair = role->pair,
 		.open = true,
+		.next_begin = INT64_MAX,
 		.below = usp_map_get(&spans->open, key),
 	};
+	struct open_span *before = entry->below ? &spans->pool.items[entry->below - 1] : NULL;
+	if (before && is_on_thread_of(&before->span, event))
+		before->next_begin = USP_MIN(before->next_begin, event->time);
+	spans->counts.begun++;
 	change->begun = &entry->span;
 	return entry->where_note != USP_NO_ID && usp_map_set(&spans->open, key, index);
 }
@@ -245,6 +289,9 @@ enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *
 	*change = (struct usp_span_change){ 0 };
 	const struct role *role = role_of(spans, event->type);
 	if (!role)
+		return usp_fail_nomem(err);
+	if (role->ends_thread && (event->has & USP_HAS_TID) &&
+	    !usp_spans_note_thread_end(spans, usp_event_thread(event), event->time))
 		return usp_fail_nomem(err);
 	if (!role->begins && !role->ends)
 		return USP_OK;
@@ -257,6 +304,47 @@ enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *
 	    (role->begins && !begin_span(spans, role, key, event, change)))
 		return usp_fail_nomem(err);
 	return usp_where_status(spans->where, err);
+}
+
+bool usp_spans_note_thread_end(struct usp_spans *spans, uint64_t thread, int64_t time)
+{
+	return usp_vec_push(&spans->thread_ends, (struct thread_end){ thread, time });
+}
+
+static int compare_thread_ends(const void *left, const void *right)
+{
+	const struct thread_end *a = left, *b = right;
+	return USP_COMPARE(a->thread, b->thread) ?: USP_COMPARE(a->time, b->time);
+}
+
+/* INT64_MAX if the thread is not known to have ended. */
+static int64_t find_thread_end(const struct usp_spans *spans, const struct usp_span *span)
+{
+	const struct thread_end *ends = spans->thread_ends.items, begin = { span->thread, span->begin };
+	size_t count = spans->thread_ends.count;
+	size_t next = USP_COUNT_LEADING(i, count, compare_thread_ends(&ends[i], &begin) < 0);
+	return next < count && ends[next].thread == span->thread ? ends[next].time : INT64_MAX;
+}
+
+void usp_spans_bound_unfinished(struct usp_spans *spans, bool lost)
+{
+	usp_vec_sort(&spans->thread_ends, compare_thread_ends);
+	USP_FOR_EACH(entry, &spans->pool) {
+		if (!entry->open)
+			continue;
+		entry->span.end = find_thread_end(spans, &entry->span);
+		bool superseded = lost && entry->next_begin != INT64_MAX && !usp_map_get(&spans->nesting, entry->pair);
+		if (superseded && entry->next_begin <= entry->span.end)
+			entry->span.end = USP_MAX(entry->next_begin - 1, entry->span.begin);
+	}
+}
+
+struct usp_span_counts usp_spans_count(struct usp_spans *spans)
+{
+	struct usp_span_counts counts = spans->counts;
+	for (size_t position = 0; usp_spans_next_unfinished(spans, &position);)
+		counts.unfinished++;
+	return counts;
 }
 
 const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "event/catalog.h"
+#include "trace/word_list.h"
 
 struct usp_span {
 	const char *name; // Lives as long as the pairing, and equal names are one pointer.
@@ -18,8 +19,8 @@ struct usp_spans_options {
 	/* BEGIN..END, with globs; or a glob for the names of pairs: X_begin and X_end, or X_entry and X_exit, make the
 	 * span X, and syscall_entry_X and syscall_exit_X the span syscall_X. */
 	const char *span;
-	const char *key;   // A field whose value pairs the ends. Without one, spans nest on each thread.
-	const char *where; // Leaves out the spans that it is false for.
+	const char *key;	    // A field whose value pairs the ends. Without one, spans nest on each thread.
+	struct usp_word_list where; // Leaves out the spans that any of them is false for.
 };
 
 struct usp_spans;
@@ -42,8 +43,37 @@ struct usp_span_change {
 enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *event, struct usp_span_change *change,
 			       struct usp_error *err);
 
-/** After the last event: the next span that never ended, or NULL. Its `end` is INT64_MAX. `position` starts at 0. */
+/* A span may never end: its end was lost, or its thread ended first. Once all events have been fed, call
+ * usp_finish_spans or usp_trace_finish_spans, which give such spans the latest end that they can have had. */
+
+/** Notes that a thread ended, or became another program. False when out of memory. */
+USP_MUST_CHECK bool usp_spans_note_thread_end(struct usp_spans *spans, uint64_t thread, int64_t time);
+
+/** Ends each unfinished span with its thread. If events were `lost`, and spans of its kind were never seen to nest, it
+ *  ends before the next one on its thread. */
+void usp_spans_bound_unfinished(struct usp_spans *spans, bool lost);
+
+/** The next span that never ended, or NULL. Its `end` is INT64_MAX unless a bound is known. `position` starts at 0. */
 const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position);
+
+/** What became of the spans. */
+struct usp_span_counts {
+	uint64_t begun;
+	uint64_t finished, unfinished; // Those that `where` kept.
+};
+
+/** Counts the unfinished ones anew. */
+struct usp_span_counts usp_spans_count(struct usp_spans *spans);
+
+#define USP_MISPAIRED_WARNING "events were lost while recording, so a span may be missing, or have another's end"
+
+/** Whether what has the span's thread number, and this `has` and `pid`, can be of the span's process. A number is given
+ *  out again once its thread has ended, and each container has numbers of its own. */
+static inline bool usp_span_is_of_process(const struct usp_span *span, uint32_t has, int32_t pid)
+{
+	bool by_cpu = span->thread > UINT32_MAX;
+	return by_cpu || !(span->has & has & USP_HAS_PID) || span->pid == pid;
+}
 
 /** Tells threads apart. Each CPU's idle task is a thread of its own, and so is a CPU whose thread is unknown. */
 static inline uint64_t usp_event_thread(const struct usp_event *event)

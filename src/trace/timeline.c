@@ -1,5 +1,7 @@
 #include "trace/timeline.h"
 
+#include "tracer/definitions.h"
+
 static int64_t add_saturating(int64_t a, int64_t b)
 {
 	int64_t sum;
@@ -15,7 +17,31 @@ static int64_t head_time(const struct usp_input *input)
 
 static inline enum usp_status read_head(struct usp_input *input, struct usp_error *err)
 {
+	input->events_read++;
 	return input->source->ops->next(input->source, &input->head, err);
+}
+
+const char *usp_source_fact(const struct usp_source_facts *facts, const char *key)
+{
+	for (size_t i = 0; i < facts->extra_count; i++)
+		if (strcmp(facts->extra[i].key, key) == 0)
+			return facts->extra[i].value;
+	return NULL;
+}
+
+/* An export has the tracer's name too, but no domain. */
+static bool is_trace_of_one_process(const struct usp_source_facts *facts)
+{
+	const char *tracer = usp_source_fact(facts, "tracer_name");
+	return tracer && strcmp(tracer, USP_TRACER_NAME) == 0 && usp_source_fact(facts, "domain");
+}
+
+static void note_first_event(struct usp_input *input)
+{
+	input->has_samples |= input->head->type->sampled;
+	input->of_one_process = (input->head->has & USP_HAS_PID) && is_trace_of_one_process(&input->source->facts);
+	input->pid = input->head->pid;
+	input->first_time = head_time(input);
 }
 
 enum usp_status usp_timeline_start(struct usp_timeline *timeline, struct usp_error *err)
@@ -32,6 +58,9 @@ enum usp_status usp_timeline_start(struct usp_timeline *timeline, struct usp_err
 	}
 	usp_timeline_relate_clocks(timeline);
 	USP_FOR_EACH(input, &timeline->inputs) {
+		input->has_samples = input->registry != NULL;
+		if (input->head)
+			note_first_event(input);
 		if (!input->head || !(input->head->has & USP_HAS_TIME))
 			continue;
 		if (!timeline->has_first_time || head_time(input) < timeline->first_time)
@@ -90,8 +119,10 @@ static __attribute__((noinline)) enum usp_status merge_next(struct usp_timeline 
 enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_event **event, struct usp_error *err)
 {
 	struct usp_source *first = timeline->inputs.items->source;
-	if (timeline->inputs.count == 1 && timeline->heap_count) // There is nothing to merge, and no shift.
+	if (timeline->inputs.count == 1 && timeline->heap_count) { // There is nothing to merge, and no shift.
+		timeline->inputs.items->events_read++;
 		return first->ops->next(first, event, err);
+	}
 	return merge_next(timeline, event, err);
 }
 
@@ -108,6 +139,7 @@ static enum usp_status seek_input(struct usp_timeline *timeline, struct usp_inpu
 		return USP_OK;
 	else
 		USP_TRY(usp_timeline_reopen(timeline, input, stacks, err));
+	input->events_read = 0;
 	input->started = !stacks; // One that was opened without stacks must be opened again for them.
 	input->peeked = false;
 	return USP_OK;

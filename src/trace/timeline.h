@@ -12,6 +12,14 @@ struct usp_input {
 	size_t group;			    // Inputs whose clocks can be related share one. Groups are read in turn.
 	const struct usp_input *next_model; // While clocks are being related.
 
+	bool has_samples;
+	uint64_t events_read; // Since the last seek.
+	/* Of a trace that the tracer wrote for one process, if threads are wanted: its pid, and its first event's time.
+	 */
+	bool of_one_process;
+	int32_t pid;
+	int64_t first_time;
+
 	bool started, peeked; // `peeked`: `head` has not been handed on, and is its first event.
 	struct usp_event *head;
 	bool left_out; // Of the pass in progress.
@@ -31,11 +39,16 @@ struct usp_timeline {
 	struct usp_error failure; // Met on the way to an input's first event, and reported when that is asked for.
 };
 
-/** Adds the sources at one path. */
-enum usp_status usp_timeline_add(struct usp_timeline *timeline, const char *path, struct usp_error *err);
+/** Adds the sources at the paths. One that several of them lead to is added once. */
+enum usp_status usp_timeline_add(struct usp_timeline *timeline, struct usp_word_list paths, struct usp_error *err);
+/** Whether what the path names can be read only once. */
+bool usp_path_is_pipe(const char *path);
 /** Takes a recording back to its start. */
 enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
 				    struct usp_error *err);
+
+/** The value of one of a source's extra facts, or NULL. */
+const char *usp_source_fact(const struct usp_source_facts *facts, const char *key);
 
 /** Sets the inputs' shifts and groups. */
 void usp_timeline_relate_clocks(struct usp_timeline *timeline);

@@ -2,6 +2,7 @@
 
 #include "base/sized.h"
 #include "trace/filter.h"
+#include "trace/thread_ends.h"
 
 struct usp_trace {
 	struct usp_catalog catalog;
@@ -26,7 +27,7 @@ void usp_trace_destroy(struct usp_trace *trace)
 
 static bool needs_threads(const struct usp_filter_options *filter)
 {
-	return filter->pids.count || filter->tids.count || filter->comms.count || filter->where || filter->during;
+	return filter->pids.count || filter->tids.count || filter->comms.count || filter->where.count || filter->during;
 }
 
 enum usp_status usp_trace_create(const struct usp_trace_config *config, struct usp_trace **out, struct usp_error *err)
@@ -45,8 +46,7 @@ enum usp_status usp_trace_create(const struct usp_trace_config *config, struct u
 					      &trace->own_symbolizer, err));
 		timeline->options.symbolizer = trace->own_symbolizer;
 	}
-	for (size_t i = 0; i < config->paths.count; i++)
-		USP_TRY(usp_timeline_add(timeline, config->paths.items[i], err));
+	USP_TRY(usp_timeline_add(timeline, config->paths, err));
 	USP_TRY(usp_timeline_start(timeline, err));
 	USP_TRY(usp_filter_init(&trace->filter, &config->filter, timeline, err));
 	USP_TRY(usp_trace_seek(trace, INT64_MIN, err));
@@ -65,7 +65,7 @@ enum usp_status usp_trace_open(const char *const *paths, size_t count, const str
 		.source.notices = { known.on_notice, known.context },
 		.filter = { .events = { &known.event, known.event != NULL },
 			    .time = known.time,
-			    .where = known.where,
+			    .where = { &known.where, known.where != NULL },
 			    .during = known.during,
 			    .span_key = known.span_key },
 		.strict = known.strict,
@@ -95,7 +95,35 @@ static __attribute__((cold)) void report_faults(struct usp_trace *trace)
 		else if (cut->status != USP_OK && !trace->warned)
 			usp_notice(&trace->timeline.options.notices, "warning: %s", cut->message);
 	}
+	// A caller that has moved past the events itself has no filter to blame.
+	if (!trace->warned && trace->failure.status == USP_OK && trace->from == trace->filter.window.begin)
+		usp_trace_explain_filters(trace, &trace->timeline.options.notices);
 	trace->warned = true;
+}
+
+void usp_trace_explain_filters(const struct usp_trace *trace, const struct usp_notices *notices)
+{
+	const struct usp_filter *filter = &trace->filter;
+	if (filter->has_during)
+		usp_during_explain(&filter->during, notices);
+	usp_blame_explain(&filter->blame, &trace->timeline, filter->window.end, notices);
+}
+
+bool usp_trace_is_filtered(const struct usp_trace *trace)
+{
+	return trace->filter.active || trace->filter.has_window;
+}
+
+enum usp_status usp_trace_finish_spans(const struct usp_trace *trace, struct usp_spans *spans, struct usp_error *err)
+{
+	return usp_finish_spans(&trace->timeline, spans, err);
+}
+
+static inline bool keeps(struct usp_filter *filter, const struct usp_event *event)
+{
+	if (USP_UNLIKELY(!filter->blame.any_kept))
+		return usp_filter_keeps_first(filter, event);
+	return !filter->active || usp_filter_keeps(filter, event);
 }
 
 enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event **event, struct usp_error *err)
@@ -111,7 +139,7 @@ enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event *
 			break;
 		}
 		bool in_time = next->has & USP_HAS_TIME ? next->time >= trace->from : !filter->has_window;
-		bool kept = in_time && (!filter->active || usp_filter_keeps(filter, next));
+		bool kept = in_time && keeps(filter, next);
 		trace->ended = filter->where && usp_where_status(filter->where, &trace->failure) != USP_OK;
 		if (kept && !trace->ended) {
 			*event = next;
@@ -136,6 +164,23 @@ uint64_t usp_trace_lost_packets(const struct usp_trace *trace)
 	USP_FOR_EACH(input, &trace->timeline.inputs)
 		lost += input->source->facts.lost_packets;
 	return lost;
+}
+
+double usp_trace_lost_share(const struct usp_trace *trace, bool samples_only)
+{
+	// Samples and other events are weighed apart, so that the many of one kind do not hide the losses of the other.
+	struct tally {
+		double read, lost;
+	} samples = { 0 }, others = { 0 };
+	USP_FOR_EACH(input, &trace->timeline.inputs) {
+		struct tally *tally = input->has_samples ? &samples : &others;
+		tally->read += input->events_read;
+		tally->lost += input->source->facts.lost;
+	}
+	double share = samples.lost ? samples.lost / (samples.lost + samples.read) : 0;
+	if (!others.lost || (samples_only && !trace->filter.has_during))
+		return share;
+	return USP_MAX(share, others.lost / (others.lost + others.read));
 }
 
 const struct usp_catalog *usp_trace_catalog(const struct usp_trace *trace)

@@ -8,17 +8,13 @@
 #include <unspool/trace.h>
 
 #include "event/source.h"
-
-/** Each item may be several, with commas between them. */
-struct usp_word_list {
-	const char *const *items;
-	size_t count;
-};
+#include "trace/word_list.h"
 
 /** As the user wrote them. All zero keeps every event. A mistake in one is USP_E_INVALID. */
 struct usp_filter_options {
-	struct usp_word_list events, pids, tids, comms, cpus;
-	const char *time, *where, *during, *span_key;
+	struct usp_word_list events, pids, tids, comms, cpus; // Each item may be several, with commas between them.
+	struct usp_word_list where;			      // All of them must hold.
+	const char *time, *during, *span_key;
 };
 
 struct usp_trace_config {
@@ -45,6 +41,22 @@ const struct usp_source_facts *usp_trace_source_facts(const struct usp_trace *tr
 
 /** Whole packets of a CTF stream, whose events usp_trace_lost cannot count. */
 uint64_t usp_trace_lost_packets(const struct usp_trace *trace);
+
+/** The share, from 0 to 1, of the events read so far that were lost while recording. With `samples_only`, the inputs
+ *  without samples do not count, unless --during picks the samples by them. */
+double usp_trace_lost_share(const struct usp_trace *trace, bool samples_only);
+
+/** Once the trace has ended: says which filter left no event, if none was left, and what --during made of spans that
+ *  never ended. The trace's own notices have heard this already. */
+void usp_trace_explain_filters(const struct usp_trace *trace, const struct usp_notices *notices);
+
+/** Whether a filter may have dropped an event. */
+bool usp_trace_is_filtered(const struct usp_trace *trace);
+
+struct usp_spans;
+
+/** Once the trace has ended: usp_spans_finish for spans that were fed its events. */
+enum usp_status usp_trace_finish_spans(const struct usp_trace *trace, struct usp_spans *spans, struct usp_error *err);
 
 /** What gives Unix time when added to an event's time. False if that is unknown. */
 bool usp_trace_wall_offset(const struct usp_trace *trace, int64_t *offset);

@@ -181,20 +181,32 @@ static size_t column_of(const char *text, const char *place)
 	return column;
 }
 
-enum usp_status usp_where_create(const struct usp_catalog *catalog, const char *text, struct usp_where **out,
+/* Each expression is parsed on its own, so that neither its operators nor its brackets reach into another. */
+static enum usp_status add_expression(struct usp_where *where, const struct usp_catalog *catalog,
+				      struct usp_word_list texts, size_t index, struct usp_error *err)
+{
+	const char *text = texts.items[index];
+	struct parser parser = { where, catalog, text, text, err };
+	enum usp_status status = parse_chain(&parser, OR, 0);
+	if (status == USP_OK && *parser.at)
+		status = usp_fail(err, USP_E_INVALID, "expected an operator or the end, not '%.20s'", parser.at);
+	if (status == USP_OK)
+		return index ? emit(&parser, AND) : USP_OK;
+	if (texts.count > 1)
+		usp_error_prefix(err, "--where '%.40s', column %zu", text, column_of(text, parser.fault));
+	else
+		usp_error_prefix(err, "--where, column %zu", column_of(text, parser.fault));
+	return status;
+}
+
+enum usp_status usp_where_create(const struct usp_catalog *catalog, struct usp_word_list texts, struct usp_where **out,
 				 struct usp_error *err)
 {
 	USP_AUTO(usp_where) struct usp_where *where = calloc(1, sizeof(*where));
 	if (!where)
 		return usp_fail_nomem(err);
-	struct parser parser = { where, catalog, text, text, err };
-	enum usp_status status = parse_chain(&parser, OR, 0);
-	if (status == USP_OK && *parser.at)
-		status = usp_fail(err, USP_E_INVALID, "expected an operator or the end, not '%.20s'", parser.at);
-	if (status != USP_OK) {
-		usp_error_prefix(err, "--where, column %zu", column_of(text, parser.fault));
-		return status;
-	}
+	for (size_t i = 0; i < texts.count; i++)
+		USP_TRY(add_expression(where, catalog, texts, i, err));
 	where->results = usp_arena_alloc(&where->arena, where->comparisons.count, sizeof(bool));
 	where->stack = usp_arena_alloc(&where->arena, where->comparisons.count, sizeof(bool));
 	if (!where->results || !where->stack)

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "trace/selector.h"
+#include "trace/word_list.h"
 
 struct usp_where;
 
-/** A mistake is USP_E_INVALID, with its column. */
-enum usp_status usp_where_create(const struct usp_catalog *catalog, const char *text, struct usp_where **out,
+/** All of the expressions must hold, and there is at least one. A mistake is USP_E_INVALID, with its column. */
+enum usp_status usp_where_create(const struct usp_catalog *catalog, struct usp_word_list texts, struct usp_where **out,
 				 struct usp_error *err);
 void usp_where_destroy(struct usp_where *where);
 USP_DEFINE_AUTO(usp_where)

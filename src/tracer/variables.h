@@ -9,3 +9,6 @@
 
 /** Holds that id in a trace's environment, and in the META_INFO of the recording that the trace belongs to. */
 #define USP_RECORDING_ID_KEY "recording_id"
+
+/** Ends the name of the folder that holds the traces of workers that gave up their rights. See tracer/workers.h. */
+#define USP_WORKERS_ENDING ".workers"

@@ -12,7 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	USP_AUTO_FREE char *text = strndup((const char *)data, size);
 	char *rest = text;
 	struct usp_filter_options filter = { 0 };
-	filter.where = next_line(&rest);
+	const char *where = next_line(&rest);
+	filter.where = (struct usp_word_list){ &where, where != NULL };
 	filter.time = next_line(&rest);
 	filter.during = next_line(&rest);
 	filter.span_key = next_line(&rest);

@@ -1,0 +1,91 @@
+#include "trace/blame.h"
+
+#include <inttypes.h>
+
+void usp_spell_option(struct usp_buffer *out, const char *option, struct usp_word_list values)
+{
+	for (size_t i = 0; i < values.count; i++)
+		usp_buffer_printf(out, "%s--%s '%s'", out->count ? " " : "", option, values.items[i]);
+}
+
+static void spell_test(struct usp_buffer *out, const struct usp_filter_options *options, enum usp_test test)
+{
+	const struct {
+		const char *option;
+		struct usp_word_list values;
+	} tests[] = {
+		[USP_TEST_TIME] = { "time", { &options->time, options->time != NULL } },
+		[USP_TEST_EVENT] = { "event", options->events },
+		[USP_TEST_PID] = { "pid", options->pids },
+		[USP_TEST_TID] = { "tid", options->tids },
+		[USP_TEST_CPU] = { "cpu", options->cpus },
+		[USP_TEST_COMM] = { "comm", options->comms },
+		// With a span it picks spans, and so is a part of that test.
+		[USP_TEST_WHERE] = { "where", { options->where.items, options->during ? 0 : options->where.count } },
+		[USP_TEST_DURING] = { "during", { &options->during, options->during != NULL } },
+	};
+	usp_spell_option(out, tests[test].option, tests[test].values);
+}
+
+void usp_spell_filters(struct usp_buffer *out, const struct usp_filter_options *options)
+{
+	for (enum usp_test test = 0; test < USP_TEST_COUNT; test++)
+		if (test != USP_TEST_WHERE)
+			spell_test(out, options, test);
+}
+
+bool usp_blame_init(struct usp_blame *blame, const struct usp_filter_options *options, struct usp_arena *arena)
+{
+	for (enum usp_test test = 0; test < USP_TEST_COUNT; test++) {
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+		spell_test(&text, options, test);
+		if (text.count)
+			blame->spellings[test] = usp_arena_copy(arena, text.items, text.count);
+		if (text.failed || (text.count && !blame->spellings[test]))
+			return false;
+	}
+	return true;
+}
+
+static void explain_time(const char *spelling, const struct usp_timeline *timeline, int64_t window_end,
+			 const struct usp_notices *notices)
+{
+	int64_t first = timeline->first_time;
+	if (!timeline->has_first_time)
+		usp_notice(notices, "%s leaves no event: the events have no time", spelling);
+	else if (window_end >= first || first < 0)
+		usp_notice(notices, "%s leaves no event: none falls within it; 'unspool info' shows when they are",
+			   spelling);
+	else
+		usp_notice(notices,
+			   "%s leaves no event: the first is at %" PRId64 ".%09" PRId64 " on the input's clock; for "
+			   "seconds from the start, put + before each number, as in +0,+0.1",
+			   spelling, first / USP_NS_PER_S, first % USP_NS_PER_S);
+}
+
+void usp_blame_explain(const struct usp_blame *blame, const struct usp_timeline *timeline, int64_t window_end,
+		       const struct usp_notices *notices)
+{
+	if (blame->any_kept || !blame->any_event)
+		return;
+	const char *time = blame->spellings[USP_TEST_TIME];
+	if (time && !blame->passed[USP_TEST_TIME]) {
+		explain_time(time, timeline, window_end, notices);
+		return;
+	}
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer all = { 0 };
+	bool blamed = false;
+	for (enum usp_test test = USP_TEST_EVENT; test < USP_TEST_COUNT; test++) {
+		const char *spelling = blame->spellings[test];
+		if (!spelling)
+			continue;
+		usp_buffer_printf(&all, "%s%s", all.count ? " and " : "", spelling);
+		if (blame->passed[test])
+			continue;
+		blamed = true;
+		usp_notice(notices, "%s leaves no event%s%s", spelling, time ? " within " : "", time ?: "");
+	}
+	if (!blamed && all.count)
+		usp_notice(notices, "%s together leave no event, though each alone leaves some",
+			   usp_buffer_string(&all));
+}

@@ -1,0 +1,39 @@
+/* Finds out which filter left no event, and says so.
+ * Until an event has been kept, the filter tells it which of its tests each event passes. */
+#pragma once
+
+#include "base/buffer.h"
+#include "trace/timeline.h"
+
+/** The tests of a filter, in the order in which they are made. */
+enum usp_test {
+	USP_TEST_TIME,
+	USP_TEST_EVENT,
+	USP_TEST_PID,
+	USP_TEST_TID,
+	USP_TEST_CPU,
+	USP_TEST_COMM,
+	USP_TEST_WHERE,
+	USP_TEST_DURING,
+	USP_TEST_COUNT
+};
+
+/** All zero has no tests. */
+struct usp_blame {
+	const char *spellings[USP_TEST_COUNT]; // As the user would write each; NULL for one that is not made.
+	bool passed[USP_TEST_COUNT];	       // By some event. Only those within the time meet the other tests.
+	bool any_event, any_kept;
+};
+
+/** The spellings live in the arena. False when out of memory. */
+USP_MUST_CHECK bool usp_blame_init(struct usp_blame *blame, const struct usp_filter_options *options,
+				   struct usp_arena *arena);
+
+/** Gives a notice if there were events, and the tests left none. `window_end` is that of --time. */
+void usp_blame_explain(const struct usp_blame *blame, const struct usp_timeline *timeline, int64_t window_end,
+		       const struct usp_notices *notices);
+
+/** Appends "--OPTION 'VALUE'" for each of the values. */
+void usp_spell_option(struct usp_buffer *out, const char *option, struct usp_word_list values);
+/** The same for each filter but --where. */
+void usp_spell_filters(struct usp_buffer *out, const struct usp_filter_options *options);

@@ -1,0 +1,89 @@
+#include "trace/thread_ends.h"
+
+#include "perfdata/reader.h"
+#include "perfdata/tasks.h"
+
+static bool ends_thread(const struct usp_perf_record *record)
+{
+	if (record->type == PERF_RECORD_COMM)
+		return record->misc & PERF_RECORD_MISC_COMM_EXEC;
+	return record->type == PERF_RECORD_EXIT;
+}
+
+/* `threads` are those that have an unfinished span. A fault in the recording is left to the reader of its events. */
+static enum usp_status note_exits(const struct usp_input *input, const struct usp_map *threads, struct usp_spans *spans,
+				  struct usp_error *err)
+{
+	USP_AUTO(usp_perfdata) struct usp_perfdata *file = NULL;
+	USP_AUTO(usp_perf_reader) struct usp_perf_reader *reader = NULL;
+	enum usp_status status = usp_perfdata_open(input->path, &file, NULL);
+	if (status == USP_OK)
+		status = usp_perf_reader_create(file, &reader, NULL);
+	while (status == USP_OK) {
+		USP_AUTO_DEINIT(usp_perf_record) struct usp_perf_record record = { 0 };
+		status = usp_perf_reader_next(reader, &record, NULL);
+		if (status != USP_OK || !record.data)
+			break;
+		if (!ends_thread(&record))
+			continue;
+		struct usp_perf_task task = usp_perf_task_parse(&record);
+		uint64_t thread = (uint32_t)task.tid;
+		int64_t time;
+		if (!task.whole || !usp_map_get(threads, thread) ||
+		    __builtin_add_overflow(record.time, input->shift, &time))
+			continue;
+		if (!usp_spans_note_thread_end(spans, thread, time))
+			status = USP_E_NOMEM;
+	}
+	return usp_only_nomem(status, err);
+}
+
+/* The tracer starts a new trace when a process runs another program, and for another process with the same number. */
+static bool note_successors(const struct usp_timeline *timeline, const struct usp_span *span, struct usp_spans *spans)
+{
+	USP_FOR_EACH(input, &timeline->inputs) {
+		bool succeeds = input->of_one_process && input->pid == span->pid && input->first_time > span->begin;
+		if (succeeds && !usp_spans_note_thread_end(spans, span->thread, input->first_time - 1))
+			return false;
+	}
+	return true;
+}
+
+enum usp_status usp_finish_spans(const struct usp_timeline *timeline, struct usp_spans *spans, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_map) struct usp_map threads = { 0 };
+	size_t position = 0;
+	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));) {
+		// A thread's earliest span has all the successors that its later ones have.
+		const struct usp_span *earliest = usp_map_get_pointer(&threads, span->thread);
+		if ((!earliest || span->begin < earliest->begin) && !usp_map_set_pointer(&threads, span->thread, span))
+			return usp_fail_nomem(err);
+	}
+	if (!threads.count)
+		return USP_OK;
+	for (size_t i = 0; i < threads.capacity; i++) {
+		const struct usp_span *span = (const void *)(uintptr_t)threads.entries[i].value;
+		if (span && (span->has & USP_HAS_PID) && !note_successors(timeline, span, spans))
+			return usp_fail_nomem(err);
+	}
+	bool lost = false;
+	USP_FOR_EACH(input, &timeline->inputs) {
+		const struct usp_source_facts *facts = &input->source->facts;
+		if (usp_input_holds_spans(input, spans))
+			lost |= facts->lost || facts->lost_packets;
+		if (input->registry && !timeline->unrelated && !usp_path_is_pipe(input->path))
+			USP_TRY(note_exits(input, &threads, spans, err));
+	}
+	usp_spans_bound_unfinished(spans, lost);
+	return USP_OK;
+}
+
+bool usp_input_holds_spans(const struct usp_input *input, struct usp_spans *spans)
+{
+	if (!input->registry)
+		return true;
+	USP_FOR_EACH(type, &input->registry->declared)
+		if (usp_spans_use_type(spans, *type))
+			return true;
+	return false;
+}
