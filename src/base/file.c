@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/file_guard.h"
+
 enum usp_status usp_file_open(const char *path, int *fd, uint64_t *size, struct usp_error *err)
 {
 	// Look before opening, which can itself act on a device, and again after, in case the path changed.
@@ -28,22 +30,76 @@ enum usp_status usp_file_open(const char *path, int *fd, uint64_t *size, struct 
 enum usp_status usp_file_map(const char *path, struct usp_mapped_file *out, struct usp_error *err)
 {
 	USP_AUTO_CLOSE int fd = -1;
-	uint64_t size = 0;
-	USP_TRY(usp_file_open(path, &fd, &size, err));
-	if (size != (size_t)size)
+	USP_TRY(usp_file_open(path, &fd, NULL, err));
+	return usp_file_map_fd(fd, path, out, err);
+}
+
+enum usp_status usp_file_map_fd(int fd, const char *path, struct usp_mapped_file *out, struct usp_error *err)
+{
+	struct stat info;
+	if (fstat(fd, &info) != 0)
+		return usp_fail_errno(err, "%s", path);
+	size_t size = info.st_size;
+	if (size != (uint64_t)info.st_size)
 		return usp_fail(err, USP_E_LIMIT, "%s: too large for this machine's address space", path);
-	void *data = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : NULL;
+	if (!size) {
+		*out = (struct usp_mapped_file){ 0 };
+		return USP_OK;
+	}
+	void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
 	if (data == MAP_FAILED)
 		return usp_fail_errno(err, "%s", path);
+	if (!usp_file_guard_add(data, size, path, &info)) {
+		munmap(data, size);
+		return usp_fail_nomem(err);
+	}
 	*out = (struct usp_mapped_file){ data, size };
 	return USP_OK;
 }
 
 void usp_mapped_file_deinit(struct usp_mapped_file *file)
 {
+	usp_file_guard_remove(file->data);
 	if (file->data)
 		munmap((void *)file->data, file->size);
 	*file = (struct usp_mapped_file){ 0 };
+}
+
+static bool was_written(const struct stat *before, const struct stat *now)
+{
+	if (before->st_dev != now->st_dev || before->st_ino != now->st_ino)
+		return false;
+	return before->st_size != now->st_size || before->st_mtim.tv_sec != now->st_mtim.tv_sec ||
+	       before->st_mtim.tv_nsec != now->st_mtim.tv_nsec;
+}
+
+bool usp_mapped_file_check(const struct usp_mapped_file *file)
+{
+	struct usp_guarded_file *guard = usp_file_guard_find(file->data);
+	if (!guard)
+		return true;
+	struct stat now;
+	if (stat(guard->path, &now) == 0 && was_written(&guard->info, &now))
+		usp_file_guard_report(guard, "it was overwritten while it was being read");
+	return !guard->changed;
+}
+
+bool usp_mapped_file_keep(const struct usp_mapped_file *file, size_t start, size_t end)
+{
+	start -= start % getpagesize();
+	end = USP_MIN(usp_align_up(end, getpagesize()), file->size);
+	if (start >= end)
+		return true;
+	size_t size = end - start;
+	void *place = (void *)(file->data + start);
+	void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+	if (copy == MAP_FAILED)
+		return false;
+	memcpy(copy, place, size);
+	if (mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, place) != MAP_FAILED)
+		return true;
+	munmap(copy, size);
+	return false;
 }
 
 enum usp_status usp_file_read(const char *path, size_t limit, struct usp_buffer *out, struct usp_error *err)

@@ -6,14 +6,25 @@
 /** Opens for reading, but only a regular file: a path from an input may name a FIFO or a device. `size` may be NULL. */
 enum usp_status usp_file_open(const char *path, int *fd, uint64_t *size, struct usp_error *err);
 
-/** A read-only mapping, which holds no descriptor. `data` is NULL for an empty file. */
+/** A read-only mapping, which holds no descriptor. `data` is NULL for an empty file. base/file_guard.h says what
+ *  happens if the file shrinks. */
 struct usp_mapped_file {
 	const uint8_t *data;
 	size_t size;
 };
 
 enum usp_status usp_file_map(const char *path, struct usp_mapped_file *out, struct usp_error *err);
+/** The same for a file that is open. `path` is for messages. */
+enum usp_status usp_file_map_fd(int fd, const char *path, struct usp_mapped_file *out, struct usp_error *err);
 void usp_mapped_file_deinit(struct usp_mapped_file *file);
+
+/** False if the file has been written to since it was mapped, which the program's guard is told too. Deleting it, or
+ *  giving its name to another, does no harm. */
+bool usp_mapped_file_check(const struct usp_mapped_file *file);
+
+/** Copies a range into private memory at the same address, so that it no longer follows the file. False when out of
+ *  memory. */
+USP_MUST_CHECK bool usp_mapped_file_keep(const struct usp_mapped_file *file, size_t start, size_t end);
 
 /** Appends a regular file, also one of /proc or /sys, which has no size. Refuses more than `limit` bytes. */
 enum usp_status usp_file_read(const char *path, size_t limit, struct usp_buffer *out, struct usp_error *err);

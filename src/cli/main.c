@@ -75,6 +75,7 @@ static int dispatch(int argc, char **argv)
 			return CLI_SUCCESS;
 		} else {
 			prepare_heap(*command);
+			cli_watch_for_changed_files(*command);
 			return cli_run(*command, argc, argv);
 		}
 	}

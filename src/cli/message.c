@@ -1,7 +1,10 @@
 #include "cli/message.h"
 
+#include <limits.h>
 #include <stdarg.h>
 
+#include "base/file.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 
 static bool progress_shown;
@@ -83,4 +86,40 @@ void cli_suggest(struct cli_suggestion *suggestion, const char *name)
 		suggestion->best = name;
 		suggestion->distance = distance;
 	}
+}
+
+/* A line that is put together in a signal handler. */
+struct line {
+	char text[PATH_MAX + 128];
+	size_t length;
+};
+
+static void append(struct line *line, const char *text)
+{
+	for (; *text && line->length + 1 < sizeof(line->text); text++) {
+		bool is_control = (unsigned char)*text < ' ' || *text == 0x7f;
+		line->text[line->length++] = is_control ? '?' : *text;
+	}
+}
+
+static void tell_of_change(const char *path, const char *what_happened)
+{
+	struct line line = { .length = 0 };
+	append(&line, "unspool: ");
+	append(&line, path);
+	append(&line, ": ");
+	append(&line, what_happened);
+	line.text[line.length++] = '\n';
+	bool written USP_UNUSED = usp_write_all(STDERR_FILENO, line.text, line.length);
+}
+
+static void fail_for_change(const char *path, const char *what_happened)
+{
+	tell_of_change(path, what_happened);
+	_exit(CLI_FAILURE);
+}
+
+void cli_watch_for_changed_files(const struct cli_command *command)
+{
+	usp_file_guard_install(command->runs_program ? tell_of_change : fail_for_change);
 }

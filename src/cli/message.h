@@ -19,6 +19,10 @@ void cli_progress_clear(void);
 /** Shows a library's notices. */
 extern const struct usp_notices cli_notices;
 
+/** Has a file that changes while it is being read reported. A command that reads inputs then fails at once, since what
+ *  it would print is no longer true. One that records goes on without that file: samples cannot be taken again. */
+void cli_watch_for_changed_files(const struct cli_command *command);
+
 /** Finds the name that a mistyped word most likely meant. */
 struct cli_suggestion {
 	const char *typed, *best;

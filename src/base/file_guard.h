@@ -1,0 +1,35 @@
+/* Keeps a list of the files that are mapped, since reading past the end of one that has shrunk raises SIGBUS.
+ * A signal's handler belongs to the program, so nothing is caught until the program asks for it. */
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/stat.h>
+
+#include "base/util.h"
+
+/** Is told of a file that has changed under its mapping. It may be called in a signal handler, on any thread. If it
+ *  returns, what the file has lost reads as zeros. */
+typedef void usp_file_change_handler(const char *path, const char *what_happened);
+
+/** Catches SIGBUS from now on. One that no mapped file explains still ends the process. */
+void usp_file_guard_install(usp_file_change_handler *handler);
+
+/* The rest is for base/file.c. */
+
+struct usp_guarded_file {
+	_Atomic uintptr_t start, end; // `end` is 0 while the entry is free.
+	atomic_bool changed;
+	char *path;
+	struct stat info; // As it was when it was mapped.
+	struct usp_guarded_file *next, *next_free;
+};
+
+/** False when out of memory. */
+bool usp_file_guard_add(const void *data, size_t size, const char *path, const struct stat *info);
+void usp_file_guard_remove(const void *data);
+
+/** The file that is mapped at an address, or NULL. Safe in a signal handler. */
+struct usp_guarded_file *usp_file_guard_find(const void *address);
+
+/** Marks the file as changed, and tells the program's handler, once. */
+void usp_file_guard_report(struct usp_guarded_file *file, const char *what_happened);
