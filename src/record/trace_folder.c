@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/table.h"
-#include "tracer/packets.h"
+#include "tracer/losses.h"
 #include "tracer/removal.h"
-#include "tracer/variables.h"
+#include "tracer/workers.h"
 
 static bool add_setting(char **slot, struct usp_buffer *text)
 {
@@ -111,23 +111,42 @@ static bool holds_events(const char *folder, const char *process)
 	return found;
 }
 
-void usp_trace_folder_check(const char *recording, const struct usp_notices *notices)
+struct findings {
+	bool traced, has_events;
+	uint64_t lost;
+};
+
+static void look_at_traces(const char *path, struct findings *found)
 {
-	char path[PATH_MAX];
-	DIR *folder = add_ending(path, recording, ".ctf") ? opendir(path) : NULL;
+	DIR *folder = opendir(path);
 	if (!folder)
 		return;
-	bool traced = false, found = false;
-	for (const struct dirent *process; !found && (process = readdir(folder));) {
+	for (const struct dirent *process; (process = readdir(folder));) {
 		if (strcmp(process->d_name, ".") == 0 || strcmp(process->d_name, "..") == 0)
 			continue;
-		traced = true;
-		found = holds_events(path, process->d_name);
+		found->traced = true;
+		found->has_events = found->has_events || holds_events(path, process->d_name);
+		found->lost += usp_read_loss_counter(dirfd(folder), process->d_name);
 	}
 	closedir(folder);
-	if (!traced)
-		usp_notice(notices, "nothing was traced: the command emitted no event through <unspool/tracer.h>");
-	else if (!found)
+}
+
+void usp_trace_folder_check(const char *recording, const struct usp_notices *notices)
+{
+	char path[PATH_MAX], workers[PATH_MAX];
+	if (!add_ending(path, recording, ".ctf") || access(path, R_OK) != 0)
+		return;
+	struct findings found = { 0 };
+	look_at_traces(path, &found);
+	if (add_ending(workers, path, "/" USP_WORKERS_GATE "/" USP_WORKERS_TRACES))
+		look_at_traces(workers, &found);
+	if (found.lost)
+		usp_notice(notices, "warning: %" PRIu64 " traced events were lost: they could not be written to %s",
+			   found.lost, path);
+	else if (!found.traced)
+		usp_notice(notices, "nothing was traced: the command emitted no event through <unspool/tracer.h>, or "
+				    "could not start its trace");
+	else if (!found.has_events)
 		usp_notice(notices, "nothing was traced: no event matched --trace; 'unspool types %s' lists them",
 			   path);
 }

@@ -30,7 +30,7 @@ enum usp_status usp_trace_folder_prepare(struct usp_trace_folder *folder, const 
 /** Once the recording has its name. `old` is what the earlier recording has become, or NULL if there was none. */
 enum usp_status usp_trace_folder_publish(struct usp_trace_folder *folder, const char *old, struct usp_error *err);
 
-/** Gives a notice if the command has written no event beside `recording`. */
+/** Gives a notice if the command has written no event beside `recording`, or has lost some. */
 void usp_trace_folder_check(const char *recording, const struct usp_notices *notices);
 
 /** Puts all back as it was, unless the folder was published. */

@@ -1,12 +1,15 @@
 /* Starting and stopping, and which events are enabled. */
 #include <fnmatch.h>
+#include <poll.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/utsname.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/sized.h"
+#include "base/text.h"
 #include "tracer/process.h"
 #include "tracer/variables.h"
 #include "tracer/writer.h"
@@ -112,7 +115,32 @@ static const struct usp_session *create_session(const char *parent, uint32_t rin
 	return whole ? usp_arena_copy(&declarations.arena, &session, sizeof(session)) : NULL;
 }
 
-static enum usp_status start(const struct usp_tracer_options *options, const char *recording, struct usp_error *err)
+/* The one thing that the library prints: whoever set UNSPOOL_TRACE made no call that could return the error. */
+static void tell_user(const struct usp_error *cause, const char *consequence)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer line = { 0 };
+	usp_buffer_text(&line, "unspool: ");
+	usp_text_printable(&line, cause->message);
+	usp_buffer_printf(&line, "; process %d %s\n", (int)getpid(), consequence);
+	// A write to a pipe that nobody reads would kill the program, and one to a full pipe stall it.
+	struct pollfd target = { .fd = STDERR_FILENO, .events = POLLOUT };
+	if (!line.failed && poll(&target, 1, 0) == 1 && target.revents == POLLOUT)
+		USP_RETRY(write(STDERR_FILENO, line.items, line.count));
+}
+
+static enum usp_status start_process(const struct usp_session *session, bool by_environment, struct usp_error *err)
+{
+	if (usp_process_start(session))
+		return USP_OK;
+	enum usp_status status = usp_fail_errno(err, "cannot write a trace in %s", session->parent);
+	if (!by_environment || !usp_process_start_counting(session))
+		return status;
+	tell_user(err, "counts its events as lost until it can");
+	return USP_OK;
+}
+
+static enum usp_status start(const struct usp_tracer_options *options, bool by_environment, const char *recording,
+			     struct usp_error *err)
 {
 	clear_rules(&stack_rules);
 	USP_TRY(add_rules(&stack_rules, options->stacks ? options->stacks : "", true, err));
@@ -127,8 +155,8 @@ static enum usp_status start(const struct usp_tracer_options *options, const cha
 	if (!session)
 		return usp_fail_nomem(err);
 	enum usp_status status = add_rules(&event_rules, options->events ? options->events : "*", true, err);
-	if (status == USP_OK && !usp_process_start(session))
-		status = usp_fail_errno(err, "cannot write a trace in %s", options->folder);
+	if (status == USP_OK)
+		status = start_process(session, by_environment, err);
 	if (status != USP_OK) {
 		clear_rules(&event_rules);
 		return status;
@@ -159,7 +187,15 @@ static void start_from_environment(void)
 	if (ring && (end[strspn(end, " \t\r\n")] || megabytes > UINT32_MAX))
 		usp_error_set(&state, USP_E_INVALID, USP_RING_VARIABLE " is not a number of megabytes: %s", ring);
 	else
-		start(&options, read_variable(USP_RECORDING_ID_VARIABLE), &state);
+		start(&options, true, read_variable(USP_RECORDING_ID_VARIABLE), &state);
+	if (state.status != USP_OK)
+		tell_user(&state, "runs untraced");
+}
+
+static void before_fork(void)
+{
+	take_lock();
+	usp_process_prepare_fork();
 }
 
 static void after_fork_in_child(void)
@@ -171,7 +207,7 @@ static void after_fork_in_child(void)
 static void initialise(void)
 {
 	int saved = errno;
-	pthread_atfork(take_lock, release_lock, after_fork_in_child);
+	pthread_atfork(before_fork, release_lock, after_fork_in_child);
 	take_lock();
 	start_from_environment();
 	release_lock();
@@ -203,7 +239,7 @@ enum usp_status usp_tracer_start(const struct usp_tracer_options *given, struct 
 	HOLD_LOCK;
 	if (state.status == USP_OK)
 		return usp_fail(err, USP_E_EXISTS, "the program is being traced already");
-	return start(&options, NULL, err);
+	return start(&options, false, NULL, err);
 }
 
 void usp_tracer_stop(void)

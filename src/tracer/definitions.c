@@ -1,5 +1,7 @@
 #include "tracer/definitions.h"
 
+#include "tracer/ring.h"
+
 const char usp_definitions_tsdl[] =
 	"event { id = 0; stream_id = 1; name = \"unspool:module\"; fields := struct {\n"
 	"\thex64_t _start; hex64_t _end; hex64_t _offset; hex8_t _flags;\n"
@@ -30,7 +32,7 @@ static bool define(struct usp_packets *packets, enum usp_definition_id id, const
 				usp_draft_put(&draft, parts[i].data, parts[i].size);
 		if (usp_packets_commit(packets, &draft, packets->time))
 			return true;
-		if (!usp_packets_grow(packets, usp_packets_needed(packets, &draft)))
+		if (!usp_ring_grow(packets, usp_packets_needed(packets, &draft)))
 			return false;
 	}
 }

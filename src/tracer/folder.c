@@ -9,6 +9,11 @@
 #include "base/file.h"
 #include "tracer/memory.h"
 
+static int origin_of(const struct usp_folder *folder)
+{
+	return usp_tracer_origin(folder->among_workers);
+}
+
 /* "PARENT/NAME-PID", and after an exec or a restart "PARENT/NAME-PID.2". */
 static bool make_folder(struct usp_folder *folder)
 {
@@ -21,9 +26,9 @@ static bool make_folder(struct usp_folder *folder)
 	if (!usp_tracer_path(path, "", name, folder->pid))
 		return false;
 	char *end = stpcpy(name, path + strlen("/"));
-	for (uint32_t attempt = 1;
-	     usp_tracer_path(folder->path, folder->session->parent, name, attempt > 1 ? attempt : 0); attempt++) {
-		if (mkdir(folder->path, 0777) == 0)
+	const char *parent = folder->among_workers ? "." : folder->session->parent;
+	for (uint32_t attempt = 1; usp_tracer_path(folder->path, parent, name, attempt > 1 ? attempt : 0); attempt++) {
+		if (mkdirat(origin_of(folder), folder->path, 0777) == 0)
 			return true;
 		if (errno != EEXIST)
 			return false;
@@ -43,7 +48,7 @@ static bool write_preamble(struct usp_folder *folder)
 	static const char end[] = "};\n";
 	const char *preamble = folder->session->preamble;
 	folder->metadata_size = strlen(preamble) + strlen(end);
-	USP_AUTO_CLOSE int parent = open(folder->path, O_PATH | O_CLOEXEC);
+	USP_AUTO_CLOSE int parent = openat(origin_of(folder), folder->path, O_PATH | O_CLOEXEC);
 	USP_AUTO_CLOSE int fd = openat(parent, ".metadata", O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 	if (fd >= 0 && usp_tracer_may_grow_to(folder->metadata_size) && put_text(fd, preamble) && put_text(fd, end) &&
 	    renameat(parent, ".metadata", parent, "metadata") == 0)
@@ -58,12 +63,13 @@ static bool start_counting_losses(struct usp_folder *folder)
 {
 	struct usp_packets *packets = &folder->scratch;
 	packets->folder = folder->path;
+	packets->among_workers = folder->among_workers;
 	packets->number = ++folder->last_file;
 	packets->time = usp_now();
 	return (folder->losses = usp_packets_create_loss_counter(packets));
 }
 
-struct usp_folder *usp_folder_create(const struct usp_session *session, uint32_t serial)
+struct usp_folder *usp_folder_create(const struct usp_session *session, uint32_t serial, bool among_workers)
 {
 	struct usp_folder *folder = usp_map_zeros(sizeof(*folder));
 	if (!folder)
@@ -71,13 +77,16 @@ struct usp_folder *usp_folder_create(const struct usp_session *session, uint32_t
 	folder->session = session;
 	folder->serial = serial;
 	folder->pid = getpid();
+	folder->among_workers = among_workers;
+	folder->ring.size = session->ring_size;
+	folder->ring.last_file = &folder->last_file;
 	bool made = make_folder(folder);
 	if (made && write_preamble(folder) && start_counting_losses(folder))
 		return folder;
 	int saved = errno;
 	if (made && usp_tracer_path(folder->scratch.path, folder->path, "metadata", 0)) {
-		unlink(folder->scratch.path);
-		rmdir(folder->path);
+		unlinkat(origin_of(folder), folder->scratch.path, 0);
+		unlinkat(origin_of(folder), folder->path, AT_REMOVEDIR);
 	}
 	munmap(folder, sizeof(*folder));
 	errno = saved;
@@ -127,22 +136,12 @@ void usp_folder_publish(struct usp_folder *folder, struct usp_event_class *class
 	if (!class || usp_now() < folder->retry_time ||
 	    !usp_tracer_path(folder->scratch.path, folder->path, "metadata", 0))
 		return;
-	USP_AUTO_CLOSE int fd = open(folder->scratch.path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+	USP_AUTO_CLOSE int fd = openat(origin_of(folder), folder->scratch.path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
 	for (; fd >= 0 && class && append_class(folder, fd, class); class = class->next) {
 		class->stamp = usp_stamp(folder->serial, class->wants_stack);
 		folder->last_published = class;
 	}
+	folder->ring.fixed_bytes = usp_align_up(folder->metadata_size, USP_PACKET_UNIT) + folder->scratch.file_size;
 	if (class)
 		folder->retry_time = usp_now() + USP_RETRY_DELAY;
-}
-
-void usp_folder_count_loss(struct usp_folder *folder)
-{
-	folder->losses->end_time = usp_now();
-	folder->losses->discarded++;
-}
-
-uint32_t usp_folder_retire(struct usp_folder *folder, uint32_t number)
-{
-	return atomic_exchange(&folder->ring[folder->ring_turn++ % USP_COUNT(folder->ring)], number);
 }

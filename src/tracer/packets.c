@@ -6,11 +6,11 @@
 #include <sys/resource.h>
 #include <sys/uio.h>
 
+#include "tracer/workers.h"
+
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23 // Linux 5.14.
 #endif
-
-#define CTF_MAGIC 0xc1fc1fc1
 
 enum {
 	FIRST_PACKET_SIZE = 16 << 10,
@@ -42,6 +42,11 @@ bool usp_tracer_path(char path[PATH_MAX], const char *folder, const char *name, 
 	return true;
 }
 
+int usp_tracer_origin(bool among_workers)
+{
+	return among_workers ? usp_workers_descriptor() : AT_FDCWD;
+}
+
 bool usp_tracer_may_grow_to(uint64_t size)
 {
 	struct rlimit limit;
@@ -53,7 +58,7 @@ bool usp_tracer_may_grow_to(uint64_t size)
 
 static struct usp_packet_header empty_packet(const struct usp_packets *packets, size_t size)
 {
-	return (struct usp_packet_header){ .magic = CTF_MAGIC,
+	return (struct usp_packet_header){ .magic = USP_CTF_MAGIC,
 					   .stream_class = packets->class,
 					   .begin_time = packets->time,
 					   .end_time = packets->time,
@@ -102,25 +107,53 @@ static bool name_file(struct usp_packets *packets, uint32_t number)
 	return usp_tracer_path(packets->path, packets->folder, file_names[packets->class], number);
 }
 
+static int open_file(const struct usp_packets *packets, int flags)
+{
+	int origin = usp_tracer_origin(packets->among_workers);
+	return (int)USP_RETRY(openat(origin, packets->path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0666));
+}
+
+static void delete_file(const struct usp_packets *packets)
+{
+	unlinkat(usp_tracer_origin(packets->among_workers), packets->path, 0);
+}
+
 /* The file is cut where a packet ends, so if this fails it is only longer than it need be. */
 static void cut_file(const struct usp_packets *packets, uint64_t size)
 {
 	int saved = errno;
-	USP_RETRY(size ? truncate(packets->path, (off_t)size) : unlink(packets->path));
+	if (size) {
+		USP_AUTO_CLOSE int fd = open_file(packets, 0);
+		if (fd >= 0)
+			USP_RETRY(ftruncate(fd, (off_t)size));
+	} else {
+		delete_file(packets);
+	}
 	errno = saved;
+}
+
+/* In whole pages. */
+static size_t least_size(size_t needed)
+{
+	return usp_align_up(needed + sizeof(struct usp_packet_header), getauxval(AT_PAGESZ));
+}
+
+size_t usp_packets_next_size(const struct usp_packets *packets, size_t needed)
+{
+	size_t usual = USP_MIN(USP_MAX(packets->file_size, (uint64_t)FIRST_PACKET_SIZE), packets->largest);
+	return USP_MAX(usp_align_up(usual, getauxval(AT_PAGESZ)), least_size(needed));
 }
 
 bool usp_packets_grow(struct usp_packets *packets, size_t needed)
 {
-	size_t page = getauxval(AT_PAGESZ), least = usp_align_up(needed + sizeof(struct usp_packet_header), page);
-	size_t usual = USP_MIN(USP_MAX(packets->file_size, (uint64_t)FIRST_PACKET_SIZE), packets->largest);
-	size_t wanted = USP_MAX(usp_align_up(usual, page), least);
+	size_t page = getauxval(AT_PAGESZ), least = least_size(needed), wanted = usp_packets_next_size(packets, needed);
 	if (!usp_tracer_may_grow_to(packets->file_size + wanted) || !name_file(packets, packets->number))
 		return false;
-	int create = packets->file_size ? 0 : O_CREAT | O_EXCL;
-	USP_AUTO_CLOSE int fd = (int)USP_RETRY(open(packets->path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | create, 0666));
-	if (fd < 0)
+	USP_AUTO_CLOSE int fd = open_file(packets, packets->file_size ? 0 : O_CREAT | O_EXCL);
+	if (fd < 0) {
+		packets->shut_out = errno == EACCES || errno == EPERM || errno == ENOENT;
 		return false;
+	}
 	size_t added = append_empty_packets(packets, fd, wanted), size = added - added % page;
 	struct usp_packet_header *packet = size >= least ? map_packet(fd, packets->file_size, size) : NULL;
 	if (!packet || size != added)
@@ -132,6 +165,7 @@ bool usp_packets_grow(struct usp_packets *packets, size_t needed)
 	packets->packet = packet;
 	packets->used = sizeof(*packet);
 	packets->size = size;
+	atomic_store_explicit(&packets->room, size, memory_order_relaxed);
 	packets->file_size += size;
 	return true;
 }
@@ -154,20 +188,42 @@ void usp_packets_close(struct usp_packets *packets)
 		return;
 	const struct usp_packet_header *rest = split_packet(packets);
 	uint64_t unused = rest ? rest->packet_bits / 8 : 0;
-	munmap(packets->packet, packets->size);
+	uint64_t kept = packets->file_size - unused;
+	usp_packets_abandon(packets);
 	if (unused && name_file(packets, packets->number))
-		cut_file(packets, packets->file_size - unused);
+		cut_file(packets, kept);
+}
+
+void usp_packets_abandon(struct usp_packets *packets)
+{
+	if (packets->packet)
+		munmap(packets->packet, packets->size);
 	packets->packet = NULL;
 	packets->file_size = packets->used = packets->size = 0;
+	atomic_store_explicit(&packets->room, 0, memory_order_relaxed);
+}
+
+/* Zeroed memory takes the place of the file in one step, which also lets the file's space go once it is deleted. */
+void usp_packets_cut_off(struct usp_packets *packets)
+{
+	packets->room = 0;
+	if (packets->packet)
+		(void)mmap(packets->packet, packets->size, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+bool usp_packets_written_after_cut(const struct usp_packets *packets)
+{
+	return packets->packet && packets->packet->content_bits != 0;
 }
 
 void usp_packets_delete(struct usp_packets *packets, uint32_t number)
 {
 	if (name_file(packets, number))
-		unlink(packets->path);
+		delete_file(packets);
 }
 
-/* Readers take a loss to be the difference between two packets. */
+/* Readers take a loss to be the difference between two packets. tracer/losses.c knows this layout. */
 struct usp_packet_header *usp_packets_create_loss_counter(struct usp_packets *packets)
 {
 	packets->largest = 1; // As small as a packet can be.

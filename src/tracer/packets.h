@@ -14,7 +14,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the metadata says tha
 enum usp_stream_class {
 	USP_STREAM_EVENTS,
 	USP_STREAM_DEFINITIONS, // See tracer/definitions.h.
+	USP_STREAM_CLASS_COUNT
 };
+
+#define USP_CTF_MAGIC 0xc1fc1fc1
 
 struct usp_packet_header {
 	uint32_t magic, stream_class;
@@ -26,11 +29,14 @@ enum {
 	USP_LONG_HEADER_ID = 255, // An event's header is an id of 8 bits and 32 of time, or this and 32 and 64 bits.
 	USP_LONG_HEADER_SIZE = 13,
 	USP_PACKET_UNIT = 4096,
+	USP_LARGEST_PACKET = 512 << 10,
 };
 
 /** Set the members down to `time`, and the rest to zero. */
 struct usp_packets {
-	const char *folder; // Borrowed.
+	const char *folder;	    // Borrowed.
+	bool among_workers;	    // That path starts at the descriptor of tracer/workers.h.
+	struct usp_ring_seat *seat; // NULL unless it is part of a flight recorder.
 	enum usp_stream_class class;
 	uint32_t number; // Names the file, which is created with the first packet.
 	size_t largest;	 // Packets double up to this size, unless one event needs more.
@@ -38,15 +44,28 @@ struct usp_packets {
 
 	struct usp_packet_header *packet; // NULL before the first.
 	size_t used, size;		  // In bytes, of that packet.
+	_Atomic size_t room;		  // Its size or, once it has been cut off, 0.
 	uint64_t file_size;
+	bool shut_out; // It could not grow, because this process can no longer reach or write the folder.
 	char path[PATH_MAX];
 };
 
 /** Starts a packet with room for `needed` bytes. False if the file cannot grow; the current packet then stays. */
 bool usp_packets_grow(struct usp_packets *packets, size_t needed);
 
-/** Cuts off the unused end of the file. What is written next needs a new `number`. */
+/** By how many bytes that would make the file grow. */
+size_t usp_packets_next_size(const struct usp_packets *packets, size_t needed);
+
+/** Trims the unused end of the file. What is written next needs a new `number`. */
 void usp_packets_close(struct usp_packets *packets);
+
+/** Takes the file from a stream that another thread may be writing an event to, but is not growing. The file stays
+ *  valid. That event goes nowhere, and no later one fits. */
+void usp_packets_cut_off(struct usp_packets *packets);
+/** For the stream's own thread, after that: whether there was such an event. */
+bool usp_packets_written_after_cut(const struct usp_packets *packets);
+/** Closes it without touching its file. */
+void usp_packets_abandon(struct usp_packets *packets);
 
 /** Deletes a file of the same folder and class. */
 void usp_packets_delete(struct usp_packets *packets, uint32_t number);
@@ -59,6 +78,9 @@ bool usp_is_stream_name(const char *name);
 
 /** Writes "FOLDER/NAME" and then `number` unless it is 0. False if that is too long. */
 bool usp_tracer_path(char path[PATH_MAX], const char *folder, const char *name, uint32_t number);
+
+/** What the paths of a trace start at, for openat. */
+int usp_tracer_origin(bool among_workers);
 
 /** Whether a file may have this size: a write past RLIMIT_FSIZE would kill the process. Sets errno if not. */
 bool usp_tracer_may_grow_to(uint64_t size);
@@ -79,7 +101,8 @@ static inline void usp_draft_put(struct usp_draft *draft, const void *bytes, siz
 /** Starts an event, whose time is not before the last one's. */
 static inline struct usp_draft usp_packets_begin(const struct usp_packets *packets, uint32_t id, uint64_t time)
 {
-	struct usp_draft draft = { (uint8_t *)packets->packet, packets->used, packets->size };
+	struct usp_draft draft = { (uint8_t *)packets->packet, packets->used,
+				   atomic_load_explicit(&packets->room, memory_order_relaxed) };
 	if (USP_LIKELY(id < USP_LONG_HEADER_ID && time - packets->time <= UINT32_MAX)) {
 		usp_draft_put(&draft, &(uint8_t){ id }, 1);
 		usp_draft_put(&draft, &(uint32_t){ time }, 4);

@@ -1,10 +1,11 @@
 #include "tracer/process.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <sys/syscall.h>
 
+#include "tracer/lock.h"
+#include "tracer/losses.h"
 #include "tracer/memory.h"
+#include "tracer/workers.h"
 #include "tracer/writer.h"
 
 enum {
@@ -18,7 +19,7 @@ static struct process {
 	uint32_t identity;	 // Not that of an ancestor.
 	pthread_mutex_t lock;
 	struct usp_folder *folder;
-	bool failed;
+	uint64_t retry_time;		 // While there is no folder.
 	struct usp_writer *first, *last; // A queue of the folder's writers.
 	size_t writer_count;
 } unstarted, *_Atomic process = &unstarted;
@@ -27,48 +28,40 @@ static struct process {
 static const struct usp_session *session;
 static struct usp_event_class *classes, **classes_end = &classes;
 static uint32_t last_serial;
+static struct usp_packet_header *losses; // Of the session's latest folder, which may be an ancestor's.
 
 static __thread struct {
 	unsigned depth;
 	struct usp_writer *writers[MAX_NESTING];
 } this_thread __attribute__((tls_model("initial-exec")));
 
-struct held_lock {
-	sigset_t signals;
-	int cancel, saved_errno;
-};
+#define HOLD_LOCK USP_HOLD_LOCK(&process->lock)
 
-static struct held_lock take_lock(void)
+/* The writers of an earlier folder are left to their threads, which destroy them at their next event. */
+static bool open_folder(bool among_workers)
 {
-	struct held_lock held = { .saved_errno = errno };
-	sigset_t all;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &held.signals);
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &held.cancel);
-	pthread_mutex_lock(&process->lock);
-	return held;
-}
-
-static void release_lock(const struct held_lock *held)
-{
-	pthread_mutex_unlock(&process->lock);
-	pthread_setcancelstate(held->cancel, NULL);
-	pthread_sigmask(SIG_SETMASK, &held->signals, NULL);
-	errno = held->saved_errno;
-}
-
-#define HOLD_LOCK __attribute__((cleanup(release_lock), unused)) struct held_lock held = take_lock()
-
-static bool open_folder(void)
-{
-	process->folder = usp_folder_create(session, ++last_serial);
-	process->failed = !process->folder;
-	if (process->failed)
+	struct usp_folder *folder = usp_folder_create(session, last_serial + 1, among_workers);
+	if (!folder)
 		return false;
+	last_serial++;
+	losses = folder->losses;
+	process->folder = folder;
+	process->writer_count = 0;
 	process->identity = process->identity ? process->identity : last_serial;
 	process->serial = last_serial;
-	usp_folder_publish(process->folder, classes);
+	usp_folder_publish(folder, classes);
 	return true;
+}
+
+/* A full disk may have room again later. */
+static bool try_to_open_folder(void)
+{
+	if (usp_now() < process->retry_time)
+		return false;
+	if (open_folder(false) || (usp_workers_descriptor() >= 0 && open_folder(true)))
+		return true;
+	process->retry_time = usp_now() + USP_RETRY_DELAY;
+	return false;
 }
 
 static void enqueue(struct usp_writer *writer)
@@ -119,8 +112,12 @@ static struct usp_writer *find_writer(void)
 static __attribute__((noinline)) bool prepare(struct usp_writer **slot, const struct usp_event_class *class)
 {
 	HOLD_LOCK;
-	if (!session || process->failed || (!process->folder && !open_folder()))
+	if (!session)
 		return false;
+	if (!process->folder && !try_to_open_folder()) {
+		usp_count_loss(losses);
+		return false;
+	}
 	usp_folder_publish(process->folder, classes);
 	if (slot && *slot && (*slot)->serial != process->serial) {
 		if ((*slot)->process == process->identity) // Otherwise its files are the parent's.
@@ -129,7 +126,27 @@ static __attribute__((noinline)) bool prepare(struct usp_writer **slot, const st
 	}
 	if (slot && usp_stamp_serial(class->stamp) == process->serial && (*slot || (*slot = find_writer())))
 		return true;
-	usp_folder_count_loss(process->folder);
+	usp_count_loss(losses);
+	return false;
+}
+
+/* For a process that had a folder before it gave up its rights. */
+static bool move_among_workers(const struct usp_writer *writer)
+{
+	HOLD_LOCK;
+	if (!session || writer->folder->among_workers)
+		return false;
+	if (process->folder != writer->folder) // Another thread has seen to it.
+		return true;
+	return usp_workers_descriptor() >= 0 && open_folder(true);
+}
+
+/* After a writer has failed. True if the event can go to another folder. Otherwise it is lost. */
+static __attribute__((noinline, cold)) bool recover(struct usp_writer *writer)
+{
+	if (usp_writer_was_shut_out(writer) && move_among_workers(writer))
+		return true;
+	usp_count_loss(writer->folder->losses);
 	return false;
 }
 
@@ -152,8 +169,9 @@ void usp_tracepoint_write(const struct usp_tracepoint *tracepoint, const void *r
 		uint32_t stamp = atomic_load_explicit(&class->stamp, memory_order_acquire);
 		if (USP_LIKELY(writer && writer->serial == usp_stamp_serial(stamp) &&
 			       writer->serial == process->serial)) {
-			usp_writer_write(writer, class, record,
-					 usp_stamp_has_stack(stamp) ? __builtin_return_address(0) : NULL);
+			const void *caller = usp_stamp_has_stack(stamp) ? __builtin_return_address(0) : NULL;
+			if (USP_UNLIKELY(!usp_writer_write(writer, class, record, caller)) && recover(writer))
+				continue;
 			atomic_store_explicit(&writer->releases, 0, memory_order_release);
 			break;
 		}
@@ -182,11 +200,23 @@ bool usp_process_start(const struct usp_session *new_session)
 	}
 	HOLD_LOCK;
 	session = new_session;
-	if (open_folder())
+	if (open_folder(false))
 		return true;
 	session = NULL;
 	held.saved_errno = errno;
 	return false;
+}
+
+bool usp_process_start_counting(const struct usp_session *new_session)
+{
+	struct usp_packet_header *borrowed =
+		process == &unstarted ? NULL : usp_borrow_loss_counter(new_session->parent);
+	if (!borrowed)
+		return false;
+	HOLD_LOCK;
+	session = new_session;
+	losses = borrowed;
+	return true;
 }
 
 static bool disown(const struct usp_writer *writer)
@@ -216,10 +246,21 @@ void usp_process_stop(void)
 {
 	HOLD_LOCK;
 	close_idle_writers();
+	if (session)
+		usp_workers_close(session->parent);
 	session = NULL;
 	process->serial = 0;
 	process->folder = NULL;
 	process->writer_count = 0;
+}
+
+void usp_process_prepare_fork(void)
+{
+	if (process == &unstarted)
+		return;
+	HOLD_LOCK;
+	if (session)
+		usp_workers_open(session->parent);
 }
 
 void usp_process_forget_parent(void)
@@ -232,8 +273,11 @@ void usp_process_forget_parent(void)
 /* Tracing goes on: an event from a later destructor starts another file. */
 __attribute__((destructor(101))) static void trim_at_exit(void)
 {
-	if (!process->serial)
+	if (process == &unstarted)
 		return;
 	HOLD_LOCK;
 	close_idle_writers();
+	bool needs_descriptor = process->folder && process->folder->among_workers;
+	if (session && !needs_descriptor)
+		usp_workers_close(session->parent);
 }

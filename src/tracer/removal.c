@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "tracer/packets.h"
+#include "tracer/workers.h"
 
 static void visit_and_remove(int parent, const char *path, void (*visit)(int folder, const char *name))
 {
@@ -34,6 +35,20 @@ static void remove_if_ours(int folder, const char *name)
 		visit_and_remove(folder, name, remove_file);
 }
 
+static void remove_workers(int gate, const char *name)
+{
+	if (strcmp(name, USP_WORKERS_TRACES) == 0)
+		visit_and_remove(gate, name, remove_if_ours);
+}
+
+static void remove_entry(int folder, const char *name)
+{
+	if (strcmp(name, USP_WORKERS_GATE) == 0)
+		visit_and_remove(folder, name, remove_workers);
+	else
+		remove_if_ours(folder, name);
+}
+
 void usp_remove_trace(const char *folder)
 {
 	visit_and_remove(AT_FDCWD, folder, remove_file);
@@ -41,5 +56,5 @@ void usp_remove_trace(const char *folder)
 
 void usp_remove_process_traces(const char *folder)
 {
-	visit_and_remove(AT_FDCWD, folder, remove_if_ours);
+	visit_and_remove(AT_FDCWD, folder, remove_entry);
 }

@@ -68,6 +68,11 @@ void usp_stacks_destroy(struct usp_stacks *stacks)
 	munmap(stacks, sizeof(*stacks));
 }
 
+struct usp_packets *usp_stacks_packets(struct usp_stacks *stacks)
+{
+	return &stacks->packets;
+}
+
 static struct slot *find_slot(struct slot *slots, size_t count, uint64_t hash)
 {
 	size_t index = hash & (count - 1);

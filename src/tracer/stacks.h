@@ -10,5 +10,8 @@ struct usp_stacks;
 struct usp_stacks *usp_stacks_create(const char *folder, uint32_t number, _Atomic uint32_t *last_id);
 void usp_stacks_destroy(struct usp_stacks *stacks); // Accepts NULL.
 
+/** The stream that the definitions go to. */
+struct usp_packets *usp_stacks_packets(struct usp_stacks *stacks);
+
 /** The id of this thread's stack, from the frame that returns to `caller`. 0 if it could not be defined. */
 uint32_t usp_stacks_capture(struct usp_stacks *stacks, const void *caller);

@@ -5,27 +5,33 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
+#include "tracer/losses.h"
 #include "tracer/memory.h"
 
 enum {
-	LARGEST_PACKET = 512 << 10,
-	PACKETS_PER_RING_PART = 8,	     // At least, so that a file ends near its share of the ring.
+	MOST_EVICTIONS = 16,		     // In the course of one event.
 	NAMING_INTERVAL = 100 * 1000 * 1000, // A thread may change its name.
 };
+
+static void join_folder(struct usp_writer *writer, struct usp_packets *packets)
+{
+	packets->among_workers = writer->folder->among_workers;
+	packets->seat = writer->seat.ring ? &writer->seat : NULL;
+}
 
 struct usp_writer *usp_writer_create(struct usp_folder *folder)
 {
 	struct usp_writer *writer = usp_map_zeros(sizeof(*writer));
 	if (!writer)
 		return NULL;
-	uint64_t ring_part = folder->session->ring_size / USP_RING_PARTS;
 	writer->serial = folder->serial;
 	writer->folder = folder;
 	writer->ticks.usable = folder->session->ticks_usable;
 	writer->packets.folder = folder->path;
 	writer->packets.number = ++folder->last_file;
-	writer->packets.largest =
-		ring_part ? USP_MIN(ring_part / PACKETS_PER_RING_PART, (uint64_t)LARGEST_PACKET) : LARGEST_PACKET;
+	writer->packets.largest = USP_LARGEST_PACKET;
+	writer->seat.ring = folder->ring.size ? &folder->ring : NULL;
+	join_folder(writer, &writer->packets);
 	writer->packets.time = usp_now();
 	return writer;
 }
@@ -44,10 +50,17 @@ void usp_writer_adopt(struct usp_writer *writer)
 	read_name(writer, usp_now());
 }
 
+static void close_files(struct usp_writer *writer)
+{
+	if (writer->seat.ring && usp_ring_vacate(&writer->seat))
+		usp_count_loss(writer->folder->losses);
+	usp_stacks_destroy(USP_MOVE(writer->stacks));
+	usp_packets_close(&writer->packets);
+}
+
 void usp_writer_destroy(struct usp_writer *writer)
 {
-	usp_stacks_destroy(writer->stacks);
-	usp_packets_close(&writer->packets);
+	close_files(writer);
 	munmap(writer, sizeof(*writer));
 }
 
@@ -61,28 +74,15 @@ static __attribute__((noinline)) uint64_t read_clock(struct usp_writer *writer)
 	return time;
 }
 
-/* A flight recorder forgets by whole files, so that what is left is always a valid trace. */
-static void turn_ring(struct usp_writer *writer)
-{
-	struct usp_packets *packets = &writer->packets;
-	uint64_t part = writer->folder->session->ring_size / USP_RING_PARTS;
-	if (!part || packets->file_size + packets->largest <= part)
-		return;
-	usp_packets_close(packets);
-	uint32_t oldest = usp_folder_retire(writer->folder, packets->number);
-	if (oldest)
-		usp_packets_delete(packets, oldest);
-	packets->number = ++writer->folder->last_file;
-}
-
 static __attribute__((noinline)) bool make_room(struct usp_writer *writer, size_t needed, uint64_t time)
 {
 	if (needed > USP_MAX_EVENT_SIZE || time < writer->retry_time)
 		return false;
+	if (writer->seat.ring && needed > usp_ring_largest_event(writer->seat.ring))
+		return false;
 	int saved = errno, cancel;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	turn_ring(writer);
-	bool grown = usp_packets_grow(&writer->packets, needed);
+	bool grown = usp_ring_grow(&writer->packets, needed);
 	writer->retry_time = grown ? 0 : time + USP_RETRY_DELAY;
 	pthread_setcancelstate(cancel, NULL);
 	errno = saved;
@@ -93,12 +93,14 @@ static __attribute__((noinline)) bool create_stacks(struct usp_writer *writer)
 {
 	int saved = errno;
 	writer->stacks = usp_stacks_create(writer->folder->path, writer->packets.number, &writer->folder->last_stack);
+	if (writer->stacks)
+		join_folder(writer, usp_stacks_packets(writer->stacks));
 	errno = saved;
 	return writer->stacks;
 }
 
-static inline bool try_to_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
-				const void *caller)
+static inline __attribute__((always_inline)) bool
+try_to_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record, const void *caller)
 {
 	struct usp_packets *packets = &writer->packets;
 	uint64_t time;
@@ -127,9 +129,39 @@ static inline bool try_to_write(struct usp_writer *writer, const struct usp_even
 	}
 }
 
-void usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
+/* A writer that the flight recorder has evicted starts new files. It defines its stacks anew, as the old definitions
+ * will be deleted first. */
+static __attribute__((noinline, cold)) bool write_after_eviction(struct usp_writer *writer,
+								 const struct usp_event_class *class,
+								 const void *record, const void *caller)
+{
+	for (int tries = 0; tries < MOST_EVICTIONS && writer->seat.evicted; tries++) {
+		int saved = errno;
+		close_files(writer);
+		errno = saved;
+		writer->packets.number = ++writer->folder->last_file;
+		writer->retry_time = 0;
+		if (try_to_write(writer, class, record, caller))
+			return true;
+	}
+	return false;
+}
+
+bool usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
 		      const void *caller)
 {
-	if (USP_UNLIKELY(!try_to_write(writer, class, record, caller)))
-		usp_folder_count_loss(writer->folder);
+	return USP_LIKELY(try_to_write(writer, class, record, caller)) ||
+	       write_after_eviction(writer, class, record, caller);
+}
+
+bool usp_writer_was_shut_out(struct usp_writer *writer)
+{
+	bool shut_out = writer->packets.shut_out;
+	writer->packets.shut_out = false;
+	if (writer->stacks) {
+		struct usp_packets *definitions = usp_stacks_packets(writer->stacks);
+		shut_out |= definitions->shut_out;
+		definitions->shut_out = false;
+	}
+	return shut_out;
 }

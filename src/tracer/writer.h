@@ -19,6 +19,7 @@ struct usp_writer {
 	uint64_t naming_time, retry_time;
 	struct usp_ticks ticks;
 	struct usp_stacks *stacks; // NULL until it is needed.
+	struct usp_ring_seat seat;
 	struct usp_packets packets;
 
 	/* These belong to tracer/process.h. */
@@ -33,6 +34,9 @@ struct usp_writer *usp_writer_create(struct usp_folder *folder);
 void usp_writer_adopt(struct usp_writer *writer);
 void usp_writer_destroy(struct usp_writer *writer);
 
-/** Writes an event, or counts it as lost. It has a stack unless `caller` is NULL. Keeps errno. */
-void usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
+/** Whether it has failed, since this was last asked, because the process can no longer reach or write its folder. */
+bool usp_writer_was_shut_out(struct usp_writer *writer);
+
+/** Writes an event, which has a stack unless `caller` is NULL. False if it could not. Keeps errno. */
+bool usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
 		      const void *caller);
