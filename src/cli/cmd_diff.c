@@ -22,7 +22,9 @@ static const struct cli_option options[] = {
 	{ "format", 0, "text|json|svg|html", "by default, what the ending of -o says, or else text",
 	  .choice = &format },
 	{ "output", 'o', "FILE", "where to write (standard output)", .text = &output_path },
-	{ "fail-above", 0, "P", "exit with 1 if the whole, or a function, grew beyond noise by over P percent of A",
+	{ "fail-above", 0, "P",
+	  "exit with 1 if the whole, or a function, grew beyond noise by over P percent of A, and with 3 if lost "
+	  "samples leave that open",
 	  .real = &fail_above },
 	{ "relative", 0, NULL, "compare shares, for recordings of different amounts of work", .on = &relative },
 	{ 0 },
@@ -56,7 +58,27 @@ static enum usp_status write_diff(const struct usp_diff *diff, const char *title
 	}
 }
 
-static enum usp_status compare(struct cli_input inputs[2], const char **paths, bool *regressed, struct usp_error *err)
+/* The exit status that --fail-above asks for. */
+static int judge(const struct usp_diff *diff)
+{
+	const char *name;
+	double worst = usp_diff_worst(diff, &name);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer losses = { 0 };
+	switch (usp_diff_verdict(diff, fail_above)) {
+	case USP_DIFF_REGRESSED:
+		cli_notice("%s grew by %.2f%%, which is above %g%%", name ?: "the whole", worst, fail_above);
+		return CLI_FAILURE;
+	case USP_DIFF_CANNOT_TELL:
+		usp_diff_losses(diff, &losses);
+		cli_notice("cannot tell whether anything grew by more than %g%%%s: record again", fail_above,
+			   usp_buffer_string(&losses));
+		return CLI_CANNOT_TELL;
+	default:
+		return CLI_SUCCESS;
+	}
+}
+
+static enum usp_status compare(struct cli_input inputs[2], const char **paths, int *verdict, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *before = NULL;
 	USP_AUTO(usp_profile) struct usp_profile *after = NULL;
@@ -66,6 +88,8 @@ static enum usp_status compare(struct cli_input inputs[2], const char **paths, b
 	usp_profile_explain(after, false, &cli_notices);
 	USP_AUTO_DEINIT(usp_diff) struct usp_diff diff = { 0 };
 	USP_TRY(usp_diff_build(before, after, relative, &diff, err));
+	diff.losses[0] = usp_diff_loss_of(before, inputs[0].trace);
+	diff.losses[1] = usp_diff_loss_of(after, inputs[1].trace);
 
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
 	usp_buffer_printf(&title, "%s → %s", usp_base_name(paths[0]), usp_base_name(paths[1]));
@@ -73,15 +97,11 @@ static enum usp_status compare(struct cli_input inputs[2], const char **paths, b
 	if (title.failed)
 		return usp_fail_nomem(err);
 	struct cli_output output;
-	USP_TRY(cli_output_open(&output, output_path, err));
+	USP_TRY(cli_output_open_for(&output, output_path, inputs, 2, false, err));
 	cli_progress_clear();
 	USP_TRY(cli_output_close(&output, write_diff(&diff, heading, output.file, err), err));
-
-	const char *name;
-	double worst = usp_diff_worst(&diff, &name);
-	*regressed = fail_above >= 0 && worst > fail_above;
-	if (*regressed)
-		cli_notice("%s grew by %.2f%%, which is above %g%%", name ?: "the whole", worst, fail_above);
+	if (fail_above >= 0)
+		*verdict = judge(&diff);
 	return USP_OK;
 }
 
@@ -98,12 +118,12 @@ static int run(int count, char **operands)
 	int exit_status = cli_input_open_path(&inputs[0], paths[0]);
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
-	bool regressed = false;
+	int verdict = CLI_SUCCESS;
 	exit_status = cli_input_open_path(&inputs[1], paths[1]);
 	if (exit_status == CLI_SUCCESS)
-		exit_status = cli_input_finish(&inputs[1], compare(inputs, paths, &regressed, &err), &err);
+		exit_status = cli_input_finish(&inputs[1], compare(inputs, paths, &verdict, &err), &err);
 	cli_input_finish(&inputs[0], USP_OK, NULL);
-	return regressed ? CLI_FAILURE : exit_status;
+	return exit_status ?: verdict;
 }
 
 const struct cli_command cli_diff = {

@@ -3,7 +3,9 @@
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/profile_options.h"
+#include "export/command_line.h"
 #include "export/ctf.h"
+#include "trace/protected.h"
 
 /* In the order of FORMAT_NAMES. */
 static const struct format {
@@ -25,14 +27,17 @@ static const struct format {
 #define FORMAT_NAMES "folded|svg|html|pprof|firefox|speedscope|chrome|simpleperf-proto|perf-script|ctf"
 
 static int chosen = -1;
-static const char *output_path, *output_title;
-bool cli_export_no_source;
+static struct cli_export_options given;
 
 static const struct cli_option options[] = {
 	{ "format", 0, FORMAT_NAMES, "by default, what the ending of -o says", .choice = &chosen },
-	{ "output", 'o', "FILE", "where to write (standard output)", .text = &output_path },
-	{ "title", 0, "TEXT", "the heading of a picture or a page (the recorded command)", .text = &output_title },
-	CLI_NO_SOURCE_OPTION,
+	{ "output", 'o', "FILE", "where to write (standard output)", .text = &given.path },
+	{ "title", 0, "TEXT", "the heading of a picture or a page (the recorded program's name)",
+	  .text = &given.title },
+	{ "command-line", 0, NULL, "put the recorded program's arguments into that heading",
+	  .on = &given.command_line },
+	{ "source", 0, NULL, "quote the source lines around the sampled ones in a page", .on = &given.source },
+	{ "no-source", 0, NULL, "quote none (the default)", .off = &given.source },
 	{ 0 },
 };
 
@@ -45,17 +50,6 @@ static const struct format *format_by_ending(const char *path)
 	return NULL;
 }
 
-static const char *default_title(const struct usp_trace *trace)
-{
-	const struct usp_source_facts *facts = usp_trace_source_facts(trace, 0);
-	for (size_t i = 0; i < facts->extra_count; i++) {
-		const char *command = strstr(facts->extra[i].value, " -- ");
-		if (command && strcmp(facts->extra[i].key, "command_line") == 0)
-			return command + strlen(" -- ");
-	}
-	return usp_base_name(usp_trace_source_path(trace, 0));
-}
-
 /* That of --during or, if --span-key is ours to apply, every pair. */
 static struct usp_spans_options named_spans(const struct cli_input *input)
 {
@@ -64,7 +58,27 @@ static struct usp_spans_options named_spans(const struct cli_input *input)
 	return (struct usp_spans_options){ .span = filter->during ?: all, .key = filter->span_key };
 }
 
-int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands)
+static enum usp_status write_input(cli_exporter *write, const struct cli_export_options *wanted,
+				   const struct cli_input *input, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
+	usp_default_title(input->trace, wanted->command_line, &title);
+	struct usp_export job = { .trace = input->trace,
+				  .symbolizer = input->symbolizer,
+				  .profile = cli_profile_options,
+				  .named_spans = named_spans(input),
+				  .notices = cli_notices,
+				  .title = wanted->title ?: usp_buffer_string(&title),
+				  .source = wanted->source };
+	if (title.failed)
+		return usp_fail_nomem(err);
+	struct cli_output output;
+	USP_TRY(cli_output_open_for(&output, wanted->path, input, 1, wanted->secret, err));
+	job.file = output.file;
+	return cli_output_close(&output, write(&job, err), err);
+}
+
+int cli_export_inputs(cli_exporter *write, const struct cli_export_options *wanted, int count, char **operands)
 {
 	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
 	bool only_keyed = cli_input_filter()->span_key && !cli_input_filter()->where.count;
@@ -73,49 +87,43 @@ int cli_export_inputs(cli_exporter *write, const char *path, const char *title, 
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
 	struct usp_error err;
-	struct cli_output output;
-	enum usp_status status = cli_output_open(&output, path, &err);
-	if (status == USP_OK) {
-		struct usp_export job = { .trace = input.trace,
-					  .symbolizer = input.symbolizer,
-					  .profile = cli_profile_options,
-					  .named_spans = named_spans(&input),
-					  .notices = cli_notices,
-					  .title = title ?: default_title(input.trace),
-					  .no_source = cli_export_no_source,
-					  .file = output.file };
-		status = cli_output_close(&output, write(&job, &err), &err);
-	}
-	return cli_input_finish(&input, status, &err);
+	return cli_input_finish(&input, write_input(write, wanted, &input, &err), &err);
 }
 
 static int export_ctf(int count, char **operands)
 {
-	if (cli_is_standard_output(output_path))
+	if (cli_is_standard_output(given.path))
 		return cli_usage_error("a CTF trace is a folder: name it with -o");
+	if (cli_gave_any(cli_profile_option_table))
+		return cli_usage_error("a CTF trace holds events, not a profile, so --focus, --ignore and --weight do "
+				       "not apply");
 	struct cli_input input = { 0 };
 	struct usp_error err;
+	if (usp_check_outside_trace(given.path, &err) != USP_OK)
+		return cli_fail(&err);
 	return cli_input_open(&input, count, operands)
-		       ?: cli_input_finish(&input, usp_export_ctf(input.trace, output_path, &err), &err);
+		       ?: cli_input_finish(&input, usp_export_ctf(input.trace, given.path, &err), &err);
 }
 
 static int run(int count, char **operands)
 {
-	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(output_path);
+	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(given.path);
 	if (!format)
 		return cli_usage_error("give --format " FORMAT_NAMES
 				       ", or to -o a name that tells it, such as flame.svg");
 	if (!format->write)
 		return export_ctf(count, operands);
-	if (format->binary && cli_is_standard_output(output_path) && isatty(STDOUT_FILENO))
+	if (format->binary && cli_is_standard_output(given.path) && isatty(STDOUT_FILENO))
 		return cli_usage_error("this format is not text: give -o a file's name");
-	return cli_export_inputs(format->write, output_path, output_title, count, operands);
+	return cli_export_inputs(format->write, &given, count, operands);
 }
 
 const struct cli_command cli_export = {
 	.name = "export",
 	.summary = "writes a flame graph, the viewer's page, or another tool's format",
 	.operands = "[INPUT...]",
+	.details = "An export is made to be passed on. It holds the recorded program's name but not its arguments,\n"
+		   "and no source text, unless --command-line or --source asks for them.",
 	.examples = "unspool export -o flame.svg\n"
 		    "unspool export -o profile.html\n"
 		    "unspool export -o cpu.pb.gz && go tool pprof -top cpu.pb.gz\n"

@@ -13,14 +13,18 @@ enum {
 	POLL_MS = 20
 };
 
-static const char *output_path, *title;
+static const char *output_path;
+static struct cli_export_options given = { .source = true };
 static bool no_open;
 
 static const struct cli_option options[] = {
 	{ "no-open", 0, NULL, "only write the page, and print its path", .on = &no_open },
 	{ "output", 'o', "FILE", "where to write the page (a new file in $TMPDIR)", .text = &output_path },
-	{ "title", 0, "TEXT", "the page's heading (the recorded command)", .text = &title },
-	CLI_NO_SOURCE_OPTION,
+	{ "title", 0, "TEXT", "the page's heading (the recorded program's name)", .text = &given.title },
+	{ "command-line", 0, NULL, "put the recorded program's arguments into that heading",
+	  .on = &given.command_line },
+	{ "source", 0, NULL, "quote the source lines around the sampled ones (the default)", .on = &given.source },
+	{ "no-source", 0, NULL, "quote none", .off = &given.source },
 	{ 0 },
 };
 
@@ -71,7 +75,9 @@ static int run(int count, char **operands)
 			return cli_error("cannot write %s: %s", temporary, strerror(errno));
 	}
 	const char *path = output_path ?: temporary;
-	int exit_status = cli_export_inputs(usp_export_html, path, title, count, operands);
+	given.path = path;
+	given.secret = given.source;
+	int exit_status = cli_export_inputs(usp_export_html, &given, count, operands);
 	if (exit_status != CLI_SUCCESS) {
 		if (!output_path)
 			unlink(temporary);
@@ -91,10 +97,12 @@ const struct cli_command cli_view = {
 	.summary = "opens a profile or a trace in the browser",
 	.operands = "[INPUT...]",
 	.details = "The page is one file, which needs no server and sends nothing anywhere. It is opened with\n"
-		   "$BROWSER, or else xdg-open, and its path is printed.",
+		   "$BROWSER, or else xdg-open, and its path is printed. It quotes source files, so only you can read "
+		   "it:\n"
+		   "'unspool export -o FILE.html' writes a page to share.",
 	.examples = "unspool view\n"
 		    "unspool view perf.data trace/\n"
-		    "unspool view --no-open -o profile.html",
+		    "unspool view --no-open -o mine.html",
 	.options = { options, cli_profile_option_table, cli_input_options },
 	.run = run,
 };

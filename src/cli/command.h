@@ -8,7 +8,8 @@
 enum {
 	CLI_SUCCESS = 0,
 	CLI_FAILURE = 1,
-	CLI_USAGE = 2
+	CLI_USAGE = 2,
+	CLI_CANNOT_TELL = 3
 };
 
 typedef USP_VEC(const char *) cli_list;

@@ -5,11 +5,14 @@
 
 typedef enum usp_status cli_exporter(struct usp_export *job, struct usp_error *err);
 
-/** Opens the inputs, and writes them to `path`, which may be NULL for standard output. Returns the exit status. */
-int cli_export_inputs(cli_exporter *write, const char *path, const char *title, int count, char **operands);
+/** All zero writes to standard output, and gives away nothing but the profile. */
+struct cli_export_options {
+	const char *path;  // NULL is standard output.
+	const char *title; // NULL is the recorded program.
+	bool command_line; // That title has the program's arguments.
+	bool source;	   // A page quotes source files.
+	bool secret;	   // The file is for its owner alone.
+};
 
-extern bool cli_export_no_source;
-#define CLI_NO_SOURCE_OPTION                                                                         \
-	{                                                                                            \
-		"no-source", 0, NULL, "quote no source lines in a page", .on = &cli_export_no_source \
-	}
+/** Opens the inputs, and writes them. Returns the exit status. */
+int cli_export_inputs(cli_exporter *write, const struct cli_export_options *wanted, int count, char **operands);

@@ -66,6 +66,38 @@ const struct usp_filter_options *cli_input_filter(void)
 	return &given.filter;
 }
 
+static bool leads_to(const char *path, const struct stat *file)
+{
+	struct stat other;
+	return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
+}
+
+bool cli_input_reads(const struct cli_input *input, const struct stat *file)
+{
+	if (leads_to(given.symbols.vmlinux, file) || leads_to(given.symbols.kallsyms, file))
+		return true;
+	USP_FOR_EACH(path, &given.proguard)
+		if (leads_to(*path, file))
+			return true;
+	for (size_t i = 0; i < usp_trace_source_count(input->trace); i++)
+		if (usp_trace_source_has_file(input->trace, i, file))
+			return true;
+	const struct usp_module *module;
+	for (size_t i = 0; (module = usp_symbolizer_module_at(input->symbolizer, i)); i++)
+		if (leads_to(module->path, file))
+			return true;
+	return false;
+}
+
+/* As after `>> perf.data`. */
+static enum usp_status check_standard_output(const struct cli_input *input, struct usp_error *err)
+{
+	struct stat file;
+	if (fstat(STDOUT_FILENO, &file) == 0 && S_ISREG(file.st_mode) && file.st_size && cli_input_reads(input, &file))
+		return usp_fail(err, USP_E_EXISTS, "standard output is one of the inputs, which that would spoil");
+	return USP_OK;
+}
+
 static int open_paths(struct cli_input *input, struct usp_word_list paths)
 {
 	struct usp_symbolizer_options symbols = given.symbols;
@@ -94,6 +126,8 @@ static int open_paths(struct cli_input *input, struct usp_word_list paths)
 		config.filter.span_key = NULL;
 	}
 	enum usp_status status = usp_trace_create(&config, &input->trace, &err);
+	if (status == USP_OK)
+		status = check_standard_output(input, &err);
 	return status == USP_OK ? CLI_SUCCESS : cli_input_finish(input, status, &err);
 }
 

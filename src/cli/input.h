@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "cli/command.h"
 #include "trace/trace.h"
 
@@ -33,6 +35,10 @@ int cli_input_open(struct cli_input *input, int count, char **operands);
 
 /** Opens just this path, for a command that keeps its inputs apart. */
 int cli_input_open_path(struct cli_input *input, const char *path);
+
+/** Whether the file is one that the input has been read from so far: a recording, a file that an option names, or that
+ *  of a module. */
+bool cli_input_reads(const struct cli_input *input, const struct stat *file);
 
 /** Reports the failure, if `status` is one, and releases the trace and the symbolizer. Returns the exit status.
  *  An input that was cut short has given its warning by then or, under --strict, has made usp_trace_next fail. */

@@ -6,9 +6,9 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
+#include "cli/input.h"
 #include "cli/message.h"
-#include "perfdata/format.h"
+#include "trace/protected.h"
 
 static const char *volatile unfinished;
 
@@ -26,34 +26,20 @@ static void remove_unfinished(int number)
 	raise(number);
 }
 
-/* 0 if the file is too short, or cannot be read. */
-static uint64_t first_bytes(const char *path)
+/* Which binaries and symbol maps an input needs is known only once it has been read, and a recording may have been
+ * started in the meantime. So this is asked before the file is written, and again before it gets its name. */
+static enum usp_status check_place(const struct cli_output *output, struct usp_error *err)
 {
-	USP_AUTO_CLOSE int fd = -1;
-	uint64_t bytes = 0;
-	bool whole = usp_file_open(path, &fd, NULL, NULL) == USP_OK && read(fd, &bytes, sizeof(bytes)) == sizeof(bytes);
-	return whole ? bytes : 0;
-}
-
-static bool is_recording(const char *path)
-{
-	uint64_t magic = first_bytes(path);
-	return magic == USP_PERF_MAGIC || __builtin_bswap64(magic) == USP_PERF_MAGIC;
-}
-
-/* Every file of a trace's folder is one of its streams, so even a new one would spoil it. */
-static bool is_in_trace(const char *path)
-{
-	// Of metadata as text, in packets of either byte order, as CTF 2, and after a byte order mark.
-	static const char *const signatures[] = { "/* CTF", "\x57\x1d\xd1\x75",	 "\x75\xd1\x1d\x57",
-						  "\x1e",   "\xef\xbb\xbf/* CT", "\xef\xbb\xbf\x1e" };
-	char metadata[PATH_MAX];
-	snprintf(metadata, sizeof(metadata), "%.*smetadata", (int)(usp_base_name(path) - path), path);
-	uint64_t start = first_bytes(metadata);
-	for (size_t i = 0; i < USP_COUNT(signatures); i++)
-		if (memcmp(&start, signatures[i], strlen(signatures[i])) == 0)
-			return true;
-	return false;
+	USP_TRY(usp_check_not_recording(output->path, err));
+	USP_TRY(usp_check_output_place(output->path, err));
+	struct stat file;
+	if (stat(output->path, &file) != 0 || !S_ISREG(file.st_mode))
+		return USP_OK;
+	for (size_t i = 0; i < output->input_count; i++)
+		if (cli_input_reads(&output->inputs[i], &file))
+			return usp_fail(err, USP_E_EXISTS, "%s is an input, and would be lost: give -o another name",
+					output->path);
+	return USP_OK;
 }
 
 /* Such a name stands for a file that the shell has opened, and has emptied if that was wanted. */
@@ -74,48 +60,59 @@ static void remove_on_signals(const char *path)
 }
 
 /* Beside the target. A process of another container, or one that was killed, may have had our pid. */
-static FILE *create_temporary(struct cli_output *output)
+static int create_temporary(struct cli_output *output, mode_t mode)
 {
 	int folder_length = usp_base_name(output->target) - output->target;
 	for (unsigned serial = getpid();; serial++) {
 		char *path;
 		if (asprintf(&path, "%.*s.unspool-%u.tmp", folder_length, output->target, serial) < 0)
-			return NULL;
+			return -1;
 		free(output->temporary);
 		output->temporary = path;
-		FILE *file = fopen(path, "wxe");
-		if (file || errno != EEXIST)
-			return file;
+		int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		if (fd >= 0 || errno != EEXIST)
+			return fd;
 	}
 }
 
-static FILE *open_temporary(struct cli_output *output, const struct stat *earlier)
+static FILE *open_temporary(struct cli_output *output, const struct stat *earlier, bool secret)
 {
 	output->target = earlier ? realpath(output->path, NULL) : strdup(output->path);
 	if (!output->target || (earlier && access(output->target, W_OK) != 0))
 		return NULL;
-	FILE *file = create_temporary(output);
-	if (!file)
+	// It is at no time more open than it is to be.
+	int fd = create_temporary(output, earlier || secret ? 0600 : 0666);
+	if (fd < 0)
 		return NULL;
-	if (earlier)
-		fchmod(fileno(file), earlier->st_mode & 0777);
+	if (earlier && !secret)
+		fchmod(fd, earlier->st_mode & 0777);
+	FILE *file = fdopen(fd, "w");
+	if (!file) {
+		close(fd);
+		unlink(output->temporary);
+		errno = ENOMEM;
+		return NULL;
+	}
 	remove_on_signals(output->temporary);
 	return file;
 }
 
 enum usp_status cli_output_open(struct cli_output *output, const char *path, struct usp_error *err)
 {
-	*output = (struct cli_output){ .file = stdout, .path = path };
+	return cli_output_open_for(output, path, NULL, 0, false, err);
+}
+
+enum usp_status cli_output_open_for(struct cli_output *output, const char *path, const struct cli_input *inputs,
+				    size_t count, bool secret, struct usp_error *err)
+{
+	*output = (struct cli_output){ .file = stdout, .path = path, .inputs = inputs, .input_count = count };
 	if (cli_is_standard_output(path))
 		return USP_OK;
-	if (is_recording(path))
-		return usp_fail(err, USP_E_EXISTS, "%s is a recording, and would be lost: give -o another name", path);
-	if (is_in_trace(path))
-		return usp_fail(err, USP_E_EXISTS, "%s is among the files of a trace: give -o another folder", path);
+	USP_TRY(check_place(output, err));
 	struct stat info;
 	bool exists = stat(path, &info) == 0;
 	bool in_place = exists && (!S_ISREG(info.st_mode) || names_descriptor(path));
-	output->file = in_place ? fopen(path, "ae") : open_temporary(output, exists ? &info : NULL);
+	output->file = in_place ? fopen(path, "ae") : open_temporary(output, exists ? &info : NULL, secret);
 	if (output->file)
 		return USP_OK;
 	enum usp_status status = usp_fail_errno(err, "cannot write %s", path);
@@ -134,6 +131,8 @@ enum usp_status cli_output_close(struct cli_output *output, enum usp_status stat
 		usp_error_prefix(err, "%s", output->path);
 	if ((fclose(output->file) != 0 || failed) && status == USP_OK)
 		status = usp_fail_errno(err, "cannot write %s", output->path);
+	if (output->temporary && status == USP_OK)
+		status = check_place(output, err);
 	if (output->temporary && status == USP_OK && rename(output->temporary, output->target) != 0)
 		status = usp_fail_errno(err, "cannot write %s", output->path);
 	if (output->temporary && status != USP_OK)

@@ -7,6 +7,8 @@ struct cli_output {
 	FILE *file;
 	const char *path;
 	char *target, *temporary; // NULL if we write straight to the path.
+	const struct cli_input *inputs;
+	size_t input_count;
 };
 
 static inline bool cli_is_standard_output(const char *path)
@@ -17,8 +19,15 @@ static inline bool cli_is_standard_output(const char *path)
 /** Whether a path, which may be NULL, ends so in any letter case. */
 bool cli_path_ends_with(const char *path, const char *ending);
 
-/** Refuses to replace a recording, or to write among the files of a trace. */
+/** Refuses to replace a recording or a binary, or to write among the files of a trace. */
 enum usp_status cli_output_open(struct cli_output *output, const char *path, struct usp_error *err);
+
+struct cli_input;
+
+/** The same for a command that reads events: it also refuses to replace any file that those `count` inputs lead it to
+ *  read. They stay open until the output is closed. A `secret` file can be read by its owner alone. */
+enum usp_status cli_output_open_for(struct cli_output *output, const char *path, const struct cli_input *inputs,
+				    size_t count, bool secret, struct usp_error *err);
 
 /** Keeps the file if `status` is USP_OK and all of it was written. Returns the final status. */
 enum usp_status cli_output_close(struct cli_output *output, enum usp_status status, struct usp_error *err);

@@ -13,6 +13,19 @@ enum {
 };
 #define NOISE_NOTE "Changes are shares of the first profile; ~ marks mere sampling noise."
 
+void usp_diff_losses(const struct usp_diff *diff, struct usp_buffer *out)
+{
+	static const char *const names[] = { "first", "second" };
+	for (size_t side = 0; side < USP_COUNT(names); side++) {
+		struct usp_diff_loss loss = diff->losses[side];
+		if (loss.unknown)
+			usp_buffer_printf(out, "; the %s run lost an unknown part of its samples", names[side]);
+		else if (loss.share > 0)
+			usp_buffer_printf(out, "; the %s run lost %.3g%% of its samples", names[side],
+					  100 * loss.share);
+	}
+}
+
 void usp_diff_summary(const struct usp_diff *diff, struct usp_buffer *out)
 {
 	usp_words_fit(out, diff->after->event, 0);
@@ -24,6 +37,7 @@ void usp_diff_summary(const struct usp_diff *diff, struct usp_buffer *out)
 		usp_buffer_text(out, "; shares are compared");
 	else
 		usp_buffer_printf(out, " (%+.2f%%%s)", diff->whole.percent, diff->whole.noise ? ", within noise" : "");
+	usp_diff_losses(diff, out);
 }
 
 /* People are shown every real change, and the largest of the rest. */
@@ -107,11 +121,26 @@ static json_object *describe_change(const struct usp_change *change)
 	return object;
 }
 
+static json_object *describe_loss(const struct usp_profile *profile, struct usp_diff_loss loss)
+{
+	char percent[48];
+	snprintf(percent, sizeof(percent), "%.4f", 100 * loss.share);
+	json_object *object = json_object_new_object();
+	usp_json_set(object, "events", json_object_new_uint64(profile->lost));
+	usp_json_set(object, "percent", json_object_new_double_s(100 * loss.share, percent));
+	usp_json_set(object, "incomplete", json_object_new_boolean(loss.unknown));
+	return object;
+}
+
 enum usp_status usp_diff_write_json(const struct usp_diff *diff, FILE *file, struct usp_error *err)
 {
 	USP_AUTO_JSON json_object *root = describe_change(&diff->whole);
 	usp_json_set(root, "event", usp_json_text(diff->after->event));
 	usp_json_set(root, "unit", usp_json_text(diff->after->unit));
+	json_object *lost = json_object_new_object();
+	usp_json_set(lost, "before", describe_loss(diff->before, diff->losses[0]));
+	usp_json_set(lost, "after", describe_loss(diff->after, diff->losses[1]));
+	usp_json_set(root, "lost", lost);
 	json_object *rows = json_object_new_array();
 	USP_FOR_EACH(row, &diff->rows) {
 		json_object *entry = json_object_new_object();

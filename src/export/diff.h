@@ -14,3 +14,6 @@ enum usp_status usp_diff_write_json(const struct usp_diff *diff, FILE *file, str
 /** An SVG element, which may stand in a page as well as in a file of its own. */
 enum usp_status usp_diff_write_svg(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err);
 enum usp_status usp_diff_write_html(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err);
+
+/** Appends, for each run that lost samples, "; " and words that say how many. */
+void usp_diff_losses(const struct usp_diff *diff, struct usp_buffer *out);

@@ -12,7 +12,7 @@ struct usp_export {
 	struct usp_spans_options named_spans;
 	struct usp_notices notices;
 	const char *title;
-	bool no_source; // A page quotes no source files.
+	bool source; // A page quotes source files.
 	FILE *file;
 };
 

@@ -65,7 +65,7 @@ json_object *usp_page_sources(const struct usp_page *page)
 		while (end < places.count && places.items[end].file == file)
 			end++;
 		const char *path = page->files.keys.items[file].data;
-		if (!page->job->no_source && !usp_source_text_read(&text, path))
+		if (page->job->source && !usp_source_text_read(&text, path))
 			return NULL;
 		json_object *source = json_object_new_object();
 		usp_json_set(source, "path", usp_json_text(path));

@@ -1,5 +1,8 @@
 #include "profile/diff.h"
 
+/* Shares of a run's events. Below the first a loss changes no verdict, and above the second the run never passes. */
+static const double negligible_loss = 0.01, large_loss = 0.05;
+
 /* The number of samples is taken for a Poisson variable, whose variance is its mean. */
 static double variance(struct usp_diff_sum sum, double scale)
 {
@@ -126,6 +129,55 @@ double usp_diff_worst(const struct usp_diff *diff, const char **name)
 		}
 	}
 	return worst;
+}
+
+struct usp_diff_loss usp_diff_loss_of(const struct usp_profile *profile, const struct usp_trace *trace)
+{
+	bool samples_only = true;
+	USP_FOR_EACH(total, &profile->events)
+		if (total->chosen && !total->type->sampled)
+			samples_only = false;
+	struct usp_diff_loss loss = { .share = usp_trace_lost_share(trace, samples_only) };
+	for (size_t i = 0; i < usp_trace_source_count(trace); i++) {
+		const struct usp_source_facts *facts = usp_trace_source_facts(trace, i);
+		loss.unknown |= facts->cut.status != USP_OK || facts->lost_packets;
+	}
+	return loss;
+}
+
+bool usp_diff_loss_is_large(struct usp_diff_loss loss)
+{
+	return loss.unknown || loss.share > large_loss;
+}
+
+/* What the lost samples would have weighed, as a percentage of the earlier profile. `weight` is that of the others. */
+static double lost_percent(const struct usp_diff *diff, struct usp_diff_loss loss, double weight)
+{
+	if (loss.share <= negligible_loss)
+		return 0;
+	return 100 * weight * loss.share / (1 - loss.share) / USP_MAX(diff->before->weight, 1);
+}
+
+enum usp_diff_verdict usp_diff_verdict(const struct usp_diff *diff, double percent)
+{
+	const char *name;
+	double worst = usp_diff_worst(diff, &name);
+	struct usp_diff_loss before = diff->losses[0], after = diff->losses[1];
+	// What the earlier run lost can pass for growth, and what the later one lost can hide it. Where shares are
+	// compared, a loss on either side can do both.
+	double feigned = lost_percent(diff, before, diff->before->weight);
+	double hidden = lost_percent(diff, after, diff->scale * diff->after->weight);
+	bool unknown_feigned = before.unknown;
+	if (diff->scale != 1) {
+		feigned += hidden;
+		hidden = feigned;
+		unknown_feigned |= after.unknown;
+	}
+	if (worst > percent)
+		return worst - feigned > percent && !unknown_feigned ? USP_DIFF_REGRESSED : USP_DIFF_CANNOT_TELL;
+	if (usp_diff_loss_is_large(before) || usp_diff_loss_is_large(after) || worst + hidden > percent)
+		return USP_DIFF_CANNOT_TELL;
+	return USP_DIFF_PASSED;
 }
 
 void usp_diff_deinit(struct usp_diff *diff)

@@ -18,11 +18,18 @@ struct usp_diff_row {
 	struct usp_change self, total;
 };
 
+/** What a profile lacks of the run that it was recorded from. */
+struct usp_diff_loss {
+	double share; // Of its events, from 0 to 1.
+	bool unknown; // It lacks more, which nobody counted: the input is cut short, or lacks whole packets.
+};
+
 /** All zero is empty. It points into the profiles. */
 struct usp_diff {
 	const struct usp_profile *before, *after;
-	double scale;  // What the later profile's weights are multiplied by.
-	double margin; // The square of how many standard deviations are still noise.
+	double scale;			// What the later profile's weights are multiplied by.
+	double margin;			// The square of how many standard deviations are still noise.
+	struct usp_diff_loss losses[2]; // Of the earlier and the later profile. The caller sets them.
 	struct usp_change whole;
 	USP_VEC(struct usp_diff_row) rows; // The changes that are no noise first, and then by their size.
 
@@ -35,6 +42,21 @@ struct usp_diff {
 enum usp_status usp_diff_build(const struct usp_profile *before, const struct usp_profile *after, bool relative,
 			       struct usp_diff *out, struct usp_error *err);
 void usp_diff_deinit(struct usp_diff *diff);
+
+/** Of a profile whose trace has been read. */
+struct usp_diff_loss usp_diff_loss_of(const struct usp_profile *profile, const struct usp_trace *trace);
+
+/** Whether so much is missing that no comparison with the profile shows that all is well. */
+bool usp_diff_loss_is_large(struct usp_diff_loss loss);
+
+enum usp_diff_verdict {
+	USP_DIFF_PASSED,
+	USP_DIFF_REGRESSED,
+	USP_DIFF_CANNOT_TELL,
+};
+
+/** Whether usp_diff_worst is above `percent`, whatever the lost samples were of. */
+enum usp_diff_verdict usp_diff_verdict(const struct usp_diff *diff, double percent);
 
 /** Of a node of the flame graph, with all that it calls. */
 struct usp_change usp_diff_node_change(const struct usp_diff *diff, uint32_t node);

@@ -7,29 +7,54 @@
 
 #include "base/clock.h"
 #include "record/tracefs.h"
+#include "trace/protected.h"
 #include "tracer/variables.h"
+
+enum {
+	OLD_NAME_SIZE = PATH_MAX + sizeof(".old")
+};
+
+/* A pipe, a device, or a file that the shell has opened. */
+static enum usp_status open_in_place(struct usp_output *output, const char *path, struct usp_error *err)
+{
+	bool to_stdout = strcmp(path, "-") == 0;
+	output->path = strdup(to_stdout ? "standard output" : path);
+	if (!output->path)
+		return usp_fail_nomem(err);
+	if (to_stdout && isatty(STDOUT_FILENO))
+		return usp_fail(err, USP_E_INVALID, "standard output is a terminal: -o - is for a pipe or a file");
+	USP_TRY(usp_check_not_recording(to_stdout ? "/dev/stdout" : path, err));
+	output->pipe = true;
+	output->fd = to_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+			       : open(path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY);
+	return output->fd < 0 ? usp_fail_errno(err, "cannot write %s", path) : USP_OK;
+}
+
+static void name_old(const struct usp_output *output, char old[OLD_NAME_SIZE])
+{
+	snprintf(old, OLD_NAME_SIZE, "%s.old", output->path);
+}
 
 static enum usp_status create_file(struct usp_output *output, const char *path, struct usp_error *err)
 {
 	struct stat info;
-	bool to_stdout = strcmp(path, "-") == 0, exists = !to_stdout && stat(path, &info) == 0;
-	bool in_place = to_stdout || (exists && (!S_ISREG(info.st_mode) || usp_starts_with(path, "/dev/std") ||
-						 usp_starts_with(path, "/dev/fd/")));
-	output->path = exists && !in_place ? realpath(path, NULL) : strdup(to_stdout ? "standard output" : path);
+	bool exists = stat(path, &info) == 0;
+	bool names_descriptor = usp_starts_with(path, "/dev/std") || usp_starts_with(path, "/dev/fd/");
+	if (strcmp(path, "-") == 0 || (exists && (!S_ISREG(info.st_mode) || names_descriptor)))
+		return open_in_place(output, path, err);
+	output->path = exists ? realpath(path, NULL) : strdup(path);
 	if (!output->path)
 		return usp_fail_errno(err, "cannot write %s", path);
-	if (to_stdout && isatty(STDOUT_FILENO))
-		return usp_fail(err, USP_E_INVALID, "standard output is a terminal: -o - is for a pipe or a file");
-	if (in_place) {
-		output->fd = to_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-				       : open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-		output->pipe = true;
-	} else if (asprintf(&output->staged, "%s.XXXXXX", output->path) >= 0) {
-		// Readable by its owner alone, as perf's are: a recording holds addresses, and may hold stacks.
-		output->fd = mkostemp(output->staged, O_CLOEXEC);
-	} else {
-		output->staged = NULL;
+	USP_TRY(usp_check_output_place(path, err));
+	USP_TRY(usp_claim_init(&output->claim, output->path, err));
+	char old[OLD_NAME_SIZE];
+	name_old(output, old);
+	if (exists) {
+		USP_TRY(usp_check_unclaimed(old, err));
+		USP_TRY(usp_check_output_place(old, err));
 	}
+	// A descriptor of its own, whose closing reports a failed write while the claim lasts.
+	output->fd = fcntl(output->claim.fd, F_DUPFD_CLOEXEC, 3);
 	return output->fd < 0 ? usp_fail_errno(err, "cannot write %s", path) : USP_OK;
 }
 
@@ -91,7 +116,7 @@ enum usp_status usp_output_open(struct usp_output *output, const struct usp_outp
 {
 	*output = (struct usp_output){ .fd = -1, .trace_notices = options->trace_id ? &sampling->notices : NULL };
 	USP_TRY(create_file(output, options->path, err));
-	if (output->staged)
+	if (output->claim.held)
 		USP_TRY(usp_trace_folder_prepare(&output->trace_folder, output->path, options->trace_id, err));
 	else if (options->trace_id)
 		return usp_fail(err, USP_E_INVALID, "a trace lies beside its recording, which %s cannot have",
@@ -108,17 +133,22 @@ enum usp_status usp_output_open(struct usp_output *output, const struct usp_outp
 
 enum usp_status usp_output_publish(struct usp_output *output, struct usp_error *err)
 {
-	if (!output->staged)
+	if (!output->claim.hidden)
 		return USP_OK;
-	char old[PATH_MAX + sizeof(".old")];
-	snprintf(old, sizeof(old), "%s.old", output->path);
+	char old[OLD_NAME_SIZE];
+	name_old(output, old);
 	bool kept = rename(output->path, old) == 0;
 	if (!kept && errno != ENOENT)
 		return usp_fail_errno(err, "cannot keep the earlier %s as %s", output->path, old);
-	if (rename(output->staged, output->path) != 0)
-		return usp_fail_errno(err, "cannot write %s", output->path);
-	free(USP_MOVE(output->staged));
+	USP_TRY(usp_claim_publish(&output->claim, output->path, err));
 	return usp_trace_folder_publish(&output->trace_folder, kept ? old : NULL, err);
+}
+
+/* Another tool, such as perf, knows nothing of our claim. */
+static bool was_deleted(const struct usp_output *output)
+{
+	struct stat info;
+	return output->claim.held && fstat(output->claim.fd, &info) == 0 && info.st_nlink == 0;
 }
 
 enum usp_status usp_output_finish(struct usp_output *output, struct usp_symbolizer *symbolizer, struct usp_error *err)
@@ -135,6 +165,8 @@ enum usp_status usp_output_finish(struct usp_output *output, struct usp_symboliz
 		status = usp_perfdata_writer_finish(output->writer, err);
 	if (status == USP_OK && close(usp_move_fd(&output->fd)) != 0)
 		status = usp_fail_errno(err, "cannot write");
+	if (status == USP_OK && was_deleted(output))
+		status = usp_fail(err, USP_E_IO, "something deleted or replaced it while it was being recorded");
 	if (status != USP_OK)
 		usp_error_prefix(err, "%s", output->path);
 	else if (output->trace_notices)
@@ -146,13 +178,11 @@ void usp_output_deinit(struct usp_output *output)
 {
 	if (!output->path)
 		return;
-	if (output->staged && output->fd >= 0)
-		unlink(output->staged);
 	usp_trace_folder_deinit(&output->trace_folder);
 	usp_perfdata_writer_destroy(output->writer);
 	usp_close_slot(&output->fd);
 	free(output->path);
-	free(output->staged);
+	usp_claim_deinit(&output->claim);
 	usp_vec_deinit(&output->attrs);
 	usp_hits_deinit(&output->hits);
 	*output = (struct usp_output){ 0 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "perfdata/writer.h"
+#include "record/claim.h"
 #include "record/hits.h"
 #include "record/sampler.h"
 #include "record/trace_folder.h"
@@ -26,7 +27,7 @@ struct usp_output {
 	int fd;
 	bool pipe;
 	char *path;
-	char *staged;			       // Its name until it is published; NULL if it is written in place.
+	struct usp_claim claim;		       // Of the path, unless the file is written in place.
 	USP_VEC(struct perf_event_attr) attrs; // By event, as the file states them.
 	struct usp_hits hits;
 	struct usp_trace_folder trace_folder;
@@ -35,6 +36,7 @@ struct usp_output {
 };
 
 /** Creates the file under another name, and writes its header, so that a fault shows before anything is replaced.
+ *  USP_E_EXISTS if another recorder has the name, or it is that of a binary or of a file of a trace.
  *  Also after a failure, the caller deinitialises *output. */
 enum usp_status usp_output_open(struct usp_output *output, const struct usp_output_options *options,
 				const struct usp_sampling *sampling, struct usp_error *err);

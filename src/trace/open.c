@@ -1,5 +1,6 @@
 /* Finds out what a path holds, and opens its readers.
  * An input is a file or a folder, not a path: however many paths lead to it, it is opened once. */
+#include <dirent.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -22,12 +23,32 @@ static void opener_deinit(struct opener *opener)
 	usp_map_deinit(&opener->traces.folders);
 }
 
+static uint64_t identity_of_file(const struct stat *file)
+{
+	return usp_hash_u64(file->st_dev + 1) + file->st_ino;
+}
+
 /* The same for every path of one file. 0 if there is no such file. */
 static uint64_t identity_of(const char *path)
 {
 	struct stat status;
 	int result = strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(path, &status);
-	return result == 0 ? usp_hash_u64(status.st_dev + 1) + status.st_ino : 0;
+	return result == 0 ? identity_of_file(&status) : 0;
+}
+
+bool usp_input_has_file(const struct usp_input *input, const struct stat *file)
+{
+	DIR *folder = opendir(input->path);
+	if (!folder)
+		return identity_of(input->path) == identity_of_file(file);
+	bool found = false;
+	for (const struct dirent *entry; !found && (entry = readdir(folder));) {
+		struct stat status;
+		found = fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
+			identity_of_file(&status) == identity_of_file(file);
+	}
+	closedir(folder);
+	return found;
 }
 
 static bool is_folder(const char *path)

@@ -43,6 +43,8 @@ struct usp_timeline {
 enum usp_status usp_timeline_add(struct usp_timeline *timeline, struct usp_word_list paths, struct usp_error *err);
 /** Whether what the path names can be read only once. */
 bool usp_path_is_pipe(const char *path);
+/** See usp_trace_source_has_file. */
+bool usp_input_has_file(const struct usp_input *input, const struct stat *file);
 /** Takes a recording back to its start. */
 enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
 				    struct usp_error *err);

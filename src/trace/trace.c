@@ -208,6 +208,11 @@ const char *usp_trace_source_path(const struct usp_trace *trace, size_t index)
 	return trace->timeline.inputs.items[index].path;
 }
 
+bool usp_trace_source_has_file(const struct usp_trace *trace, size_t index, const struct stat *file)
+{
+	return usp_input_has_file(&trace->timeline.inputs.items[index], file);
+}
+
 const struct usp_source_facts *usp_trace_source_facts(const struct usp_trace *trace, size_t index)
 {
 	return &trace->timeline.inputs.items[index].source->facts;

@@ -36,6 +36,9 @@ bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_
 /** There is at least one source: a recording is one, and so is each CTF trace of a folder. */
 size_t usp_trace_source_count(const struct usp_trace *trace);
 const char *usp_trace_source_path(const struct usp_trace *trace, size_t index);
+struct stat;
+/** Whether the source is that file or, if it is a folder, has it as an entry: also as a link to another place. */
+bool usp_trace_source_has_file(const struct usp_trace *trace, size_t index, const struct stat *file);
 /** Valid until the next seek. */
 const struct usp_source_facts *usp_trace_source_facts(const struct usp_trace *trace, size_t index);
 

@@ -33,8 +33,8 @@ class TestBrowser(unittest.TestCase):
         unspool("export", overlapping, "--span-key", "id", "-o", folder / "keyed.html")
         unspool("diff", known, hostile, "-o", folder / "diff.html")
         unspool("record", "-o", folder / "real.data", "--", compile_program(Path(__file__).with_name("hot_line.c"), "-g"))
-        unspool("export", folder / "real.data", "-o", folder / "source.html")
-        unspool("export", folder / "real.data", "-o", folder / "no-source.html", "--no-source")
+        unspool("export", folder / "real.data", "-o", folder / "source.html", "--source")
+        unspool("export", folder / "real.data", "-o", folder / "no-source.html")
         run("node", ROOT / "viewer/test/pages.test.js", env={**os.environ, "PAGES": str(folder)}, stdout=None)
 
 
@@ -51,7 +51,7 @@ class TestView(unittest.TestCase):
         lines = ["// far"] * 3 + ["// " + "é" * 200, "", "", "int main(void) { for (volatile int i = 0; i < 50000000; i++); }"] + ["// after"] * 5
         source.write_text("\n".join(lines), newline="\r\n")
         unspool("record", "-o", source.with_suffix(".data"), "--", compile_program(source, "-g"))
-        page = unspool("export", "--format", "html", source.with_suffix(".data")).stdout
+        page = unspool("export", "--format", "html", "--source", source.with_suffix(".data")).stdout
         data = gzip.decompress(base64.b64decode(re.search(r'"application/gzip">(.*?)<', page)[1]))
         sources = json.loads(re.search(rb'{"title"[^\0]*', data)[0])["sources"]
         lines[3] = "// " + "é" * 118
