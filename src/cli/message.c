@@ -88,6 +88,15 @@ void cli_suggest(struct cli_suggestion *suggestion, const char *name)
 	}
 }
 
+const char *volatile cli_unfinished_file;
+
+void cli_remove_unfinished_file(void)
+{
+	const char *path = cli_unfinished_file;
+	if (path)
+		unlink(path);
+}
+
 /* A line that is put together in a signal handler. */
 struct line {
 	char text[PATH_MAX + 128];
@@ -116,6 +125,7 @@ static void tell_of_change(const char *path, const char *what_happened)
 static void fail_for_change(const char *path, const char *what_happened)
 {
 	tell_of_change(path, what_happened);
+	cli_remove_unfinished_file();
 	_exit(CLI_FAILURE);
 }
 

@@ -23,6 +23,10 @@ extern const struct usp_notices cli_notices;
  *  it would print is no longer true. One that records goes on without that file: samples cannot be taken again. */
 void cli_watch_for_changed_files(const struct cli_command *command);
 
+/** An output that is not yet whole, or NULL. Whatever ends the command early removes it; a signal handler may. */
+extern const char *volatile cli_unfinished_file;
+void cli_remove_unfinished_file(void);
+
 /** Finds the name that a mistyped word most likely meant. */
 struct cli_suggestion {
 	const char *typed, *best;

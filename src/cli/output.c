@@ -10,8 +10,6 @@
 #include "cli/message.h"
 #include "trace/protected.h"
 
-static const char *volatile unfinished;
-
 bool cli_path_ends_with(const char *path, const char *ending)
 {
 	size_t length = strlen(path ?: ""), tail = strlen(ending);
@@ -20,8 +18,7 @@ bool cli_path_ends_with(const char *path, const char *ending)
 
 static void remove_unfinished(int number)
 {
-	if (unfinished)
-		unlink(unfinished);
+	cli_remove_unfinished_file();
 	signal(number, SIG_DFL);
 	raise(number);
 }
@@ -52,7 +49,7 @@ static bool names_descriptor(const char *path)
 static void remove_on_signals(const char *path)
 {
 	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
-	unfinished = path;
+	cli_unfinished_file = path;
 	for (size_t i = 0; i < USP_COUNT(numbers); i++)
 		if (signal(numbers[i], remove_unfinished) == SIG_IGN)
 			signal(numbers[i], SIG_IGN);
@@ -137,7 +134,7 @@ enum usp_status cli_output_close(struct cli_output *output, enum usp_status stat
 		status = usp_fail_errno(err, "cannot write %s", output->path);
 	if (output->temporary && status != USP_OK)
 		unlink(output->temporary);
-	unfinished = NULL;
+	cli_unfinished_file = NULL;
 	free(output->target);
 	free(output->temporary);
 	return status;

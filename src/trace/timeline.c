@@ -17,7 +17,7 @@ static int64_t head_time(const struct usp_input *input)
 
 static inline enum usp_status read_head(struct usp_input *input, struct usp_error *err)
 {
-	input->events_read++;
+	input->reads++;
 	return input->source->ops->next(input->source, &input->head, err);
 }
 
@@ -120,7 +120,7 @@ enum usp_status usp_timeline_next(struct usp_timeline *timeline, struct usp_even
 {
 	struct usp_source *first = timeline->inputs.items->source;
 	if (timeline->inputs.count == 1 && timeline->heap_count) { // There is nothing to merge, and no shift.
-		timeline->inputs.items->events_read++;
+		timeline->inputs.items->reads++;
 		return first->ops->next(first, event, err);
 	}
 	return merge_next(timeline, event, err);
@@ -139,7 +139,7 @@ static enum usp_status seek_input(struct usp_timeline *timeline, struct usp_inpu
 		return USP_OK;
 	else
 		USP_TRY(usp_timeline_reopen(timeline, input, stacks, err));
-	input->events_read = 0;
+	input->reads = 0;
 	input->started = !stacks; // One that was opened without stacks must be opened again for them.
 	input->peeked = false;
 	return USP_OK;

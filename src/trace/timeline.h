@@ -13,7 +13,7 @@ struct usp_input {
 	const struct usp_input *next_model; // While clocks are being related.
 
 	bool has_samples;
-	uint64_t events_read; // Since the last seek.
+	uint64_t reads; // Since the last seek. The last of them gave an event that was not handed on, or none.
 	/* Of a trace that the tracer wrote for one process, if threads are wanted: its pid, and its first event's time.
 	 */
 	bool of_one_process;

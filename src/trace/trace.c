@@ -174,7 +174,7 @@ double usp_trace_lost_share(const struct usp_trace *trace, bool samples_only)
 	} samples = { 0 }, others = { 0 };
 	USP_FOR_EACH(input, &trace->timeline.inputs) {
 		struct tally *tally = input->has_samples ? &samples : &others;
-		tally->read += input->events_read;
+		tally->read += input->reads ? input->reads - 1 : 0;
 		tally->lost += input->source->facts.lost;
 	}
 	double share = samples.lost ? samples.lost / (samples.lost + samples.read) : 0;

@@ -64,3 +64,32 @@ class TestDiff(unittest.TestCase):
         unspool("diff", self.pair[0], status=2)
         self.assertIn("absent.data", unspool("diff", self.pair[0], "absent.data", status=1).stderr)
         self.assertIn("no samples", unspool("diff", self.pair[0], record({}), status=1).stderr)
+
+
+class TestLosses(unittest.TestCase):
+    def run_of(self, samples, lost=0):
+        recording = program({"main;work": [1000] * samples})
+        if lost:
+            recording.add(2, recording.pack("QQIIQ", 0, lost, 1, 1, 10**10))
+        return recording.write(scratch() / "perf.data")
+
+    def test_verdicts(self):
+        for before, after, status in (((2000, 0), (2000, 2), 0), ((2000, 0), (2000, 40), 0), ((2000, 0), (2000, 2000), 3),
+                                      ((2000, 0), (1000, 1000), 3), ((2000, 2000), (2000, 0), 3), ((1000, 1000), (2000, 0), 3),
+                                      ((2000, 0), (4000, 1000), 1), ((2000, 200), (4000, 0), 1)):
+            result = unspool("diff", self.run_of(*before), self.run_of(*after), "--fail-above", 5, status=status)
+            self.assertEqual("cannot tell" in result.stderr, status == 3)
+
+    def test_a_small_loss_can_hide_a_small_growth(self):
+        unspool("diff", self.run_of(2000), self.run_of(2000, 60), "--fail-above", 2, status=3)
+
+    def test_a_run_that_was_cut_short_does_not_pass(self):
+        cut = scratch() / "cut.data"
+        cut.write_bytes(program({"main;work": [1000] * 2000}).pipe_bytes()[:-5001])
+        unspool("diff", self.run_of(2000), cut, "--fail-above", 5, status=3)
+
+    def test_every_format_shows_the_loss(self):
+        pair = self.run_of(300), self.run_of(300, 100)
+        for name in ("text", "svg", "html"):
+            self.assertIn("the second run lost 25% of its samples", unspool("diff", *pair, "--format", name).stdout)
+        self.assertEqual(unspool_json("diff", *pair)["lost"]["after"], {"events": 100, "percent": 25, "incomplete": False})
