@@ -13,6 +13,9 @@ struct usp_stack {
 	const uint64_t *guesses; // The indices, ascending, of the frames that a guess led to.
 	uint32_t guess_count;
 	enum usp_unwind_end end;
+	uint8_t mode;	       // The enum usp_unwind_mode of our walk.
+	bool largest_copy;     // That walk had as large a copy of the stack as the kernel makes.
+	bool has_copy;	       // The input holds that copy, so it can be walked again.
 	bool return_addresses; // Callers' addresses lie after the call, not yet inside it.
 	bool unwound; // We found the user's frames, which lie inside their calls whatever `return_addresses` says.
 	struct usp_space *space, *kernel_space;
@@ -68,6 +71,7 @@ struct usp_event_type {
 	bool off_cpu;		 // The period is the time that the thread spent waiting.
 	bool sampled;		 // Its events are samples of a recording, not records of a trace.
 	const char *origin;	 // Who emitted it, as `print` shows that: "host:program:(pid)". May be NULL.
+	const char *alias; // Another name by which --event finds it, as cpu_core/cycles/ is for cycles. May be NULL.
 	const struct usp_field *roots[USP_SCOPE_COUNT]; // Structures; NULL for a scope that it lacks.
 
 	/* Set when it is declared. */

@@ -55,6 +55,7 @@ struct usp_source_facts {
 	struct usp_error put_off;     // A failure that `next` keeps until the good events have been read.
 	const struct usp_fact *extra; // For `info`.
 	size_t extra_count;
+	const char *const *command_words; // The recorder's command line, ending with NULL; NULL if unknown.
 };
 
 struct usp_source;

@@ -3,74 +3,68 @@
 enum {
 	GOOD_PERCENT = 90,
 	MOST_CAUSES = 3,
-	REASON_BITS = 8
 };
 
-bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack)
+static bool count_break(struct usp_stack_health *health, const struct usp_stack *stack, bool waiting)
 {
-	if (!usp_is_truncated(stack->end)) {
-		++*(stack->end == USP_END_ROOT ? &health->complete : &health->unknown);
-		return true;
+	struct usp_stack_break cause = usp_stack_find_break(stack, waiting);
+	uint64_t key[] = { (uintptr_t)cause.module, (uint64_t)cause.circumstances << 32 | cause.end };
+	uint32_t id = usp_intern(&health->break_keys, key, sizeof(key));
+	if (id == USP_NO_ID || !usp_vec_extend_to(&health->breaks, (size_t)id + 1))
+		return false;
+	struct usp_break_count *known = &health->breaks.items[id];
+	if (!known->count++) {
+		known->cause = cause;
+		known->cause.compiler = usp_break_find_compiler(&cause, stack->space);
 	}
-	health->truncated++;
-	const struct usp_mapping *last = NULL;
-	if (stack->count)
-		last = usp_space_find(usp_stack_space(stack, stack->count - 1),
-				      usp_stack_lookup_address(stack, stack->count - 1));
-	uint64_t key = (last ? last->module->index + UINT64_C(1) : 0) << REASON_BITS | stack->end;
-	return usp_map_set(&health->causes, key, usp_map_get(&health->causes, key) + 1);
+	return true;
+}
+
+bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack, bool waiting)
+{
+	enum usp_stack_grade grade = usp_stack_grade(stack);
+	health->grades[grade]++;
+	bool broken = grade == USP_STACK_GUESSED || grade == USP_STACK_TRUNCATED;
+	return !broken || count_break(health, stack, waiting);
 }
 
 double usp_stack_health_percent(const struct usp_stack_health *health)
 {
-	return health->truncated ? 100.0 * health->complete / (health->complete + health->truncated) : 100;
+	uint64_t judged = usp_stack_health_judged(health);
+	uint64_t thousandths = judged ? 1000 * health->grades[USP_STACK_COMPLETE] / judged : 1000;
+	return thousandths / 10.0;
 }
 
-static const char *remedy(enum usp_unwind_end end, const struct usp_module *module)
+static void explain_break(const struct usp_break_count *counted, uint64_t judged, const struct usp_notices *notices)
 {
-	if (module && module->jit && end != USP_END_STACK_EXHAUSTED && end != USP_END_DEPTH_LIMIT)
-		return "code made at run time needs frame pointers: start Java with -XX:+PreserveFramePointer";
-	switch (end) {
-	case USP_END_STACK_EXHAUSTED:
-		return "the kernel copies at most 64 KiB; --sampler ptrace, with no --stack-size, reads deep stacks "
-		       "whole";
-	case USP_END_NO_INFO:
-		return "install its debug file, or build it with -fasynchronous-unwind-tables or with frame pointers";
-	case USP_END_FILE_MISSING:
-		return "give --symfs a folder that holds it";
-	case USP_END_DEPTH_LIMIT:
-		return "record with a larger --max-frames";
-	case USP_END_MISSING_REGISTER:
-		return "record with --unwind mix; a waiting thread shows only its sp and pc, whatever the mode";
-	default:
-		return "record with --unwind mix --keep-stacks=failed; 'unspool debug-unwind --failed' then shows each "
-		       "step";
-	}
+	const struct usp_stack_break *cause = &counted->cause;
+	const char *place = cause->module ? cause->module->path : "unmapped memory";
+	double percent = 100.0 * counted->count / judged;
+	if (cause->end == USP_END_ROOT)
+		usp_notice(notices, "%.1f%% of the stacks have a guessed step out of %s: %s", percent, place,
+			   usp_break_remedy(cause));
+	else
+		usp_notice(notices, "%.1f%% of the stacks stop in %s (%s): %s", percent, place,
+			   usp_unwind_end_text(cause->end), usp_break_remedy(cause));
 }
 
-void usp_stack_health_explain(const struct usp_stack_health *health, struct usp_symbolizer *symbolizer,
-			      const struct usp_notices *notices)
+void usp_stack_health_explain(const struct usp_stack_health *health, const struct usp_notices *notices)
 {
 	if (usp_stack_health_percent(health) >= GOOD_PERCENT)
 		return;
-	struct usp_map_entry top[MOST_CAUSES + 1] = { 0 };
-	for (size_t i = 0; i < health->causes.capacity; i++) {
+	struct usp_break_count top[MOST_CAUSES + 1] = { 0 };
+	USP_FOR_EACH(counted, &health->breaks) {
 		size_t place = MOST_CAUSES;
-		for (; place && health->causes.entries[i].value > top[place - 1].value; place--)
+		for (; place && counted->count > top[place - 1].count; place--)
 			top[place] = top[place - 1];
-		top[place] = health->causes.entries[i];
+		top[place] = *counted;
 	}
-	for (size_t i = 0; i < MOST_CAUSES && top[i].value * 10 >= top[0].value; i++) {
-		enum usp_unwind_end end = top[i].key & ((1 << REASON_BITS) - 1);
-		uint64_t number = top[i].key >> REASON_BITS;
-		const struct usp_module *module = number ? usp_symbolizer_module_at(symbolizer, number - 1) : NULL;
-		usp_notice(notices, "%.1f%% of the stacks stop in %s (%s): %s",
-			   100.0 * top[i].value / (health->complete + health->truncated),
-			   module ? module->path : "unmapped memory", usp_unwind_end_text(end), remedy(end, module));
-	}
+	for (size_t i = 0; i < MOST_CAUSES && top[i].count * 10 >= top[0].count; i++)
+		explain_break(&top[i], usp_stack_health_judged(health), notices);
 }
 
 void usp_stack_health_deinit(struct usp_stack_health *health)
 {
-	usp_map_deinit(&health->causes);
+	usp_interner_deinit(&health->break_keys);
+	usp_vec_deinit(&health->breaks);
 }

@@ -100,6 +100,7 @@ static enum usp_status write_spans(struct writer *writer, struct usp_error *err)
 	const struct usp_activity *activity = &writer->activity;
 	USP_FOR_EACH(span, &activity->spans) {
 		const char *name = activity->span_names.keys.items[span->name].data;
+		const char *closing = span->unfinished ? ",\"args\":{\"unfinished\":true}}" : "}";
 		if (span->keyed) {
 			uint64_t id = span - activity->spans.items + 1;
 			begin_entry(writer, name, ",\"cat\":\"span\",\"ph\":\"b\"", span->thread, span->begin);
@@ -112,7 +113,7 @@ static enum usp_status write_spans(struct writer *writer, struct usp_error *err)
 			usp_json_put_time(&writer->out, ",\"dur\":", (uint64_t)span->end - span->begin,
 					  USP_MICROSECONDS);
 		}
-		USP_TRY(end_entry(writer, "}", err));
+		USP_TRY(end_entry(writer, closing, err));
 	}
 	return USP_OK;
 }

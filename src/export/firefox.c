@@ -15,7 +15,7 @@ enum category {
 enum {
 	UNTIMED_INTERVAL = 1000000, // In nanoseconds. The format needs one even if the samples are not of a clock.
 	END_MARGIN = 1000,
-	TRUNCATED_FRAME = USP_NO_ID - 1
+	MOST_REPEATED_SAMPLES = 20000, // Unless the profile itself has more.
 };
 
 struct writer {
@@ -23,6 +23,8 @@ struct writer {
 	size_t next_event, next_span; // Both lists are sorted by thread.
 	struct usp_buffer out, text;
 	FILE *file;
+	uint64_t quantum;     // 0 if each sample is written once.
+	uint64_t *remainders; // By bucket: the weight that is not yet written.
 
 	/* Of the thread in progress. */
 	struct usp_graft graft;
@@ -44,6 +46,7 @@ static void writer_deinit(struct writer *writer)
 	usp_activity_deinit(&writer->activity);
 	usp_buffer_deinit(&writer->out);
 	usp_buffer_deinit(&writer->text);
+	free(writer->remainders);
 }
 
 static void put_id(struct writer *writer, const char *before, uint32_t id)
@@ -74,21 +77,75 @@ static void put_stack(struct writer *writer, const char *before, uint32_t node)
 		usp_json_put_number(&writer->out, "", node - 1);
 }
 
+/* The format has no weights. So where they differ, a sample is written once for each `quantum` of its weight. */
+static bool settle_quantum(struct writer *writer, bool weight_was_asked_for)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	bool uneven =
+		weight_was_asked_for ? profile->lightest != profile->heaviest : usp_profile_time_is_uneven(profile);
+	if (!uneven)
+		return true;
+	uint64_t finest = profile->weight / USP_MAX(profile->count, (uint64_t)MOST_REPEATED_SAMPLES);
+	writer->quantum = USP_MAX(USP_MAX(finest, profile->lightest), 1);
+	writer->remainders = calloc(profile->buckets.count, sizeof(*writer->remainders));
+	// Each stack starts at another point of the quantum, so that rounding favours neither light nor heavy ones.
+	for (size_t i = 0; writer->remainders && i < profile->buckets.count; i++)
+		writer->remainders[i] = usp_hash_u64(i + 1) % writer->quantum;
+	return writer->remainders != NULL;
+}
+
+static uint64_t count_repeats(struct writer *writer, const struct usp_timed_sample *sample)
+{
+	if (!writer->quantum)
+		return 1;
+	uint64_t weight = writer->remainders[sample->bucket] + sample->weight;
+	writer->remainders[sample->bucket] = weight % writer->quantum;
+	return weight / writer->quantum;
+}
+
+struct stretch {
+	int64_t start;
+	uint64_t step;
+};
+
+/* Spreads a sample's repeats over the time that it stands for. Recorders stamp a wait at its end or at its start, so
+ * that is on whichever side the thread's other samples leave more room. */
+static struct stretch spread(const struct writer *writer, uint32_t index, int64_t previous, uint64_t repeats)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	const struct usp_timed_sample *sample = &profile->samples.items[index];
+	if (repeats < 2 || strcmp(profile->unit, "ns") != 0)
+		return (struct stretch){ sample->time, 0 };
+	uint32_t next = writer->activity.next_samples[index];
+	int64_t following = next == USP_NO_ID ? profile->last_time : profile->samples.items[next].time;
+	uint64_t before = USP_MIN((uint64_t)sample->time - previous, sample->weight);
+	uint64_t after = USP_MIN((uint64_t)following - sample->time, sample->weight);
+	if (after / 2 > before)
+		return (struct stretch){ sample->time, after / repeats };
+	return (struct stretch){ sample->time - (repeats - 1) * (before / repeats), before / repeats };
+}
+
 static enum usp_status write_samples(struct writer *writer, const struct usp_thread *thread, struct usp_error *err)
 {
 	const struct usp_profile *profile = writer->activity.profile;
 	usp_buffer_text(&writer->out,
 			",\n\"samples\":{\"schema\":{\"stack\":0,\"time\":1,\"responsiveness\":2},\"data\":[");
+	const char *opening = "[";
+	int64_t time = profile->first_time;
 	for (uint32_t i = thread->first_sample; i != USP_NO_ID; i = writer->activity.next_samples[i]) {
-		const struct usp_bucket *bucket = &profile->buckets.items[profile->samples.items[i].bucket];
-		uint32_t top = USP_ROOT;
-		if (usp_is_truncated(profile->contexts.items[bucket->context].end))
-			top = usp_tree_child(&writer->stacks, top, TRUNCATED_FRAME);
-		put_stack(writer, i == thread->first_sample ? "[" : ",[",
-			  usp_graft_stack(&writer->graft, &writer->stacks, top, bucket->stack));
-		put_time(writer, ",", profile->samples.items[i].time);
-		usp_buffer_text(&writer->out, ",0]");
-		USP_TRY(usp_buffer_flush_if_full(&writer->out, writer->file, err));
+		const struct usp_timed_sample *sample = &profile->samples.items[i];
+		uint32_t stack = profile->buckets.items[sample->bucket].stack;
+		uint32_t node = usp_graft_stack(&writer->graft, &writer->stacks, USP_ROOT, stack);
+		uint64_t repeats = count_repeats(writer, sample);
+		struct stretch stretch = spread(writer, i, time, repeats);
+		for (uint64_t repeat = 0; repeat < repeats; repeat++) {
+			time = stretch.start + repeat * stretch.step;
+			put_stack(writer, opening, node);
+			opening = ",[";
+			put_time(writer, ",", time);
+			usp_buffer_text(&writer->out, ",0]");
+			USP_TRY(usp_buffer_flush_if_full(&writer->out, writer->file, err));
+		}
 	}
 	usp_buffer_text(&writer->out, "]}");
 	return USP_OK;
@@ -110,9 +167,9 @@ static void write_stacks(struct writer *writer)
 /* The profiler takes "NAME (in MODULE)" apart. */
 static enum category locate(const struct usp_frame_table *table, uint32_t frame, struct usp_buffer *out)
 {
-	const struct usp_function *function = frame == TRUNCATED_FRAME ? NULL : usp_frame_function(table, frame);
-	usp_buffer_text(out, function ? function->name : USP_TRUNCATED_NAME);
-	if (!function || !function->module)
+	const struct usp_function *function = usp_frame_function(table, frame);
+	usp_buffer_text(out, function->name);
+	if (function->marker || !function->module)
 		return CATEGORY_OTHER;
 	usp_buffer_printf(out, " (in %s)", function->module->path);
 	if (function->jit || usp_function_is_dex(function))
@@ -224,14 +281,14 @@ static void write_meta(struct writer *writer, const struct usp_export *job)
 						     { "Trace", "purple" } };
 	const struct usp_profile *profile = writer->activity.profile;
 	struct usp_buffer *out = &writer->out;
-	bool timed = profile->count && strcmp(profile->unit, "ns") == 0;
+	uint64_t interval = UNTIMED_INTERVAL;
+	if (profile->count && strcmp(profile->unit, "ns") == 0)
+		interval = writer->quantum ?: USP_MAX(profile->weight / profile->count, 1);
 	int64_t offset;
 	bool dated = usp_trace_wall_offset(job->trace, &offset);
 	usp_json_put_text(out, "{\"meta\":{\"version\":24,\"product\":", job->title);
 	usp_json_put_text(out, ",\"abi\":", usp_trace_source_facts(job->trace, 0)->arch ?: "");
-	usp_json_put_time(out,
-			  ",\"interval\":", timed ? USP_MAX(profile->weight / profile->count, 1) : UNTIMED_INTERVAL,
-			  USP_MILLISECONDS);
+	usp_json_put_time(out, ",\"interval\":", interval, USP_MILLISECONDS);
 	// Without an end, which is exclusive, the profiler hides the markers that come after the last sample.
 	put_time(writer, ",\"profilingStartTime\":0,\"profilingEndTime\":",
 		 (int64_t)((uint64_t)profile->last_time + END_MARGIN));
@@ -263,12 +320,10 @@ static int compare_spans(const void *left, const void *right)
 enum usp_status usp_export_firefox(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(writer) struct writer writer = { .file = job->file };
-	struct usp_activity_options options = { job->profile, .events = true, .spans = true };
+	struct usp_activity_options options = { job->profile, .events = true, .spans = true, .marks_unfinished = true };
 	USP_TRY(usp_export_activity(job, options, &writer.activity, err));
-	if (job->profile.weight && strcmp(writer.activity.profile->unit, "samples") != 0)
-		usp_notice(&job->notices,
-			   "this format has no weights, so each sample counts as one; the Firefox Profiler "
-			   "also opens --format simpleperf-proto, which has them");
+	if (!settle_quantum(&writer, job->profile.weight))
+		return usp_fail_nomem(err);
 	writer.graft.profile = writer.activity.profile;
 	usp_vec_sort(&writer.activity.events, compare_events);
 	usp_vec_sort(&writer.activity.spans, compare_spans);

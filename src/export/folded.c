@@ -1,4 +1,5 @@
-/* Folded stacks: `comm;outermost;...;leaf COUNT`. */
+/* Folded stacks: `comm;outermost;...;leaf COUNT`. The count is of samples, unless they measure time and differ in it.
+ */
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -32,6 +33,7 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 	USP_AUTO_FREE size_t *path_lengths = calloc(flame.sums.count, sizeof(*path_lengths));
 	if (!starts || !path_lengths)
 		return usp_fail_nomem(err);
+	bool weighs = job->profile.weight || usp_profile_time_is_uneven(profile);
 	for (size_t i = 0; i + 1 < flame.sums.count; i++) {
 		uint32_t id = flame.order[i];
 		const struct usp_node *node = &flame.tree.nodes.items[id];
@@ -46,7 +48,7 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 		if (!sum->self)
 			continue;
 		usp_buffer_append(&out, path.items, path.count);
-		usp_buffer_printf(&out, " %" PRIu64 "\n", job->profile.weight ? sum->self_weight : sum->self);
+		usp_buffer_printf(&out, " %" PRIu64 "\n", weighs ? sum->self_weight : sum->self);
 		USP_TRY(usp_buffer_flush_if_full(&out, job->file, err));
 	}
 	return usp_buffer_flush(&out, job->file, err);

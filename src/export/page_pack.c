@@ -31,8 +31,6 @@ static uint32_t *place_buckets(struct usp_page *page)
 		const struct usp_bucket *bucket = &profile->buckets.items[i];
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
 		uint32_t top = label_child(page, USP_ROOT, usp_context_comm(context));
-		if (usp_is_truncated(context->end))
-			top = label_child(page, top, USP_TRUNCATED_NAME);
 		nodes[i] = bucket->stack == USP_ROOT ? label_child(page, top, context->type->name)
 						     : usp_graft_stack(&graft, &page->stacks, top, bucket->stack);
 		if (nodes[i] == USP_NO_ID)
@@ -68,6 +66,8 @@ static uint64_t advance(int64_t *clock, int64_t time)
 
 static enum kind kind_of(const struct usp_function *function)
 {
+	if (function->marker)
+		return KIND_LABEL;
 	if (function->kernel)
 		return KIND_KERNEL;
 	if (!function->named)

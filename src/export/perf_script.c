@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "export/formats.h"
+#include "profile/caveats.h"
 #include "trace/selector.h"
 
 enum {
@@ -25,6 +26,7 @@ struct script {
 	struct usp_arena arena;
 	struct line *cache;
 	struct usp_frame_table filter; // For --focus and --ignore.
+	struct usp_judged judged;
 	usp_id_list frames;
 	int name_width;
 };
@@ -54,6 +56,8 @@ static void describe(struct usp_buffer *out, const struct place *place)
 	size_t count = place->module ? usp_module_names(place->module, place->address, false, names) : 1;
 	const struct usp_symbol *symbol = place->module ? usp_module_symbol(place->module, place->address) : NULL;
 	const char *path = place->module ? place->module->path : "[unknown]";
+	if (usp_module_stand_in(place->module))
+		names[0].function = path;
 	for (size_t i = place->chain ? 0 : count - 1; i < count; i++) {
 		usp_buffer_printf(out, "%s%16" PRIx64 " ", place->chain ? "\t" : " ", place->shown);
 		usp_text_printable(out, names[i].function ?: "[unknown]");
@@ -105,6 +109,11 @@ static void write_frame(struct script *script, const struct usp_stack *stack, ui
 		script->out.failed = true;
 	else
 		usp_buffer_text(&script->out, script->texts.items[line->text]);
+}
+
+static void write_marker(struct script *script, enum usp_marker marker)
+{
+	usp_buffer_printf(&script->out, "\t%16d %s ([unknown])\n", 0, usp_marker_name(marker));
 }
 
 static void write_payload(struct script *script, const struct usp_event *event, const struct usp_field *payload)
@@ -160,17 +169,23 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 static bool write_event(struct script *script, const struct usp_event *event)
 {
 	const struct usp_stack *stack = &event->stack;
-	bool kept = true;
+	struct usp_verdict verdict = { .kept = true };
 	if ((script->filter.focus || script->filter.ignore) &&
-	    !usp_frame_table_name(&script->filter, stack, &script->frames, &kept))
+	    !usp_frame_table_name(&script->filter, stack, &script->frames, &verdict))
 		return false;
-	if (!kept)
+	usp_judged_add(&script->judged, verdict, 1);
+	if (!verdict.kept)
 		return true;
 	bool chain = stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN;
 	write_heading(script, event, chain);
 	usp_buffer_text(&script->out, chain ? "\n" : "");
-	for (uint32_t i = 0; i < stack->count && (chain || !event->type->roots[USP_SCOPE_PAYLOAD]); i++)
+	for (uint32_t i = 0; i < stack->count && (chain || !event->type->roots[USP_SCOPE_PAYLOAD]); i++) {
+		if (stack->guess_count && usp_stack_is_guessed_at(stack, i))
+			write_marker(script, USP_MARKER_GUESSED);
 		write_frame(script, stack, i, chain);
+	}
+	if (usp_is_truncated(stack->end))
+		write_marker(script, USP_MARKER_TRUNCATED);
 	usp_buffer_char(&script->out, '\n');
 	return !script->scratch.failed;
 }
@@ -192,6 +207,7 @@ enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error 
 			return usp_fail_nomem(err);
 		USP_TRY(usp_buffer_flush_if_full(&script.out, job->file, err));
 	}
+	usp_judged_explain(&script.judged, &script.filter, &job->notices);
 	// What came before a fault in the input is written too.
 	enum usp_status written = usp_buffer_flush(&script.out, job->file, status == USP_OK ? err : NULL);
 	return status == USP_OK ? written : status;

@@ -6,10 +6,6 @@
 #include "export/pprof.pb-c.h"
 #include "export/protobuf.h"
 
-enum {
-	TRUNCATED_FRAME = USP_NO_ID
-};
-
 /* A location that has been written. */
 struct location {
 	uint32_t id, frame_count;
@@ -18,8 +14,8 @@ struct location {
 struct writer {
 	struct usp_profile *profile;
 	struct usp_interner strings, function_keys;
-	USP_VEC(Usp__Pprof__Mapping) mappings;	     // By module; the id is 0 in one that is not used.
-	struct location *frame_locations, truncated; // The former by the location's innermost frame.
+	USP_VEC(Usp__Pprof__Mapping) mappings; // By module; the id is 0 in one that is not used.
+	struct location *frame_locations;      // By the location's innermost frame.
 	uint32_t location_count;
 	usp_id_list frames;
 	USP_VEC(uint64_t) locations;
@@ -114,18 +110,16 @@ static uint32_t write_location(struct writer *writer, const uint32_t *frames, si
 	location.lines = pointers;
 	for (size_t i = 0; i < count; i++) {
 		Usp__Pprof__Line line = USP__PPROF__LINE__INIT;
-		if (frames[i] == TRUNCATED_FRAME) {
-			line.function = function_id(writer, USP_TRUNCATED_NAME, NULL);
-		} else {
-			const struct usp_profile_frame *frame = &writer->profile->table.frames.items[frames[i]];
-			const struct usp_function *function = usp_frame_function(&writer->profile->table, frames[i]);
+		const struct usp_profile_frame *frame = &writer->profile->table.frames.items[frames[i]];
+		const struct usp_function *function = usp_frame_function(&writer->profile->table, frames[i]);
+		if (!function->marker) {
 			location.address = frame->address;
 			location.mapping = note_mapping(writer, frame);
 			if (!function->named && function->module)
 				continue; // A server that has the file can still name it.
-			line.function = function_id(writer, function->name, frame->file);
-			line.line = frame->line;
 		}
+		line.function = function_id(writer, function->name, frame->file);
+		line.line = frame->line;
 		lines[i] = line;
 		pointers[location.n_lines++] = &lines[i];
 	}
@@ -135,7 +129,7 @@ static uint32_t write_location(struct writer *writer, const uint32_t *frames, si
 
 static void add_location(struct writer *writer, const uint32_t *frames, size_t count)
 {
-	struct location *known = *frames == TRUNCATED_FRAME ? &writer->truncated : &writer->frame_locations[*frames];
+	struct location *known = &writer->frame_locations[*frames];
 	if (known->frame_count != count)
 		*known = (struct location){ write_location(writer, frames, count), count };
 	writer->locations.items[writer->locations.count++] = known->id;
@@ -146,7 +140,7 @@ static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 	const struct usp_profile *profile = writer->profile;
 	writer->locations.count = 0;
 	if (!usp_profile_stack(profile, bucket->stack, &writer->frames) ||
-	    !usp_vec_reserve(&writer->locations, writer->frames.count + 1))
+	    !usp_vec_reserve(&writer->locations, writer->frames.count))
 		return false;
 	const uint32_t *frames = writer->frames.items;
 	for (size_t start = 0, count; start < writer->frames.count; start += count) {
@@ -157,8 +151,6 @@ static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 				break;
 		add_location(writer, frames + start, count);
 	}
-	if (usp_is_truncated(profile->contexts.items[bucket->context].end))
-		add_location(writer, &(uint32_t){ TRUNCATED_FRAME }, 1);
 	return true;
 }
 

@@ -19,9 +19,11 @@ enum usp_status usp_print_jsonl(struct usp_trace *trace, FILE *file, struct usp_
 struct usp_frame_place {
 	uint64_t address;
 	bool inlined;
+	bool guessed; // The frame is the marker for a guess, and has no address.
 };
 
-/** A stack with a frame for each function, inlined ones too; the two lists run side by side. All zero is empty. */
+/** A stack with a frame for each function, inlined ones and guesses too; the two lists run side by side. All zero is
+ * empty. */
 struct usp_named_stack {
 	USP_VEC(struct usp_art_frame) frames;
 	USP_VEC(struct usp_frame_place) places;

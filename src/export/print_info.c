@@ -3,10 +3,18 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "event/stack_health.h"
 #include "export/json.h"
 
 enum {
 	WIDEST_KEY = 64 // A longer one does not push the other values aside.
+};
+
+static const char *const grade_names[USP_STACK_ABSENT] = {
+	[USP_STACK_COMPLETE] = "complete",
+	[USP_STACK_GUESSED] = "guessed",
+	[USP_STACK_TRUNCATED] = "truncated",
+	[USP_STACK_UNKNOWN] = "unknown",
 };
 
 struct name_count {
@@ -15,8 +23,9 @@ struct name_count {
 };
 
 struct summary {
-	uint64_t events, complete, truncated, unknown, lost_packets;
-	int64_t first_time, last_time; // The first is the later one if no event had a time.
+	uint64_t events, lost_packets;
+	uint64_t stacks[USP_STACK_ABSENT + 1]; // By their grade.
+	int64_t first_time, last_time;	       // The first is the later one if no event had a time.
 	USP_VEC(struct name_count) names;
 	bool cut;
 };
@@ -35,12 +44,7 @@ static inline bool count_event(struct summary *summary, const struct usp_event *
 		summary->first_time = USP_MIN(summary->first_time, event->time);
 		summary->last_time = USP_MAX(summary->last_time, event->time);
 	}
-	if (event->stack.end == USP_END_ROOT)
-		summary->complete++;
-	else if (usp_is_truncated(event->stack.end))
-		summary->truncated++;
-	else if (event->stack.count)
-		summary->unknown++;
+	summary->stacks[usp_stack_grade(&event->stack)]++;
 	return true;
 }
 
@@ -107,9 +111,8 @@ static enum usp_status write_json(const struct summary *summary, const struct us
 	}
 	USP_FOR_EACH(entry, &summary->names)
 		usp_json_set(names, entry->name, json_object_new_uint64(entry->count));
-	usp_json_set(stacks, "complete", json_object_new_uint64(summary->complete));
-	usp_json_set(stacks, "truncated", json_object_new_uint64(summary->truncated));
-	usp_json_set(stacks, "unknown", json_object_new_uint64(summary->unknown));
+	for (size_t grade = 0; grade < USP_COUNT(grade_names); grade++)
+		usp_json_set(stacks, grade_names[grade], json_object_new_uint64(summary->stacks[grade]));
 
 	usp_json_set(info, "format", usp_json_text(usp_trace_source_facts(trace, 0)->format));
 	usp_json_set(info, "arch", usp_json_text(arch));
@@ -177,9 +180,10 @@ static enum usp_status write_text(const struct summary *summary, const struct us
 	usp_buffer_printf(&out, "Lost    %" PRIu64 " events", usp_trace_lost(trace));
 	if (summary->lost_packets)
 		usp_buffer_printf(&out, ", %" PRIu64 " packets", summary->lost_packets);
-	if (summary->complete || summary->truncated || summary->unknown)
-		usp_buffer_printf(&out, "\nStacks  %" PRIu64 " complete, %" PRIu64 " truncated, %" PRIu64 " unknown",
-				  summary->complete, summary->truncated, summary->unknown);
+	bool has_stacks = summary->stacks[USP_STACK_ABSENT] < summary->events;
+	for (size_t grade = 0; has_stacks && grade < USP_COUNT(grade_names); grade++)
+		usp_buffer_printf(&out, "%s%" PRIu64 " %s", grade ? ", " : "\nStacks  ", summary->stacks[grade],
+				  grade_names[grade]);
 	usp_buffer_printf(&out, "\nEvents  %" PRIu64 "\n", summary->events);
 	USP_FOR_EACH(entry, &summary->names) {
 		usp_buffer_printf(&out, "%12" PRIu64 "  ", entry->count);

@@ -206,6 +206,8 @@ static void write_stack(struct writer *writer, const struct usp_trace *trace, co
 			write_name(writer, ",\"symbol\":", frame->function);
 		if (frame->module)
 			write_name(writer, ",\"module\":", frame->module->path);
+		if (place->guessed)
+			usp_buffer_text(out, ",\"guessed\":true");
 		usp_buffer_text(out, place->inlined ? ",\"inlined\":true}" : "}");
 	}
 	usp_buffer_text(out, usp_is_truncated(stack->end) ? "],\"truncated\":true" : "]");

@@ -225,6 +225,10 @@ static void print_stack(struct printer *printer, const struct usp_trace *trace, 
 		const struct usp_art_frame *frame = &named->frames.items[i];
 		if (frame->hidden)
 			continue;
+		if (named->places.items[i].guessed) {
+			usp_buffer_printf(out, "\t%18s %s\n", "", frame->function);
+			continue;
+		}
 		usp_buffer_printf(out, "\t%#18" PRIx64 " ", named->places.items[i].address);
 		usp_text_printable(out, frame->function ? frame->function : "[unknown]");
 		usp_buffer_text(out, named->places.items[i].inlined ? " (inlined) (" : " (");

@@ -84,8 +84,10 @@ static void write_summary(struct layout *layout)
 		usp_words_quantity(out, profile->weight, profile->unit);
 	}
 	struct usp_stack_health health = usp_profile_health(profile);
-	if (health.complete + health.truncated)
+	if (usp_stack_health_judged(&health))
 		usp_buffer_printf(out, "; %.1f%% of the stacks are complete", usp_stack_health_percent(&health));
+	if (usp_stack_health_judged(&health) && health.grades[USP_STACK_ABSENT])
+		usp_buffer_printf(out, ", and %" PRIu64 " samples have none", health.grades[USP_STACK_ABSENT]);
 	usp_buffer_char(out, '\n');
 }
 

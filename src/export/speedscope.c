@@ -15,12 +15,13 @@ static void writer_deinit(struct writer *writer)
 	usp_buffer_deinit(&writer->out);
 }
 
-/* Frame 0 is [truncated], and frame N + 1 is function N. */
+/* Frame N is function N. */
 static void write_frames(const struct usp_profile *profile, struct usp_buffer *out)
 {
-	usp_buffer_text(out, ",\"shared\":{\"frames\":[{\"name\":\"" USP_TRUNCATED_NAME "\"}");
+	usp_buffer_text(out, ",\"shared\":{\"frames\":[");
 	USP_FOR_EACH(function, &profile->table.functions) {
-		usp_json_put_text(out, ",\n{\"name\":", function->name);
+		usp_buffer_text(out, function == profile->table.functions.items ? "" : ",\n");
+		usp_json_put_text(out, "{\"name\":", function->name);
 		if (function->module)
 			usp_json_put_text(out, ",\"file\":", function->module->path);
 		usp_buffer_char(out, '}');
@@ -31,12 +32,11 @@ static void write_frames(const struct usp_profile *profile, struct usp_buffer *o
 static void write_stack(struct writer *writer, const struct usp_bucket *bucket)
 {
 	const struct usp_profile *profile = writer->activity.profile;
-	bool truncated = usp_is_truncated(profile->contexts.items[bucket->context].end);
-	usp_buffer_text(&writer->out, truncated ? "[0" : "[");
+	usp_buffer_char(&writer->out, '[');
 	writer->out.failed |= !usp_profile_stack(profile, bucket->stack, &writer->frames);
 	for (size_t i = writer->frames.count; i-- > 0;)
-		usp_json_put_number(&writer->out, truncated || i + 1 < writer->frames.count ? "," : "",
-				    profile->table.frames.items[writer->frames.items[i]].function + 1);
+		usp_json_put_number(&writer->out, i + 1 < writer->frames.count ? "," : "",
+				    profile->table.frames.items[writer->frames.items[i]].function);
 	usp_buffer_char(&writer->out, ']');
 }
 

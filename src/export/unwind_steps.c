@@ -128,7 +128,8 @@ static enum usp_status take_sample(struct session *session, struct usp_steps_req
 	__auto_type end = &session->ends[moment->stack.end % END_KINDS];
 	if (end->count++ < LISTED_FAILURES)
 		end->first[end->count - 1] = index;
-	bool failed = moment->stack.end != USP_END_ROOT || (moment->has_simpleperf_error && moment->simpleperf_error);
+	bool failed = moment->stack.end != USP_END_ROOT || moment->stack.guess_count ||
+		      (moment->has_simpleperf_error && moment->simpleperf_error);
 	return (wanted || (request.failed && failed)) && !show_sample(session, index) ? usp_fail_nomem(err) : USP_OK;
 }
 

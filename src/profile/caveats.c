@@ -6,19 +6,16 @@
 
 enum {
 	MOST_EVENTS = 5,
-	MOST_MODULES = 10
+	MOST_MODULES = 10,
+	EXPLAINED_PERCENT = 5, // A marker that weighs as much is explained.
 };
 
 struct usp_stack_health usp_profile_health(const struct usp_profile *profile)
 {
 	struct usp_stack_health sum = { 0 };
-	USP_FOR_EACH(total, &profile->events) {
-		if (!total->chosen)
-			continue;
-		sum.complete += total->health.complete;
-		sum.truncated += total->health.truncated;
-		sum.unknown += total->health.unknown;
-	}
+	USP_FOR_EACH(total, &profile->events)
+		for (size_t grade = 0; total->chosen && grade < USP_COUNT(sum.grades); grade++)
+			sum.grades[grade] += total->health.grades[grade];
 	return sum;
 }
 
@@ -63,14 +60,88 @@ static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const str
 			   count - MOST_MODULES);
 }
 
+static void explain_markers(const struct usp_profile *profile, const struct usp_notices *notices)
+{
+	for (enum usp_marker marker = USP_MARKER_NONE + 1; marker < USP_MARKER_COUNT; marker++) {
+		uint64_t weight = 0;
+		USP_FOR_EACH(total, &profile->events)
+			if (total->chosen)
+				weight += total->marker_weights[marker];
+		double percent = weight ? 100.0 * weight / profile->weight : 0;
+		if (percent >= EXPLAINED_PERCENT)
+			usp_notice(notices, "%s (%.1f%%) is %s", usp_marker_name(marker), percent,
+				   usp_marker_meaning(marker));
+	}
+}
+
+void usp_explain_unseen_kernel(const char *event, uint64_t kernel_time, uint64_t cpu_time,
+			       const struct usp_notices *notices)
+{
+	if (cpu_time)
+		usp_notice(notices, "%s leaves out the kernel, where %.3f s (%.1f%%) of the %.3f s of CPU time went",
+			   event, kernel_time / 1e9, 100.0 * kernel_time / cpu_time, cpu_time / 1e9);
+}
+
+static void explain_unseen_time(const struct usp_profile *profile, const struct usp_notices *notices)
+{
+	if (profile->paused_time)
+		usp_notice(notices, "sampling was paused for %.3f s", profile->paused_time / 1e9);
+	// The facts are of the recording, whose clock, if it has one too, does show that time.
+	bool has_modifiers = strpbrk(profile->event, ":/");
+	if (has_modifiers || strcmp(profile->unit, "ns") != 0)
+		usp_explain_unseen_kernel(profile->event, profile->unseen_kernel_time, profile->cpu_time, notices);
+}
+
+static const char *filter_flags(const struct usp_frame_table *table)
+{
+	if (table->focus && table->ignore)
+		return "--focus and --ignore";
+	return table->focus ? "--focus" : "--ignore";
+}
+
+void usp_judged_explain(const struct usp_judged *judged, const struct usp_frame_table *table,
+			const struct usp_notices *notices)
+{
+	if (judged->all && !judged->kept)
+		usp_notice(notices, "nothing is left: %s kept none of the stacks", filter_flags(table));
+	if (!judged->doubtful)
+		return;
+	uint64_t doubtful_dropped = judged->doubtful - judged->doubtful_kept;
+	const char *fate = "some are kept and some left out";
+	if (!doubtful_dropped)
+		fate = "they are kept";
+	else if (!judged->doubtful_kept)
+		fate = "they are left out";
+	usp_notice(notices,
+		   "%s could not judge %.1f%% of the samples, whose stacks are truncated, guessed or absent: %s",
+		   filter_flags(table), 100.0 * judged->doubtful / judged->all, fate);
+}
+
+static void explain_filters(const struct usp_profile *profile, const struct usp_notices *notices)
+{
+	struct usp_judged sum = { 0 };
+	USP_FOR_EACH(total, &profile->events) {
+		if (!total->chosen)
+			continue;
+		sum.all += total->judged.all;
+		sum.kept += total->judged.kept;
+		sum.doubtful += total->judged.doubtful;
+		sum.doubtful_kept += total->judged.doubtful_kept;
+	}
+	usp_judged_explain(&sum, &profile->table, notices);
+}
+
 void usp_profile_explain(const struct usp_profile *profile, bool all_events, const struct usp_notices *notices)
 {
 	if (!all_events)
 		explain_other_events(profile, notices);
 	if (profile->lost)
 		usp_notice(notices, "%" PRIu64 " events were lost while recording", profile->lost);
+	explain_unseen_time(profile, notices);
+	explain_filters(profile, notices);
+	explain_markers(profile, notices);
 	USP_FOR_EACH(total, &profile->events)
 		if (total->chosen)
-			usp_stack_health_explain(&total->health, profile->table.symbolizer, notices);
+			usp_stack_health_explain(&total->health, notices);
 	explain_unnamed_modules(profile->table.symbolizer, notices);
 }

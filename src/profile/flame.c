@@ -35,8 +35,6 @@ bool usp_flame_add(struct usp_flame *flame, const struct usp_profile *profile, u
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
 		uint32_t top = flame->across_runs ? USP_ROOT : named_child(flame, USP_ROOT, usp_context_comm(context));
-		if (usp_is_truncated(context->end))
-			top = named_child(flame, top, USP_TRUNCATED_NAME);
 		uint32_t node = usp_graft_stack(&graft, &flame->tree, top, bucket->stack);
 		if (node == USP_NO_ID || !usp_vec_extend_to(sums, (size_t)node + 1))
 			return false;

@@ -60,8 +60,10 @@ static const char *name_for_unnamed(struct usp_frame_table *table, const struct 
 
 static uint32_t intern_function(struct usp_frame_table *table, struct usp_function function)
 {
-	function.name = function.named ? usp_intern_string(&table->strings, function.name)
-				       : name_for_unnamed(table, function.module);
+	if (function.marker)
+		function.name = usp_marker_name(function.marker);
+	function.name = function.name ? usp_intern_string(&table->strings, function.name)
+				      : name_for_unnamed(table, function.module);
 	if (!function.name || !usp_vec_reserve(&table->functions, 1) || !usp_vec_reserve(&table->function_traits, 1))
 		return USP_NO_ID;
 	uintptr_t key[] = { (uintptr_t)function.name, (uintptr_t)function.module, function.inlined };
@@ -126,7 +128,8 @@ static bool name_place(struct usp_frame_table *table, const struct usp_mapping *
 								    .named = names[i].function,
 								    .inlined = names[i].inlined,
 								    .kernel = kernel,
-								    .jit = module && (module->jit || mapping->jit) });
+								    .jit = module && (module->jit || mapping->jit),
+								    .marker = usp_module_stand_in(module) });
 		uint32_t frame = intern_frame(table, function, address, &names[i]);
 		if (frame == USP_NO_ID || (count > 1 && !usp_vec_push(&table->place_frames, frame)))
 			return false;
@@ -174,7 +177,32 @@ static bool hide_runtime_frames(struct usp_frame_table *table, usp_id_list *fram
 	return true;
 }
 
-bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack, usp_id_list *out, bool *kept)
+static bool add_marker(struct usp_frame_table *table, enum usp_marker marker, usp_id_list *out, unsigned *traits)
+{
+	if (!table->marker_frames[marker]) {
+		uint32_t function = intern_function(table, (struct usp_function){ .marker = marker });
+		uint32_t frame = intern_frame(table, function, 0, &(struct usp_name){ 0 });
+		if (frame == USP_NO_ID)
+			return false;
+		table->marker_frames[marker] = frame + 1;
+	}
+	uint32_t frame = table->marker_frames[marker] - 1;
+	*traits |= table->function_traits.items[table->frames.items[frame].function];
+	return usp_vec_push(out, frame);
+}
+
+static struct usp_verdict judge(const struct usp_frame_table *table, const struct usp_stack *stack, unsigned traits)
+{
+	if (traits & IGNORED)
+		return (struct usp_verdict){ .kept = false };
+	bool in_focus = !table->focus || (traits & FOCUSED);
+	bool more_frames_matter = table->ignore || !in_focus;
+	bool lacks_frames = usp_is_truncated(stack->end) || stack->guess_count || usp_stack_stand_in(stack);
+	return (struct usp_verdict){ .kept = in_focus, .doubtful = more_frames_matter && lacks_frames };
+}
+
+bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack, usp_id_list *out,
+			  struct usp_verdict *verdict)
 {
 	table->cache = table->cache ?: calloc(1 << CACHE_BITS, sizeof(*table->cache));
 	out->count = 0;
@@ -184,6 +212,9 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 				   stack->kernel_space ? usp_space_generation(stack->kernel_space) : UINT64_MAX };
 	unsigned traits = 0;
 	for (uint32_t i = 0; i < stack->count; i++) {
+		if (USP_UNLIKELY(stack->guess_count) && usp_stack_is_guessed_at(stack, i) &&
+		    !add_marker(table, USP_MARKER_GUESSED, out, &traits))
+			return false;
 		bool kernel = i < stack->kernel_count;
 		uint64_t address = usp_stack_lookup_address(stack, i), generation = generations[kernel];
 		uint64_t hash = (address + (generation << 20)) * UINT64_C(0x9e3779b97f4a7c15);
@@ -202,7 +233,9 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 		out->count += place.count;
 		traits |= place.traits;
 	}
-	*kept = !(traits & IGNORED) && (!table->focus || (traits & FOCUSED));
+	if (usp_is_truncated(stack->end) && !add_marker(table, USP_MARKER_TRUNCATED, out, &traits))
+		return false;
+	*verdict = judge(table, stack, traits);
 	return !(traits & MANAGED) || hide_runtime_frames(table, out);
 }
 

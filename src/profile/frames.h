@@ -4,7 +4,7 @@
 #include <regex.h>
 
 #include "base/table.h"
-#include "event/event.h"
+#include "event/marker.h"
 #include "symbols/android.h"
 
 /** What tells two frames of one function apart. */
@@ -18,6 +18,7 @@ struct usp_function {
 	const char *name;	   // [MODULE] if it has none. Equal names are one pointer.
 	struct usp_module *module; // NULL for an address in no mapping.
 	bool named, inlined, kernel, jit;
+	enum usp_marker marker; // USP_MARKER_NONE for a true function.
 };
 
 struct usp_profile_frame {
@@ -43,6 +44,7 @@ struct usp_frame_table {
 	USP_VEC(uint8_t) function_traits;
 	USP_VEC(struct usp_map) places; // By address, for no module and then for each.
 	usp_id_list place_frames;
+	uint32_t marker_frames[USP_MARKER_COUNT]; // One more than each, once it is in use.
 	struct usp_place_cache *cache;
 	USP_VEC(struct usp_art_frame) art_frames;
 };
@@ -52,10 +54,16 @@ struct usp_frame_table {
 enum usp_status usp_frame_table_filter(struct usp_frame_table *table, const char *focus, const char *ignore,
 				       struct usp_error *err);
 
-/** Replaces `out` by the stack's frames, leaf first, with inlined calls added and the runtime's own frames left out.
- *  *kept tells whether the stack passes `focus` and `ignore`. False when out of memory. */
+/** What `focus` and `ignore` make of a stack. */
+struct usp_verdict {
+	bool kept;
+	bool doubtful; // The frames that the stack lacks might have decided otherwise.
+};
+
+/** Replaces `out` by the stack's frames, leaf first, with inlined calls and markers added and the runtime's own frames
+ *  left out. False when out of memory. */
 USP_MUST_CHECK bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack, usp_id_list *out,
-					 bool *kept);
+					 struct usp_verdict *verdict);
 
 static inline const struct usp_function *usp_frame_function(const struct usp_frame_table *table, uint32_t frame)
 {

@@ -71,11 +71,11 @@ static struct usp_cell id_cell(int32_t id)
 
 static struct usp_cell frame_cell(const struct usp_frame_table *table, uint32_t id, enum usp_key_kind kind)
 {
-	if (id >= USP_TRUNCATED_FRAME)
-		return text_cell(id == USP_TRUNCATED_FRAME ? USP_TRUNCATED_NAME : "[unknown]");
+	if (id == USP_NO_FRAME)
+		return text_cell("[unknown]");
 	const struct usp_profile_frame *frame = &table->frames.items[id];
 	const struct usp_function *function = usp_frame_function(table, id);
-	if (kind == USP_KEY_SYMBOL)
+	if (kind == USP_KEY_SYMBOL || function->marker)
 		return text_cell(function->name);
 	if (kind == USP_KEY_SRCLINE && frame->file)
 		return (struct usp_cell){ frame->file, usp_base_name(frame->file), true, frame->line };
@@ -117,6 +117,6 @@ void usp_cell_write(const struct usp_cell *cell, bool brief, struct usp_buffer *
 
 bool usp_report_inlined(const struct usp_report *report, const struct usp_row *row)
 {
-	return row->frame < USP_TRUNCATED_FRAME && usp_keys_have(report->options.keys, USP_KEY_SYMBOL) &&
+	return row->frame != USP_NO_FRAME && usp_keys_have(report->options.keys, USP_KEY_SYMBOL) &&
 	       usp_frame_function(&report->profile->table, row->frame)->inlined;
 }

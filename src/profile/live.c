@@ -22,8 +22,8 @@ static void add_to_total(struct usp_live_sum *sum, uint64_t sample, uint64_t wei
 
 bool usp_live_add(struct usp_live_profile *live, const struct usp_event *event)
 {
-	bool kept;
-	if (!usp_frame_table_name(&live->table, &event->stack, &live->frames, &kept) ||
+	struct usp_verdict verdict;
+	if (!usp_frame_table_name(&live->table, &event->stack, &live->frames, &verdict) ||
 	    !usp_vec_extend_to(&live->functions, live->table.functions.count))
 		return false;
 	uint64_t weight = event->period << FRACTION_BITS;

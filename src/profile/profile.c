@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "trace/selector.h"
+#include "trace/timeline.h"
 
 enum weight_kind {
 	WEIGHT_PERIOD,
@@ -87,8 +88,8 @@ static uint32_t intern_context(struct builder *builder, const struct usp_event *
 				       .comm = event->comm,
 				       .pid = event->has & USP_HAS_PID ? event->pid : -1,
 				       .tid = event->has & USP_HAS_TID ? event->tid : -1,
-				       .cpu = builder->options->by_cpu && (event->has & USP_HAS_CPU) ? event->cpu : -1,
-				       .end = event->stack.end };
+				       .cpu = builder->options->by_cpu && (event->has & USP_HAS_CPU) ? event->cpu
+												     : -1 };
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && builder->fields[i]; i++) {
 		builder->text.count = 0;
 		if (!usp_selector_text(builder->fields[i], event, &builder->text))
@@ -137,28 +138,41 @@ static uint32_t find_bucket(struct builder *builder, struct usp_bucket empty)
 	return added ? profile->buckets.count - 1 : USP_NO_ID;
 }
 
+static void add_to_total(struct usp_event_total *total, const struct usp_stack *stack, uint64_t weight)
+{
+	total->lightest = total->count ? USP_MIN(total->lightest, weight) : weight;
+	total->heaviest = USP_MAX(total->heaviest, weight);
+	total->count++;
+	total->weight += weight;
+	total->marker_weights[usp_stack_stand_in(stack)] += weight;
+	if (stack->guess_count)
+		total->marker_weights[USP_MARKER_GUESSED] += weight;
+	if (usp_is_truncated(stack->end))
+		total->marker_weights[USP_MARKER_TRUNCATED] += weight;
+}
+
 static bool add_event(struct builder *builder, const struct usp_event *event)
 {
 	struct usp_profile *profile = builder->profile;
 	uint64_t weight;
-	bool kept;
+	struct usp_verdict verdict;
 	if (!weigh(builder, event, &weight))
 		return true;
-	if (!usp_frame_table_name(&profile->table, &event->stack, &builder->frames, &kept) ||
+	if (!usp_frame_table_name(&profile->table, &event->stack, &builder->frames, &verdict) ||
 	    !usp_vec_extend_to(&profile->events, event->type->name_id + 1))
 		return false;
 	struct usp_event_total *total = &profile->events.items[event->type->name_id];
 	// Even if --focus leaves none of them: it must not change which event a profile is of.
 	total->type = total->type ?: event->type;
 	total->has_stacks |= event->stack.count > 0;
-	if (!kept)
+	usp_judged_add(&total->judged, verdict, weight);
+	if (!verdict.kept)
 		return true;
-	total->count++;
-	total->weight += weight;
+	add_to_total(total, &event->stack, weight);
 
 	struct usp_bucket bucket = { .context = intern_context(builder, event, total), .stack = intern_stack(builder) };
 	if (bucket.context == USP_NO_ID || bucket.stack == USP_NO_ID ||
-	    !usp_stack_health_add(&total->health, &event->stack))
+	    !usp_stack_health_add(&total->health, &event->stack, event->type->off_cpu))
 		return false;
 	uint32_t index = find_bucket(builder, bucket);
 	if (index == USP_NO_ID)
@@ -196,6 +210,9 @@ static enum usp_status choose_events(struct builder *builder, struct usp_error *
 		if (!total->chosen)
 			continue;
 		usp_buffer_printf(&builder->text, "%s%s", builder->text.count ? " + " : "", total->type->name);
+		if (total->count && (!profile->count || total->lightest < profile->lightest))
+			profile->lightest = total->lightest;
+		profile->heaviest = USP_MAX(profile->heaviest, total->heaviest);
 		profile->count += total->count;
 		profile->weight += total->weight;
 	}
@@ -247,6 +264,14 @@ static enum usp_status read_events(struct builder *builder, struct usp_trace *tr
 	}
 }
 
+static uint64_t sum_of_fact(const struct usp_trace *trace, const char *key)
+{
+	uint64_t sum = 0;
+	for (size_t i = 0; i < usp_trace_source_count(trace); i++)
+		sum += strtoull(usp_source_fact(usp_trace_source_facts(trace, i), key) ?: "0", NULL, 10);
+	return sum;
+}
+
 enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
 				   const struct usp_profile_options *options, struct usp_profile **out,
 				   struct usp_error *err)
@@ -262,6 +287,9 @@ enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolize
 	if (!options->all_events && !usp_profile_drop_other_events(profile))
 		return usp_fail_nomem(err);
 	profile->lost = usp_trace_lost(trace);
+	profile->cpu_time = sum_of_fact(trace, USP_FACT_CPU_TIME);
+	profile->unseen_kernel_time = sum_of_fact(trace, USP_FACT_KERNEL_TIME);
+	profile->paused_time = sum_of_fact(trace, USP_FACT_PAUSED_TIME);
 	*out = USP_MOVE(profile);
 	return USP_OK;
 }

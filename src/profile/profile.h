@@ -30,7 +30,7 @@ struct usp_context {
 	const char *comm;			    // NULL if unknown.
 	const char *fields[USP_MAX_PROFILE_FIELDS]; // As text; NULL where the event lacks one.
 	int32_t pid, tid, cpu;			    // -1 if unknown; so is `cpu` without `by_cpu`.
-	uint32_t end;				    // An enum usp_unwind_end.
+	uint32_t padding;			    // 0, since a context is a key.
 };
 
 struct usp_bucket {
@@ -45,11 +45,31 @@ struct usp_timed_sample {
 	uint32_t bucket;
 };
 
+/** The events that `focus` and `ignore` were applied to, by their weight. */
+struct usp_judged {
+	uint64_t all, kept;
+	uint64_t doubtful, doubtful_kept; // Those whose missing frames might have changed the verdict.
+};
+
+static inline void usp_judged_add(struct usp_judged *judged, struct usp_verdict verdict, uint64_t weight)
+{
+	judged->all += weight;
+	if (verdict.kept)
+		judged->kept += weight;
+	if (verdict.doubtful)
+		judged->doubtful += weight;
+	if (verdict.doubtful && verdict.kept)
+		judged->doubtful_kept += weight;
+}
+
 /** The sums for all event types of one name. */
 struct usp_event_total {
 	const struct usp_event_type *type; // NULL if there was no such event.
 	uint64_t count, weight;
+	uint64_t lightest, heaviest;		   // Of the weights of single events.
+	uint64_t marker_weights[USP_MARKER_COUNT]; // Of the events whose stacks have each.
 	struct usp_stack_health health;
+	struct usp_judged judged;
 	bool has_stacks, has_fields;
 	bool chosen; // It is one of the profile's own.
 };
@@ -65,9 +85,10 @@ struct usp_profile {
 
 	/* Of the chosen events: the first that has samples and, under the weight `time`, the time spent waiting. */
 	const char *event, *unit; // "" if there is none.
-	uint64_t count, weight;
+	uint64_t count, weight, lightest, heaviest;
 
 	uint64_t lost;
+	uint64_t cpu_time, unseen_kernel_time, paused_time; // As the inputs' facts give them; else 0.
 	int64_t first_time, last_time;
 };
 
@@ -84,8 +105,11 @@ USP_MUST_CHECK bool usp_profile_drop_other_events(struct usp_profile *profile);
 /** Replaces `out` by the frames of a stack, leaf first. False when out of memory. */
 USP_MUST_CHECK bool usp_profile_stack(const struct usp_profile *profile, uint32_t stack, usp_id_list *out);
 
-/** Whether its stacks are known not to reach their root. */
-#define USP_TRUNCATED_NAME "[truncated]"
+/** Whether counting its samples would give other shares of the time than weighing them does. */
+static inline bool usp_profile_time_is_uneven(const struct usp_profile *profile)
+{
+	return profile->lightest != profile->heaviest && strcmp(profile->unit, "ns") == 0;
+}
 
 static inline const char *usp_context_comm(const struct usp_context *context)
 {

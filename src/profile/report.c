@@ -7,7 +7,7 @@ struct builder {
 	struct usp_report *report;
 	struct usp_interner classes;
 	usp_id_list context_classes, frame_classes; // USP_NO_ID marks a frame that is not shown.
-	uint32_t no_frame_class, truncated_class;
+	uint32_t no_frame_class;
 	struct usp_tree keys;	// Row N is node N + 1. Its parent is a class of contexts, or in a tree a row.
 	usp_id_list counted_in; // By row: the last bucket that added to its total, plus 1.
 	usp_id_list frames;
@@ -89,18 +89,15 @@ static bool classify_all(struct builder *builder)
 			return false;
 	}
 	builder->no_frame_class = classify(builder, (struct usp_row){ .frame = USP_NO_FRAME }, true);
-	builder->truncated_class = classify(builder, (struct usp_row){ .frame = USP_TRUNCATED_FRAME }, true);
-	bool classified = builder->no_frame_class != USP_NO_ID && builder->truncated_class != USP_NO_ID;
+	bool classified = builder->no_frame_class != USP_NO_ID;
 	if (options->modules || options->symbols)
-		builder->no_frame_class = builder->truncated_class = USP_NO_ID;
+		builder->no_frame_class = USP_NO_ID;
 	return classified;
 }
 
 static uint32_t class_of_frame(const struct builder *builder, uint32_t frame)
 {
-	if (frame >= USP_TRUNCATED_FRAME)
-		return frame == USP_NO_FRAME ? builder->no_frame_class : builder->truncated_class;
-	return builder->frame_classes.items[frame];
+	return frame == USP_NO_FRAME ? builder->no_frame_class : builder->frame_classes.items[frame];
 }
 
 /* Samples of different events are never summed. A trace's events are counted, and those counts do add up. */
@@ -127,12 +124,9 @@ static bool list_frames(struct builder *builder, const struct usp_bucket *bucket
 {
 	const struct usp_profile *profile = builder->report->profile;
 	usp_id_list *frames = &builder->frames;
-	if (!usp_profile_stack(profile, bucket->stack, frames) ||
-	    (!frames->count && !usp_vec_push(frames, USP_NO_FRAME)))
+	if (!usp_profile_stack(profile, bucket->stack, frames))
 		return false;
-	bool marked =
-		usp_report_is_tree(builder->report) && usp_is_truncated(profile->contexts.items[bucket->context].end);
-	return !marked || usp_vec_push(frames, USP_TRUNCATED_FRAME);
+	return frames->count || usp_vec_push(frames, USP_NO_FRAME);
 }
 
 /* `stamp` differs for each bucket, and is not 0. */

@@ -56,8 +56,7 @@ struct usp_report_options {
 };
 
 enum {
-	USP_NO_FRAME = USP_NO_ID,
-	USP_TRUNCATED_FRAME = USP_NO_ID - 1
+	USP_NO_FRAME = USP_NO_ID
 };
 
 struct usp_row {

@@ -13,7 +13,7 @@ export function showHealth({ selection }) {
   const { model, metric } = selection;
   const { lost, modules, notes } = model.data;
   const complete = metric.types.reduce((sum, type) => sum + type.complete, 0);
-  const known = metric.types.reduce((sum, type) => sum + type.truncated, complete);
+  const known = metric.types.reduce((sum, type) => sum + type.judged, 0);
   const unnamed = modules.filter((module) => module.unnamed).length;
   /** @type {(text: string, verdict: boolean | undefined) => HTMLElement} */
   const badge = (text, verdict) => {

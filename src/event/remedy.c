@@ -1,0 +1,104 @@
+#include "event/remedy.h"
+
+#include <fnmatch.h>
+
+struct usp_compiler {
+	const char *modules[3]; // Patterns for the names of its files.
+	const char *remedy;
+};
+
+/* A process may hold several. Then the first row holds, so those that others embed come first. */
+static const struct usp_compiler compilers[] = {
+	{ { "libart.so", "libartd.so" },
+	  "only ART knows the frames of the code that it compiles; simpleperf records them with 'record -g'" },
+	{ { "libjvm.so" }, "Java's compiled code keeps frame pointers only under -XX:+PreserveFramePointer" },
+	{ { "luajit*", "libluajit*" },
+	  "LuaJIT's compiled traces have no unwind tables and no frame pointer; 'luajit -joff' compiles none" },
+	{ { "node", "nodejs", "libnode.so*" },
+	  "V8 keeps frame pointers, except in short stubs and where a function starts or ends" },
+	{ { "python[0-9]*", "python", "libpython*" },
+	  "the trampolines of Python's -X perf, and code from a JIT, have no unwind tables; without them the stacks "
+	  "are whole" },
+};
+
+struct usp_stack_break usp_stack_find_break(const struct usp_stack *stack, bool waiting)
+{
+	struct usp_stack_break cause = { .end = usp_is_truncated(stack->end) ? stack->end : USP_END_ROOT };
+	uint32_t sure_frames = stack->count;
+	if (cause.end == USP_END_ROOT)
+		sure_frames = stack->guesses[0];
+	if (sure_frames) {
+		const struct usp_space *space = usp_stack_space(stack, sure_frames - 1);
+		const struct usp_mapping *last =
+			usp_space_find(space, usp_stack_lookup_address(stack, sure_frames - 1));
+		cause.module = last ? last->module : NULL;
+	}
+	if (waiting)
+		cause.circumstances |= USP_BREAK_WAITING;
+	if (stack->mode != USP_UNWIND_MIX)
+		cause.circumstances |= USP_BREAK_OTHER_MODE;
+	if (stack->largest_copy)
+		cause.circumstances |= USP_BREAK_LARGEST_COPY;
+	if (stack->has_copy)
+		cause.circumstances |= USP_BREAK_HAS_COPY;
+	return cause;
+}
+
+static bool is_loaded(const struct usp_compiler *compiler, const struct usp_space *space)
+{
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end))
+		for (size_t i = 0; i < USP_COUNT(compiler->modules) && compiler->modules[i]; i++)
+			if (fnmatch(compiler->modules[i], mapping->module->name, 0) == 0)
+				return true;
+	return false;
+}
+
+const struct usp_compiler *usp_break_find_compiler(const struct usp_stack_break *cause, const struct usp_space *space)
+{
+	for (size_t i = 0; cause->module && cause->module->jit && i < USP_COUNT(compilers); i++)
+		if (is_loaded(&compilers[i], space))
+			return &compilers[i];
+	return NULL;
+}
+
+static const char *remedy_for_short_copy(const struct usp_stack_break *cause)
+{
+	if (cause->circumstances & USP_BREAK_LARGEST_COPY)
+		return "the kernel copies at most 64 KiB; 'record --sampler ptrace' reads deep stacks whole";
+	if (cause->circumstances & USP_BREAK_WAITING)
+		return "at most 256 KiB of a waiting thread's stack are copied";
+	return "the copy was made small, by --stack-size, --call-graph or a low 'ulimit -l'; or the code ran on a "
+	       "second stack, as a handler on a sigaltstack does";
+}
+
+static const char *remedy_for_code(const struct usp_stack_break *cause)
+{
+	if (cause->compiler)
+		return cause->compiler->remedy;
+	if (cause->module && cause->module->jit)
+		return "code that is in no file has no unwind tables, so what made it must keep frame pointers";
+	if (cause->end == USP_END_NO_INFO || cause->end == USP_END_ROOT)
+		return "install its debug file, or build it with -fasynchronous-unwind-tables";
+	if (cause->circumstances & USP_BREAK_HAS_COPY)
+		return "its unwind tables do not describe this code; 'unspool debug-unwind --failed' shows each step";
+	return "its unwind tables do not describe this code; after 'record --keep-stacks=failed', "
+	       "'unspool debug-unwind --failed' shows each step";
+}
+
+const char *usp_break_remedy(const struct usp_stack_break *cause)
+{
+	if (cause->end == USP_END_DEPTH_LIMIT)
+		return "record with a larger --max-frames";
+	if (cause->end == USP_END_STACK_EXHAUSTED)
+		return remedy_for_short_copy(cause);
+	if (cause->end == USP_END_FILE_MISSING && (cause->circumstances & USP_BREAK_HAS_COPY))
+		return "give --symfs a folder that holds it";
+	if (cause->end == USP_END_FILE_MISSING)
+		return "the recorder could not open the file that ran; root can, also one that was deleted";
+	if (cause->circumstances & USP_BREAK_OTHER_MODE)
+		return "--unwind mix has more ways to find a caller";
+	if (cause->end == USP_END_MISSING_REGISTER && (cause->circumstances & USP_BREAK_WAITING))
+		return "a waiting thread shows only its sp and pc, and this code's frames depend on its frame pointer";
+	return remedy_for_code(cause);
+}
