@@ -1,7 +1,7 @@
-#include <inttypes.h>
 #include <signal.h>
 
 #include "cli/message.h"
+#include "cli/record_summary.h"
 #include "cli/sampling_options.h"
 #include "cli/subject_options.h"
 
@@ -21,7 +21,9 @@ static const struct cli_option options[] = {
 	{ "clockid", 'k', "CLOCK", "accepted for the one clock that is used: monotonic", .text = &clock_name },
 	{ "off-cpu", 0, NULL, "also record where threads wait, and for how long, as the event offcpu-time",
 	  .on = &recorder_options.off_cpu },
-	{ "keep-stacks", 0, "all|failed", "keep the stack copies and their binaries, for debug-unwind",
+	{ "keep-stacks", 0, "all|failed",
+	  "keep the stack copies and their binaries, for debug-unwind. The file then holds stack memory, with the "
+	  "environment and any secrets there",
 	  .choice = &keep_stacks, .implied = "all" },
 	{ "trace", 0, "GLOB", "also record these events of the command's own, in FILE.ctf; may repeat",
 	  .list = &traced },
@@ -87,27 +89,6 @@ static int settle_options(int count, char **command)
 	return status;
 }
 
-static void summarise(const struct usp_recording *recording)
-{
-	const struct usp_record_totals *totals = &recording->totals;
-	char stacks[48] = "no stacks";
-	if (totals->health.complete + totals->health.truncated)
-		snprintf(stacks, sizeof(stacks), "%.1f%% of the stacks complete",
-			 usp_stack_health_percent(&totals->health));
-	bool small = totals->bytes < 1000000;
-	const char *path = recorder_options.output.path;
-	cli_notice("%" PRIu64 " samples, %" PRIu64 " lost, %.1f %s in %s%s, %s", totals->samples, totals->lost,
-		   totals->bytes / (small ? 1e3 : 1e6), small ? "kB" : "MB",
-		   strcmp(path, "-") ? path : "standard output", switch_output ? ".*" : "", stacks);
-	if (totals->lost * 100 > totals->samples)
-		cli_notice("samples came faster than they could be taken: lower -F or --stack-size, raise -m, or run a "
-			   "command that has many busy threads under nice");
-	if (totals->throttles)
-		cli_notice("the kernel held sampling back %" PRIu64 " times, as it took too much of the CPU: lower -F",
-			   totals->throttles);
-	usp_stack_health_explain(&totals->health, recording->tracker.symbolizer, &cli_notices);
-}
-
 static int record(struct usp_recorder *recorder)
 {
 	struct usp_error err;
@@ -119,7 +100,7 @@ static int record(struct usp_recorder *recorder)
 		status = usp_recorder_finish(recorder, &err);
 	if (status == USP_OK) {
 		if (!quiet)
-			summarise(usp_recorder_recording(recorder));
+			cli_summarise_recording(recorder, &recorder_options);
 		return cli_await_workload(workload, true);
 	}
 	usp_recorder_abandon(recorder);

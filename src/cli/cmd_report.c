@@ -60,13 +60,36 @@ static void take_call_graph_operand(int *count, char **operands)
 	}
 }
 
+static enum usp_report_shape flat_shape(void)
+{
+	return children ? USP_REPORT_CHILDREN : USP_REPORT_SELF;
+}
+
+static enum usp_report_shape call_graph_shape(void)
+{
+	if (strstr(call_graph, "none"))
+		return flat_shape();
+	return strstr(call_graph, "callee") ? USP_REPORT_CALLERS : USP_REPORT_CALLEES;
+}
+
 static enum usp_report_shape chosen_shape(void)
 {
 	if (tree != NO_TREE)
 		return USP_REPORT_CALLERS + tree;
-	if (call_graph && !strstr(call_graph, "none") && format == CLI_REPORT_TEXT)
-		return strstr(call_graph, "callee") ? USP_REPORT_CALLERS : USP_REPORT_CALLEES;
-	return children ? USP_REPORT_CHILDREN : USP_REPORT_SELF;
+	return call_graph && format == CLI_REPORT_TEXT ? call_graph_shape() : flat_shape();
+}
+
+static void explain_no_rows(const struct usp_report *rows)
+{
+	if (rows->rows.count || !rows->profile->count)
+		return;
+	const char *filters[] = { report_options.modules ? "--dsos" : NULL, report_options.symbols ? "--symbols" : NULL,
+				  report_options.percent_limit > 0 ? "--percent-limit" : NULL };
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer names = { 0 };
+	for (size_t i = 0; i < USP_COUNT(filters); i++)
+		if (filters[i])
+			usp_buffer_printf(&names, "%s%s", names.count ? " and " : "", filters[i]);
+	cli_notice("nothing is left: no row passes %s", usp_buffer_string(&names));
 }
 
 /* An empty input passes too. */
@@ -114,6 +137,7 @@ static enum usp_status report(struct cli_input *input, struct usp_keys *keys, st
 	USP_AUTO_DEINIT(usp_report) struct usp_report rows = { 0 };
 	USP_TRY(usp_report_build(profile, &report_options, &rows, err));
 	USP_TRY(write_report(&rows, err));
+	explain_no_rows(&rows);
 	usp_profile_explain(profile, cli_profile_options.all_events, &cli_notices);
 	return USP_OK;
 }
@@ -123,6 +147,8 @@ static int run(int count, char **operands)
 	if (spans)
 		return cli_report_spans(count, operands, spans, sort, format);
 	take_call_graph_operand(&count, operands);
+	if (tree != NO_TREE && call_graph && *call_graph && call_graph_shape() != chosen_shape())
+		return cli_usage_error("--tree and -g %s ask for different things: give one", call_graph);
 	struct usp_error err;
 	struct usp_keys keys;
 	if (sort && usp_keys_parse(sort, &keys, &cli_profile_options, &err) != USP_OK)

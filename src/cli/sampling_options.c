@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "cli/message.h"
+#include "cli/own_signals.h"
 #include "cli/subject_options.h"
 
 enum {
@@ -58,12 +59,21 @@ static int apply_call_graph(void)
 	bool fp = length == 2 && usp_starts_with(call_graph, "fp");
 	if (!fp && !(length == 5 && usp_starts_with(call_graph, "dwarf")))
 		return cli_usage_error("--call-graph takes fp or dwarf[,BYTES], not '%s'", call_graph);
-	unwind = unwind < 0 && fp ? USP_UNWIND_FP : unwind;
+	if (unwind >= 0 && (unwind == UNWIND_NONE || fp != (unwind == USP_UNWIND_FP)))
+		return cli_usage_error("--call-graph %s and --unwind ask for different things: give one", call_graph);
+	if (fp)
+		unwind = USP_UNWIND_FP;
+	if (!call_graph[length])
+		return CLI_SUCCESS;
 	uint64_t *size = fp ? &max_frames : &stack_size, most = fp ? USP_PERF_MAX_FRAMES : USP_LARGEST_STACK_COPY;
-	if (call_graph[length] &&
-	    (cli_parse_scaled(call_graph + length + 1, "", (uint64_t[]){ 1 }, size) < 0 || *size > most))
+	uint64_t number;
+	if (cli_parse_scaled(call_graph + length + 1, "", (uint64_t[]){ 1 }, &number) < 0 || number > most)
 		return cli_usage_error("the number in --call-graph %s is not between 1 and %u", call_graph,
 				       (unsigned)most);
+	if (*size && *size != number)
+		return cli_usage_error("--call-graph %s and %s give different sizes: give one", call_graph,
+				       fp ? "--max-frames" : "--stack-size");
+	*size = number;
 	return CLI_SUCCESS;
 }
 
@@ -109,9 +119,12 @@ static void stop(void)
 	request(USP_RECORDER_STOP);
 }
 
-static void pause_or_resume(int number)
+static void pause_or_resume(int number, siginfo_t *info, void *context USP_UNUSED)
 {
-	request(number == SIGUSR1 ? USP_RECORDER_PAUSE : USP_RECORDER_RESUME);
+	int saved = errno;
+	if (!cli_is_programs_own(info))
+		request(number == SIGUSR1 ? USP_RECORDER_PAUSE : USP_RECORDER_RESUME);
+	errno = saved;
 }
 
 /* Ctrl-Z. A traced thread gets its signals through us, so we stay awake until a command has had this one, and do not
@@ -141,10 +154,16 @@ static void suspend(int number)
 void cli_steer_by_signals(struct usp_recorder *recorder)
 {
 	steered = recorder;
-	if (!recorder)
+	if (!recorder) {
+		cli_own_signals_forget();
 		return;
+	}
 	cli_catch_stop_signals(stop);
-	struct sigaction action = { .sa_handler = pause_or_resume, .sa_flags = SA_RESTART };
+	const struct usp_workload *command = usp_recorder_workload(recorder);
+	if (command)
+		cli_own_signals_watch(command->pid);
+	struct sigaction action = { .sa_sigaction = pause_or_resume, .sa_flags = SA_SIGINFO | SA_RESTART };
+	sigfillset(&action.sa_mask);
 	sigaction(SIGUSR1, &action, NULL);
 	sigaction(SIGUSR2, &action, NULL);
 	if (sigaction(SIGTSTP, NULL, &action) == 0 && action.sa_handler == SIG_DFL)

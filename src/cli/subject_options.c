@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "cli/message.h"
+#include "cli/own_signals.h"
 
 enum {
 	GRACE_MS = 1000,
@@ -43,9 +44,11 @@ static volatile sig_atomic_t caught, from_terminal, reader_left;
 static void catch_stop(int number, siginfo_t *info, void *context USP_UNUSED)
 {
 	int saved = errno;
-	caught = number;
-	from_terminal = info->si_code == SI_KERNEL;
-	on_stop();
+	if (!cli_is_programs_own(info)) {
+		caught = number;
+		from_terminal = info->si_code == SI_KERNEL;
+		on_stop();
+	}
 	errno = saved;
 }
 
@@ -59,6 +62,7 @@ void cli_catch_stop_signals(void (*stop)(void))
 	on_stop = stop;
 	for (size_t i = 0; i < USP_COUNT(signals); i++) {
 		struct sigaction action = { .sa_sigaction = catch_stop, .sa_flags = SA_SIGINFO | SA_RESTART };
+		sigfillset(&action.sa_mask);
 		sigaction(signals[i], NULL, &inherited[i]);
 		// nohup ignores SIGHUP on purpose. A shell ignores SIGINT for any background job, which a script then
 		// stops by it.

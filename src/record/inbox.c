@@ -4,7 +4,8 @@
 #include <sys/eventfd.h>
 
 enum {
-	MOST_BYTES = 32 << 20
+	MOST_BYTES = 32 << 20,
+	SMALL_RECORD = 128, // Such samples may go twice as far, since they stand in for those that were dropped.
 };
 
 enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err)
@@ -22,7 +23,7 @@ void usp_inbox_deinit(struct usp_inbox *inbox)
 	usp_close_slot(&inbox->wake_fd);
 }
 
-void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time)
+bool usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time)
 {
 	pthread_mutex_lock(&inbox->lock);
 	struct usp_perf_record taken =
@@ -30,8 +31,10 @@ void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t 
 	taken.size = record->count;
 	taken.time = time;
 	taken.owned = true;
-	bool shed = taken.type == PERF_RECORD_SAMPLE && inbox->bytes > MOST_BYTES;
-	if (!record->failed && !shed && usp_vec_push(&inbox->records, taken)) {
+	size_t most = taken.size > SMALL_RECORD ? MOST_BYTES : 2 * MOST_BYTES;
+	bool shed = taken.type == PERF_RECORD_SAMPLE && inbox->bytes > most;
+	bool kept = !record->failed && !shed && usp_vec_push(&inbox->records, taken);
+	if (kept) {
 		inbox->bytes += record->count;
 		record->items = NULL;
 	} else {
@@ -39,6 +42,7 @@ void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t 
 	}
 	pthread_mutex_unlock(&inbox->lock);
 	usp_buffer_deinit(record);
+	return kept;
 }
 
 void usp_inbox_wake(struct usp_inbox *inbox)

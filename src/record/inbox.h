@@ -21,8 +21,8 @@ enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err);
 void usp_inbox_deinit(struct usp_inbox *inbox);
 
 /** Takes over the one record in `record`, and leaves the buffer empty. It may be larger than its header can say.
- *  When the taker lags far behind, a sample is counted as dropped instead. */
-void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time);
+ *  When the taker lags far behind, a sample is counted as dropped instead, and this returns false. */
+bool usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time);
 
 /** Promises that every record up to a time has been put, and wakes the taker. */
 void usp_inbox_settle(struct usp_inbox *inbox, uint64_t time);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "perfdata/tasks.h"
+#include "record/ledger.h"
 #include "record/perf_events.h"
 #include "record/snapshot.h"
 
@@ -26,7 +27,10 @@ struct perf_sampler {
 	bool started;
 	atomic_bool released; // The command has passed its exec, and its end is now the thread's to see.
 
-	/* The thread's own. */
+	/* Whoever drains the rings holds the lock: the thread or, for a pause, the one that asks. */
+	pthread_mutex_t lock;
+	struct usp_ledger *ledger; // May be NULL.
+	uint32_t cpu;		   // Of the ring that is being drained.
 	bool in_tasks_ring;
 	size_t unsettled_bytes; // A mapping or a task counts as a whole batch.
 	uint64_t lost;
@@ -58,6 +62,11 @@ static void forget_sources(struct perf_sampler *sampler, const struct usp_perf_r
 			usp_map_remove(&sampler->sources, source_key(tid, *cpu, index));
 }
 
+static void enter(struct perf_sampler *sampler, enum usp_ledger_kind kind, int32_t pid, int32_t tid, uint64_t time)
+{
+	usp_ledger_enter(sampler->ledger, (struct usp_ledger_entry){ time, pid, tid, sampler->cpu, kind });
+}
+
 /* It is written anew, which leaves out the part of the stack copy that holds nothing. */
 static void put_sample(struct perf_sampler *sampler, const struct usp_perf_record *record)
 {
@@ -65,7 +74,8 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	uint32_t index = place ? sampler->events.opened.items[place - 1].index : USP_NO_ID;
 	if (index >= sampler->sampling->events.list.count)
 		return;
-	const struct perf_event_attr *attr = &sampler->sampling->events.list.items[index].attr;
+	const struct usp_event_spec *spec = &sampler->sampling->events.list.items[index];
+	const struct perf_event_attr *attr = &spec->attr;
 	struct usp_perf_sample sample;
 	if (!usp_perf_sample_parse(attr, record, &sample) || is_duplicate(sampler, &sample, index))
 		return;
@@ -74,7 +84,34 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	usp_buffer_reserve(&copy, usp_perf_sample_size(attr, &sample));
 	usp_perf_encode_sample(&copy, attr, &sample);
 	sampler->unsettled_bytes += copy.count;
-	usp_inbox_put(&sampler->sampling->inbox, &copy, sample.time);
+	bool kept = usp_inbox_put(&sampler->sampling->inbox, &copy, sample.time);
+	if (kept && usp_ledger_follows(sampler->ledger, spec))
+		enter(sampler, USP_LEDGER_SAMPLED, sample.pid, sample.tid, sample.time);
+}
+
+static void take_switch(void *context, const struct usp_perf_record *record)
+{
+	if (record->type != PERF_RECORD_SWITCH)
+		return;
+	struct usp_cursor cur = usp_perf_record_body(record);
+	int32_t pid = usp_cursor_u32(&cur), tid = usp_cursor_u32(&cur);
+	bool stops = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	enter(context, stops ? USP_LEDGER_STOPS : USP_LEDGER_RUNS, pid, tid, usp_cursor_u64(&cur));
+}
+
+/* Events that an exec enables see no switch to the thread that made it. */
+static void enter_task(struct perf_sampler *sampler, const struct usp_perf_record *record, uint64_t time)
+{
+	bool is_exec = record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+	if (!is_exec && record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
+		return;
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	if (record->type == PERF_RECORD_FORK)
+		enter(sampler, USP_LEDGER_BORN, task.pid, task.tid, time);
+	else if (record->type == PERF_RECORD_EXIT)
+		enter(sampler, USP_LEDGER_ENDS, task.pid, task.tid, time);
+	else if (usp_subject_is_workload(&sampler->sampling->subject))
+		enter(sampler, USP_LEDGER_RUNS, task.pid, task.tid, time);
 }
 
 static void put_lost(struct perf_sampler *sampler, uint64_t count, uint64_t time)
@@ -101,6 +138,7 @@ static void take_record(void *context, const struct usp_perf_record *record)
 	} else {
 		if (record->type == PERF_RECORD_EXIT && sampler->sources.count)
 			forget_sources(sampler, record);
+		enter_task(sampler, record, time);
 		struct usp_buffer copy = { 0 };
 		usp_buffer_append(&copy, record->data, record->size);
 		sampler->unsettled_bytes += BATCH_BYTES;
@@ -108,16 +146,29 @@ static void take_record(void *context, const struct usp_perf_record *record)
 	}
 }
 
-static void drain(struct perf_sampler *sampler)
+static void drain_ring(struct perf_sampler *sampler, struct usp_ring *ring,
+		       void (*take)(void *context, const struct usp_perf_record *record))
 {
-	sampler->in_tasks_ring = false;
-	USP_FOR_EACH(rings, &sampler->events.rings)
-		if (rings->samples.page)
-			usp_ring_drain(&rings->samples, take_record, sampler);
+	sampler->cpu = ring->cpu;
+	if (ring->page)
+		usp_ring_drain(ring, take, sampler);
+}
+
+/* Empties the rings, and settles the ledger. Returns the time up to which all records have been taken. */
+static uint64_t take_round(struct perf_sampler *sampler, bool read_all_clocks)
+{
+	usp_ledger_read_clocks(sampler->ledger, read_all_clocks);
+	uint64_t now = usp_now();
+	USP_FOR_EACH(rings, &sampler->events.rings) {
+		drain_ring(sampler, &rings->samples, take_record);
+		drain_ring(sampler, &rings->switches, take_switch);
+	}
 	sampler->in_tasks_ring = true;
 	USP_FOR_EACH(rings, &sampler->events.rings)
-		usp_ring_drain(&rings->tasks, take_record, sampler);
+		drain_ring(sampler, &rings->tasks, take_record);
 	sampler->in_tasks_ring = false;
+	usp_ledger_settle(sampler->ledger, now);
+	return now;
 }
 
 static bool has_ended(struct perf_sampler *sampler)
@@ -135,14 +186,15 @@ static void *run(void *argument)
 	uint64_t due = 0;
 	for (bool ended = false; !ended && !sampler->waits.items[0].revents;) {
 		poll(sampler->waits.items, sampler->waits.count, LONGEST_SLEEP_MS);
-		uint64_t now = usp_now();
+		pthread_mutex_lock(&sampler->lock);
+		uint64_t now = take_round(sampler, false);
 		ended = has_ended(sampler);
-		drain(sampler);
-		if (now < due && sampler->unsettled_bytes < BATCH_BYTES)
-			continue;
-		usp_inbox_settle(&sampler->sampling->inbox, now - LAG_NS);
-		sampler->unsettled_bytes = 0;
-		due = now + BATCH_NS;
+		if (now >= due || sampler->unsettled_bytes >= BATCH_BYTES) {
+			usp_inbox_settle(&sampler->sampling->inbox, now - LAG_NS);
+			sampler->unsettled_bytes = 0;
+			due = now + BATCH_NS;
+		}
+		pthread_mutex_unlock(&sampler->lock);
 	}
 	usp_inbox_close(&sampler->sampling->inbox);
 	return NULL;
@@ -151,6 +203,17 @@ static void *run(void *argument)
 static bool wait_on(struct perf_sampler *sampler, int fd)
 {
 	return usp_vec_push(&sampler->waits, (struct pollfd){ .fd = fd, .events = POLLIN });
+}
+
+/* Without `enable`, an exec will enable the events. */
+static void resume(struct perf_sampler *sampler, bool enable)
+{
+	pthread_mutex_lock(&sampler->lock);
+	take_round(sampler, false);
+	usp_ledger_pause(sampler->ledger, false);
+	if (enable)
+		usp_perf_events_enable(&sampler->events, true);
+	pthread_mutex_unlock(&sampler->lock);
 }
 
 static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
@@ -165,16 +228,18 @@ static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
 	bool had_memory = wait_on(sampler, sampler->stop_fd) && wait_on(sampler, sampler->child_fd);
 	USP_FOR_EACH(rings, &sampler->events.rings)
 		had_memory = had_memory && wait_on(sampler, rings->tasks.fd) &&
-			     wait_on(sampler, rings->samples.page ? rings->samples.fd : -1);
+			     wait_on(sampler, rings->samples.page ? rings->samples.fd : -1) &&
+			     wait_on(sampler, rings->switches.page ? rings->switches.fd : -1);
 	if (!had_memory)
 		return usp_fail_nomem(err);
 	// Mappings have been reported since the events were opened, so none can fall between those and this.
 	if (!usp_subject_is_workload(&sampling->subject))
 		USP_TRY(usp_snapshot_target(&sampling->inbox, &sampling->subject, usp_now(), err));
+	USP_TRY(usp_ledger_create(sampling, &sampler->ledger, err));
 	USP_TRY(usp_thread_start(&sampler->thread, run, sampler, err));
 	sampler->started = true;
-	if (!usp_subject_is_workload(&sampling->subject) && !sampling->start_paused)
-		usp_perf_events_enable(&sampler->events, true);
+	if (!sampling->start_paused)
+		resume(sampler, !usp_subject_is_workload(&sampling->subject));
 	if (workload)
 		USP_TRY(usp_workload_release(workload, err));
 	sampler->released = true;
@@ -183,22 +248,33 @@ static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
 
 static void pause_sampling(struct usp_sampler *base, bool paused)
 {
-	usp_perf_events_enable(&((struct perf_sampler *)base)->events, !paused);
+	struct perf_sampler *sampler = (struct perf_sampler *)base;
+	if (!paused) {
+		resume(sampler, true);
+		return;
+	}
+	pthread_mutex_lock(&sampler->lock);
+	usp_perf_events_enable(&sampler->events, false);
+	take_round(sampler, true);
+	usp_ledger_pause(sampler->ledger, true);
+	pthread_mutex_unlock(&sampler->lock);
 }
 
 static void destroy(struct usp_sampler *base)
 {
 	struct perf_sampler *sampler = (struct perf_sampler *)base;
 	if (sampler->started) {
-		usp_perf_events_enable(&sampler->events, false);
+		pause_sampling(base, true);
 		eventfd_write(sampler->stop_fd, 1);
 		pthread_join(sampler->thread, NULL);
-		drain(sampler);
+		take_round(sampler, false);
+		usp_ledger_close(sampler->ledger);
 		// The kernel reports a loss only ahead of a later record.
 		uint64_t lost = usp_perf_events_lost(&sampler->events, sampler->sampling);
 		if (lost > sampler->lost)
 			put_lost(sampler, lost - sampler->lost, usp_now());
 	}
+	usp_ledger_destroy(sampler->ledger);
 	usp_perf_events_deinit(&sampler->events);
 	usp_vec_deinit(&sampler->waits);
 	usp_map_deinit(&sampler->sources);
@@ -213,7 +289,9 @@ enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct us
 	struct perf_sampler *sampler = malloc(sizeof(*sampler));
 	if (!sampler)
 		return usp_fail_nomem(err);
-	*sampler = (struct perf_sampler){ .base.ops = &ops, .sampling = sampling, .stop_fd = -1, .child_fd = -1 };
+	*sampler = (struct perf_sampler){
+		.base.ops = &ops, .sampling = sampling, .stop_fd = -1, .child_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
 	enum usp_status status = usp_perf_events_open(&sampler->events, sampling, err);
 	if (status == USP_OK)
 		*out = &sampler->base;

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "perfdata/event_names.h"
+#include "record/stand_in.h"
 #include "record/thread_sample.h"
 #include "record/tracees.h"
 #include "unwind/thread.h"
@@ -21,9 +22,10 @@ enum {
 	IDLE_TICKS = 50,   // After so many, a thread is looked at less often, if there are many.
 	THREADS_PER_TICK = 64,
 	LAST_STOPS_MS = 200,
-	MOST_INHERITED = 4, // Periods, for one sample; more than one only while much is unclaimed.
-	LEAST_SHARE = 16,   // A thread that has run for less than this part of a period is not sampled.
-	SPARE_EVENTS = 8,   // Taken in one go, beyond one for each thread.
+	MOST_INHERITED = 4,  // Periods, for one sample; more than one only while much is unclaimed.
+	LEAST_SHARE = 16,    // A thread that has run for less than this part of a period is not sampled.
+	MOST_UNCLAIMED = 16, // Periods. What goes beyond is put out as unsampled.
+	SPARE_EVENTS = 8,    // Taken in one go, beyond one for each thread.
 	WAIT_FLAGS = WNOHANG | __WALL | __WNOTHREAD,
 };
 
@@ -43,7 +45,8 @@ struct ptrace_sampler {
 	struct usp_tracees tracees;
 	struct usp_buffer scratch;
 	uint64_t ticks, tick_time;
-	uint64_t unclaimed; // The CPU time that ended threads had used since their last samples.
+	uint64_t unclaimed;    // The CPU time that ended threads had used since their last samples.
+	int32_t unclaimed_pid; // The process that those threads were of; -1 for several.
 	bool was_paused;
 };
 
@@ -72,14 +75,70 @@ static uint64_t claim_time(struct ptrace_sampler *sampler, struct usp_tracee *tr
 	return own + inherited;
 }
 
-/* For a thread that has ended, and is not yet reaped. */
+/* `tracee` may be NULL. */
+static void put_unsampled(struct ptrace_sampler *sampler, const struct usp_tracee *tracee, uint64_t period)
+{
+	struct usp_stand_in stand_in = { .marker = USP_MARKER_UNSAMPLED,
+					 .event = sampler->sampling->events.list.items,
+					 .pid = tracee ? tracee->process->maps.pid : sampler->unclaimed_pid,
+					 .tid = tracee ? tracee->tid : -1,
+					 .cpu = tracee ? tracee->cpu : 0,
+					 .time = usp_now(),
+					 .period = period };
+	if (period)
+		usp_stand_in_put(sampler->sampling, &stand_in);
+}
+
+/* The time since the thread's last sample, which no later sample of its own is then to stand for. */
+static uint64_t take_rest(struct usp_tracee *tracee)
+{
+	struct usp_thread_times times;
+	if (!usp_thread_times_read(tracee->schedstat, &times) || times.running <= tracee->cpu_time)
+		return 0;
+	uint64_t rest = times.running - tracee->cpu_time;
+	tracee->cpu_time = times.running;
+	return rest;
+}
+
+/* For a thread that has ended, and is not yet reaped. Only a short rest can be like the time of the next new thread. */
 static void bequeath_time(struct ptrace_sampler *sampler, int32_t tid)
 {
-	const struct usp_tracee *tracee = usp_map_get_pointer(&sampler->tracees.threads, tid);
-	struct usp_thread_times times;
-	if (tracee && !sampler->paused && !sampler->was_paused && usp_thread_times_read(tracee->schedstat, &times))
-		sampler->unclaimed +=
-			USP_MIN(times.running - USP_MIN(times.running, tracee->cpu_time), 2 * sampler->period);
+	struct usp_tracee *tracee = usp_map_get_pointer(&sampler->tracees.threads, tid);
+	if (!tracee || sampler->was_paused)
+		return;
+	uint64_t rest = take_rest(tracee);
+	uint64_t unsampled = rest > 2 * sampler->period ? rest : 0;
+	sampler->unclaimed += rest - unsampled;
+	if (sampler->unclaimed > MOST_UNCLAIMED * sampler->period) {
+		sampler->unclaimed -= sampler->period;
+		unsampled += sampler->period;
+	}
+	put_unsampled(sampler, tracee, unsampled);
+	int32_t pid = tracee->process->maps.pid;
+	sampler->unclaimed_pid = !sampler->unclaimed_pid || sampler->unclaimed_pid == pid ? pid : -1;
+}
+
+/* For a pause, and for the end. Short rests are put together, so that idle threads do not flood the samples. */
+static void put_all_rests(struct ptrace_sampler *sampler)
+{
+	const struct usp_map *threads = &sampler->tracees.threads;
+	const struct usp_tracee *last = NULL;
+	uint64_t rests = 0;
+	for (size_t i = 0; i < threads->capacity; i++) {
+		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
+		uint64_t rest = tracee ? take_rest(tracee) : 0;
+		if (!rest)
+			continue;
+		rests += rest;
+		last = tracee;
+		if (rests >= sampler->period) {
+			put_unsampled(sampler, last, rests);
+			rests = 0;
+		}
+	}
+	put_unsampled(sampler, last, rests);
+	put_unsampled(sampler, NULL, sampler->unclaimed);
+	sampler->unclaimed = 0;
 }
 
 static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee *tracee)
@@ -89,6 +148,7 @@ static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee 
 	struct usp_registers registers;
 	uint64_t pac_mask, now = usp_now(), period = sampler->paused ? 0 : claim_time(sampler, tracee);
 	if (!period || usp_thread_read_registers(tracee->tid, &registers, &pac_mask, NULL) != USP_OK) {
+		put_unsampled(sampler, tracee, period);
 		resume(tracee->tid, 0);
 		return;
 	}
@@ -106,7 +166,8 @@ static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee 
 				 sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp),
 				 &sampler->scratch);
 	resume(tracee->tid, 0);
-	usp_inbox_put(inbox, &record, now);
+	if (!usp_inbox_put(inbox, &record, now))
+		put_unsampled(sampler, tracee, period);
 }
 
 static bool stops_job(int signal)
@@ -166,7 +227,8 @@ static void take_events(struct ptrace_sampler *sampler)
 			return;
 		if (next.si_code == CLD_EXITED || next.si_code == CLD_KILLED || next.si_code == CLD_DUMPED)
 			bequeath_time(sampler, next.si_pid);
-		pid_t tid = waitpid(next.si_pid, &status, WAIT_FLAGS);
+		struct rusage usage;
+		pid_t tid = wait4(next.si_pid, &status, WAIT_FLAGS, &usage);
 		if (tid <= 0)
 			continue;
 		if (WIFSTOPPED(status)) {
@@ -175,7 +237,7 @@ static void take_events(struct ptrace_sampler *sampler)
 		}
 		usp_tracees_remove(&sampler->tracees, tid);
 		if (workload && tid == workload->pid)
-			usp_workload_reaped(workload, status);
+			usp_workload_reaped(workload, status, &usage);
 	}
 	raise(SIGCHLD);
 }
@@ -188,6 +250,8 @@ static void tick(struct ptrace_sampler *sampler)
 	uint64_t last_tick = sampler->tick_time;
 	sampler->tick_time = usp_now();
 	sampler->ticks++;
+	if (sampler->paused && !sampler->was_paused)
+		put_all_rests(sampler);
 	for (size_t i = 0; i < threads->capacity && !paused; i++) {
 		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
 		struct usp_thread_times times;
@@ -258,6 +322,8 @@ static void *run(void *argument)
 	// A call that an interrupt has broken off must still be restarted.
 	for (int waited = 0; waited < LAST_STOPS_MS && awaits_stop(sampler); waited++)
 		wait_for_events(sampler, USP_NS_PER_S / 1000);
+	if (seized && !sampler->was_paused)
+		put_all_rests(sampler);
 	usp_inbox_close(inbox);
 	return NULL;
 }
@@ -340,6 +406,7 @@ enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct 
 					    .sampling = sampling,
 					    .period = settle_event(sampling),
 					    .paused = sampling->start_paused,
+					    .was_paused = sampling->start_paused,
 					    .tracees.inbox = &sampling->inbox };
 	sem_init(&sampler->seized, 0, 0);
 	sigset_t child;

@@ -20,6 +20,7 @@ struct usp_recorder {
 	struct usp_sampling sampling;
 	struct usp_sampler *sampler;
 	struct usp_waiting waiting;
+	struct usp_omissions omissions;
 	struct usp_recording recording;
 	struct usp_delivery delivery;
 	atomic_uint requests;
@@ -105,6 +106,7 @@ static enum usp_status open_file(struct usp_recorder *recorder, struct usp_error
 static enum usp_status finish_file(struct usp_recorder *recorder, struct usp_error *err)
 {
 	struct usp_recording *recording = &recorder->recording;
+	USP_TRY(usp_omissions_write(&recorder->omissions, recording->output.writer, err));
 	USP_TRY(usp_output_finish(&recording->output, recording->tracker.symbolizer, err));
 	recording->totals.bytes += usp_perfdata_writer_size(recording->output.writer);
 	return switches_files(recorder) ? usp_rotation_prune(&recorder->rotation, err) : USP_OK;
@@ -146,6 +148,7 @@ enum usp_status usp_recorder_start(struct usp_recorder *recorder, struct usp_err
 	const struct usp_recorder_options *options = &recorder->options;
 	struct usp_sampling *sampling = &recorder->sampling;
 	USP_TRY(create_sampler(recorder, err));
+	USP_TRY(usp_omissions_init(&recorder->omissions, sampling, err));
 	if (options->output.path)
 		USP_TRY(open_file(recorder, err));
 	USP_FOR_EACH(spec, &sampling->events.list) {
@@ -170,6 +173,7 @@ static enum usp_status tend_file(struct usp_recorder *recorder, uint64_t now, st
 	struct usp_output *output = &recorder->recording.output;
 	if (now >= recorder->flush_time) {
 		recorder->flush_time = now + FLUSH_NS;
+		usp_omissions_update(&recorder->omissions, recorder->omissions.paused);
 		enum usp_status status = usp_perfdata_writer_flush(output->writer, err);
 		if (status != USP_OK) {
 			usp_error_prefix(err, "%s", output->path);
@@ -201,6 +205,7 @@ enum usp_status usp_recorder_step(struct usp_recorder *recorder, bool *done, str
 		bool paused = *done || !(requests & USP_RECORDER_RESUME);
 		recorder->sampler->ops->pause(recorder->sampler, paused);
 		usp_waiting_pause(&recorder->waiting, paused);
+		usp_omissions_update(&recorder->omissions, paused);
 	}
 	USP_TRY(usp_recording_take(&recorder->recording, &recorder->delivery, err));
 	return recorder->recording.output.writer && !*done ? tend_file(recorder, now, err) : USP_OK;
@@ -231,6 +236,7 @@ void usp_recorder_destroy(struct usp_recorder *recorder)
 	usp_workload_deinit(&recorder->workload);
 	usp_trace_request_deinit(&recorder->trace);
 	usp_waiting_deinit(&recorder->waiting);
+	usp_omissions_deinit(&recorder->omissions);
 	usp_recording_deinit(&recorder->recording);
 	usp_inbox_deinit(&recorder->sampling.inbox);
 	usp_event_specs_deinit(&recorder->sampling.events);
@@ -256,6 +262,11 @@ enum usp_recorder_hold usp_recorder_hold(const struct usp_recorder *recorder)
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder)
 {
 	return &recorder->recording;
+}
+
+const struct usp_omissions *usp_recorder_omissions(const struct usp_recorder *recorder)
+{
+	return &recorder->omissions;
 }
 
 struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder)

@@ -1,6 +1,7 @@
 /* A recording from start to finish: the subject, the sampler, and the files. */
 #pragma once
 
+#include "record/omissions.h"
 #include "record/recording.h"
 
 enum usp_sampler_choice {
@@ -65,5 +66,6 @@ enum usp_recorder_hold {
 } usp_recorder_hold(const struct usp_recorder *recorder);
 
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder);
+const struct usp_omissions *usp_recorder_omissions(const struct usp_recorder *recorder);
 /** NULL if there is no command. */
 struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder);

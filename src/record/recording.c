@@ -3,7 +3,12 @@
 #include <sys/mman.h>
 
 #include "record/snapshot.h"
+#include "record/stand_in.h"
 #include "symbols/mapping.h"
+
+enum {
+	LARGEST_COPY = 4 // A flag beside the mode of a stored walk.
+};
 
 enum usp_status usp_recording_init(struct usp_recording *recording, struct usp_error *err)
 {
@@ -51,6 +56,9 @@ static enum usp_status emit_mapping(struct usp_recording *recording, int32_t pid
 	struct usp_perf_map map = usp_tracker_describe(pid, mapping);
 	if (mapping->module->kind == USP_MODULE_KERNEL)
 		map.path = recording->kernel_path;
+	// Time of no known process has the id that the kernel's mappings have.
+	if (usp_module_stand_in(mapping->module))
+		map.kernel = false;
 	struct usp_perf_origin origin = origin_of(recording, map.pid, map.tid);
 	usp_perf_encode_map(&recording->record, &origin, &map);
 	return emit(recording, err);
@@ -157,7 +165,8 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 {
 	struct usp_output *output = &recording->output;
 	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
-	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, recording->unwinding.mode,
+	enum usp_unwind_mode mode = recording->unwinding.mode | (stack->largest_copy ? LARGEST_COPY : 0);
+	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, mode,
 					       stack->guess_count ? stack->guesses[0] : 0 };
 	bool keep = usp_perf_sample_needs_walk(sample) &&
 		    (recording->keep_stacks == USP_KEEP_ALL ||
@@ -185,6 +194,29 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 	return emit(recording, err);
 }
 
+/* Other tools know a stand-in only by the name of the mapping that it lies in. */
+static enum usp_status map_stand_in(struct usp_recording *recording, struct usp_perf_sample *sample,
+				    struct usp_error *err)
+{
+	enum usp_marker marker = usp_stand_in_of(sample);
+	if (!marker)
+		return USP_OK;
+	sample->misc = PERF_RECORD_MISC_USER;
+	const struct usp_space *space = usp_machine_space(recording->tracker.tasks.machine, sample->pid);
+	const struct usp_mapping *known = usp_space_find(space, sample->ip);
+	if (known && usp_module_stand_in(known->module) == marker)
+		return USP_OK;
+	struct usp_raw_mapping raw = { .start = sample->ip,
+				       .end = sample->ip + USP_STAND_IN_SIZE,
+				       .path = usp_marker_name(marker),
+				       .pid = sample->pid,
+				       .executable = true };
+	struct usp_mapping mapping;
+	if (!usp_mapping_resolve(recording->tracker.symbolizer, &raw, &mapping))
+		return usp_fail_nomem(err);
+	return add_mapping(recording, sample->pid, &mapping, err);
+}
+
 static enum usp_status take_sample(struct usp_recording *recording, const struct usp_perf_record *record,
 				   struct usp_error *err)
 {
@@ -194,6 +226,7 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 	if (index >= specs->list.count || !usp_perf_sample_parse(&specs->list.items[index].attr, record, &sample))
 		return add_lost(recording, 1, err);
 	sample.time = recording->time;
+	USP_TRY(map_stand_in(recording, &sample, err));
 	struct usp_perf_tasks *tasks = &recording->tracker.tasks;
 	for (struct usp_mapping code; usp_perf_tasks_next_compiled(tasks, sample.pid, sample.time, &code);)
 		USP_TRY(add_mapping(recording, sample.pid, &code, err));
@@ -210,10 +243,13 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 	if (!usp_perf_stack_build(&recording->unwinding, recording->walker, &sample, &recording->addresses, stack))
 		return usp_fail_nomem(err);
 	// A kernel thread, or a task past the end of its memory, has no user side.
-	if (recording->sampling->unwinds && !usp_perf_sample_needs_walk(&sample))
+	if (recording->sampling->unwinds && !usp_perf_sample_needs_walk(&sample) && !usp_stack_stand_in(stack))
 		stack->end = stack->count >= PERF_MAX_STACK_DEPTH ? USP_END_DEPTH_LIMIT : USP_END_ROOT;
+	stack->has_copy &= recording->keep_stacks != USP_KEEP_NONE;
 	recording->totals.samples++;
-	if (!usp_stack_health_add(&recording->totals.health, stack))
+	recording->totals.stand_in_times[usp_stack_stand_in(stack)] += sample.period;
+	bool waited = specs->list.items[index].attr.config1 == USP_PERF_OFF_CPU_MARK;
+	if (!usp_stack_health_add(&recording->totals.health, stack, waited))
 		return usp_fail_nomem(err);
 	if (recording->observer.observe) {
 		event.comm = usp_machine_thread_name(tasks->machine, sample.pid, sample.tid);
@@ -265,6 +301,7 @@ enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_d
 		USP_AUTO_DEINIT(usp_perf_record) struct usp_perf_record record = usp_perf_queue_take(&recording->queue);
 		USP_TRY(take_record(recording, &record, err));
 	}
+	recording->totals.dropped += delivery->dropped;
 	return delivery->dropped ? add_lost(recording, delivery->dropped, err) : USP_OK;
 }
 

@@ -9,6 +9,8 @@
 
 struct usp_record_totals {
 	uint64_t samples, lost, throttles, bytes;
+	uint64_t dropped; // Those of the lost that came out of the rings, but found the unwinder behind.
+	uint64_t stand_in_times[USP_MARKER_COUNT]; // By marker.
 	struct usp_stack_health health;
 };
 

@@ -1,5 +1,6 @@
 #include "record/ring.h"
 
+#include <sched.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -29,7 +30,7 @@ bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_byte
 		errno = cause;
 		return false;
 	}
-	*ring = (struct usp_ring){ fd, page, size, joined };
+	*ring = (struct usp_ring){ fd, cpu, page, size, joined };
 	return true;
 }
 
@@ -41,6 +42,17 @@ void usp_ring_close(struct usp_ring *ring)
 	close(ring->fd);
 	free(ring->joined);
 	ring->page = NULL;
+}
+
+bool usp_ring_can_lock(size_t bytes)
+{
+	size_t size = getpagesize();
+	while (size < bytes)
+		size *= 2;
+	struct usp_ring ring = { 0 };
+	bool locked = usp_ring_open(&ring, sched_getcpu(), size, size);
+	usp_ring_close(&ring);
+	return locked;
 }
 
 void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),

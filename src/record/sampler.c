@@ -28,10 +28,17 @@ void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_even
 		attr->sample_period = sampling->period ?: 1;
 }
 
+bool usp_spec_is_whole_clock(const struct usp_event_spec *spec)
+{
+	const struct perf_event_attr *attr = &spec->attr;
+	bool all_modes = !spec->fixed_modes || (!attr->exclude_user && !attr->exclude_kernel);
+	return all_modes && attr->config1 != USP_PERF_OFF_CPU_MARK && strcmp(usp_perf_event_unit(attr), "ns") == 0;
+}
+
 const struct usp_event_spec *usp_sampling_clock(const struct usp_sampling *sampling)
 {
 	USP_FOR_EACH(spec, &sampling->events.list)
-		if (!spec->fixed_modes && strcmp(usp_perf_event_unit(&spec->attr), "ns") == 0)
+		if (usp_spec_is_whole_clock(spec))
 			return spec;
 	return NULL;
 }

@@ -36,7 +36,9 @@ struct usp_sampling {
 void usp_sampling_complete(const struct usp_sampling *sampling, struct perf_event_attr *attr,
 			   uint64_t default_frequency);
 
-/** The first event whose samples are meant to add up to all of the CPU time, or NULL. */
+/** Whether the event's samples are meant to add up to all of the CPU time. */
+bool usp_spec_is_whole_clock(const struct usp_event_spec *spec);
+/** The first such event, or NULL. */
 const struct usp_event_spec *usp_sampling_clock(const struct usp_sampling *sampling);
 
 /** The values for the trailer of a record other than a sample. */

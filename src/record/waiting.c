@@ -1,11 +1,8 @@
 #include "record/waiting.h"
 
-#include <sys/mman.h>
-
 #include "base/clock.h"
-#include "perfdata/event_names.h"
 #include "perfdata/tasks.h"
-#include "record/snapshot.h"
+#include "record/stand_in.h"
 #include "record/thread_sample.h"
 
 enum {
@@ -14,17 +11,6 @@ enum {
 	SAMPLES_PER_TICK = 16,	// With more threads than this, one sample stands for several ticks of one wait.
 	SUMS_LAG_NS = 20000000, // The sums of a thread that runs are brought up to date at the kernel's ticks.
 	STACK_SIZE = 256 << 10,
-	// Frames of our own, below anything that a process can map.
-	FRAME_SIZE = 0x1000,
-	RUNNABLE_FRAME = FRAME_SIZE,
-	KERNEL_FRAME = 2 * FRAME_SIZE,
-};
-
-/* Without the right to kernel samples, the CPU time that a thread's samples lack was spent in the kernel. Samples reach
- * us late, so they are compared with what the thread had run by an earlier time. */
-struct audit {
-	uint64_t time, running;
-	uint64_t covered, later; // The CPU time that samples stand for: up to `time`, and since.
 };
 
 struct waiter {
@@ -32,11 +18,10 @@ struct waiter {
 	int schedstat;
 	uint64_t time; // With `times`: up to where the thread's life is accounted for.
 	struct usp_thread_times times;
-	uint64_t runnable; // Likewise for its waits for a CPU, which are put out apart.
-	uint64_t running;  // At the last look.
-	uint64_t looked;   // When that was.
-	uint64_t seen;	   // When it was last seen blocked.
-	struct audit audit;
+	uint64_t runnable;	  // Likewise for its waits for a CPU, which are put out apart.
+	uint64_t running;	  // At the last look.
+	uint64_t looked;	  // When that was.
+	uint64_t seen;		  // When it was last seen blocked.
 	struct usp_buffer record; // The wait that is under way, if there is one.
 	uint64_t pending;	  // How much of it has not been put out.
 };
@@ -67,9 +52,6 @@ enum usp_status usp_waiting_init(struct usp_waiting *waiting, struct usp_samplin
 	*waiting = (struct usp_waiting){ .sampling = sampling,
 					 .id = sampling->events.list.count,
 					 .paused = sampling->start_paused };
-	const struct usp_event_spec *clock = &sampling->events.list.items[0];
-	waiting->audits = clock->attr.exclude_kernel && !clock->fixed_modes && !sampling->covers_kernel &&
-			  !sampling->subject.some_cpus && strcmp(usp_perf_event_unit(&clock->attr), "ns") == 0;
 	int32_t first = first_task(&sampling->subject);
 	char line[USP_LINE_SIZE];
 	if (!usp_read_line(line, "/proc/%d/schedstat", first) || !usp_read_line(line, "/proc/%d/syscall", first))
@@ -103,44 +85,15 @@ static void put_pending(struct usp_waiting *waiting, struct waiter *waiter)
 	waiter->pending = 0;
 }
 
-/* A sample of time whose stack cannot be seen. */
-static void put_frame(struct usp_waiting *waiting, const struct waiter *waiter, uint64_t frame, uint64_t period)
+static void put_runnable(struct usp_waiting *waiting, const struct waiter *waiter, uint64_t period)
 {
-	struct usp_inbox *inbox = &waiting->sampling->inbox;
-	struct usp_perf_sample sample = { .id = frame == KERNEL_FRAME ? 1 : waiting->id,
-					  .ip = frame,
-					  .time = usp_now(),
-					  .period = period,
-					  .pid = waiter->pid,
-					  .tid = waiter->tid,
-					  .misc = PERF_RECORD_MISC_USER };
-	struct usp_process_mapping mapping = { .start = frame,
-					       .end = frame + FRAME_SIZE,
-					       .protection = PROT_EXEC,
-					       .path = frame == KERNEL_FRAME ? "[in the kernel]"
-									     : "[waiting for a CPU]" };
-	usp_snapshot_mapping(inbox, waiter->pid, &mapping, sample.time);
-	struct usp_buffer record = { 0 };
-	usp_perf_encode_sample(&record, &waiting->sampling->events.list.items[sample.id - 1].attr, &sample);
-	usp_inbox_put(inbox, &record, sample.time);
-}
-
-static void audit_kernel_time(struct usp_waiting *waiting, struct waiter *waiter, uint64_t running)
-{
-	struct audit *audit = &waiter->audit;
-	if (waiting->audits && audit->running >= audit->covered + TICK_NS) {
-		put_frame(waiting, waiter, KERNEL_FRAME, audit->running - audit->covered);
-		audit->covered = audit->running;
-	}
-	*audit = (struct audit){ .time = usp_now(), .running = running, .covered = audit->covered + audit->later };
-}
-
-static void put_all(struct usp_waiting *waiting, struct waiter *waiter)
-{
-	put_pending(waiting, waiter);
-	// An audit settles the time up to the one before it, so it takes two to reach the present.
-	audit_kernel_time(waiting, waiter, waiter->running);
-	audit_kernel_time(waiting, waiter, waiter->running);
+	usp_stand_in_put(waiting->sampling,
+			 &(struct usp_stand_in){ .marker = USP_MARKER_RUNNABLE,
+						 .event = &waiting->sampling->events.list.items[waiting->id - 1],
+						 .pid = waiter->pid,
+						 .tid = waiter->tid,
+						 .time = usp_now(),
+						 .period = period });
 }
 
 static bool read_registers(const struct waiter *waiter, struct usp_registers *out)
@@ -176,7 +129,6 @@ static void start_afresh(struct waiter *waiter)
 	waiter->time = waiter->looked = usp_now();
 	waiter->runnable = waiter->times.runnable;
 	waiter->running = waiter->times.running;
-	waiter->audit = (struct audit){ .running = waiter->running, .covered = waiter->running };
 	waiter->record.count = 0;
 }
 
@@ -190,16 +142,14 @@ static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
 		return false;
 	// A thread that calls exec takes over the first thread's id, but keeps its own sums, which so seem to leap.
 	if (times.running - waiter->running > usp_now() - waiter->looked + SUMS_LAG_NS) {
-		put_all(waiting, waiter);
+		put_pending(waiting, waiter);
 		start_afresh(waiter);
 		return true;
 	}
 	waiter->looked = now;
 	waiter->running = times.running;
-	if (waiter->audit.time <= waiting->settled)
-		audit_kernel_time(waiting, waiter, times.running);
 	if (times.runnable >= waiter->runnable + TICK_NS) {
-		put_frame(waiting, waiter, RUNNABLE_FRAME, times.runnable - waiter->runnable);
+		put_runnable(waiting, waiter, times.runnable - waiter->runnable);
 		waiter->runnable = times.runnable;
 	}
 	if (!waiter->record.count || times.turns != waiter->times.turns) {
@@ -255,27 +205,11 @@ static struct waiter *waiter_at(const struct usp_waiting *waiting, size_t slot)
 	return (struct waiter *)(uintptr_t)waiting->threads.entries[slot].value;
 }
 
-static void count_sample(struct usp_waiting *waiting, const struct usp_perf_record *record)
-{
-	const struct perf_event_attr *attr = &waiting->sampling->events.list.items[0].attr;
-	struct usp_perf_sample sample;
-	if (usp_perf_record_id(attr, record) != 1 || !usp_perf_sample_parse(attr, record, &sample) ||
-	    sample.ip == KERNEL_FRAME)
-		return;
-	struct waiter *waiter = usp_map_get_pointer(&waiting->threads, sample.tid);
-	if (waiter)
-		*(sample.time <= waiter->audit.time ? &waiter->audit.covered : &waiter->audit.later) += sample.period;
-}
-
 void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *delivery)
 {
 	USP_FOR_EACH(record, &delivery->records)
 		if (record->type == PERF_RECORD_FORK || record->type == PERF_RECORD_COMM)
 			add_waiter(waiting, record);
-	USP_FOR_EACH(record, &delivery->records)
-		if (record->type == PERF_RECORD_SAMPLE && waiting->audits)
-			count_sample(waiting, record);
-	waiting->settled = delivery->settled;
 	uint64_t now = usp_now(), cpu_time = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (now < waiting->due)
 		return;
@@ -283,7 +217,7 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 		struct waiter *waiter = waiter_at(waiting, slot);
 		if (!waiter || look_at(waiting, waiter))
 			continue;
-		put_all(waiting, waiter);
+		put_pending(waiting, waiter);
 		usp_map_remove(&waiting->threads, waiter->tid); // The thread that moves into its slot misses one look.
 		free_waiter(waiter);
 	}
@@ -296,7 +230,7 @@ void usp_waiting_pause(struct usp_waiting *waiting, bool paused)
 		struct waiter *waiter = waiter_at(waiting, slot);
 		if (waiter && paused) {
 			look_at(waiting, waiter);
-			put_all(waiting, waiter);
+			put_pending(waiting, waiter);
 		} else if (waiter) {
 			start_afresh(waiter);
 		}

@@ -11,9 +11,7 @@ struct usp_waiting {
 	uint32_t id;		// Of its event.
 	struct usp_map threads; // By id.
 	uint64_t due;		// Of the next look.
-	uint64_t settled;
 	bool paused;
-	bool audits; // The sampler cannot see CPU time in the kernel, so we make it up to the scheduler's sum.
 	struct usp_buffer scratch;
 };
 

@@ -58,8 +58,9 @@ enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_e
 	return usp_fail_errno(err, "cannot run %s", workload->name);
 }
 
-void usp_workload_reaped(struct usp_workload *workload, int wait_status)
+void usp_workload_reaped(struct usp_workload *workload, int wait_status, const struct rusage *usage)
 {
+	workload->usage = *usage;
 	workload->wait_status = wait_status;
 	workload->ended = true;
 }
@@ -67,10 +68,11 @@ void usp_workload_reaped(struct usp_workload *workload, int wait_status)
 bool usp_workload_wait(struct usp_workload *workload, bool block)
 {
 	for (int status = 0; !workload->ended;) {
-		if (USP_RETRY(waitpid(workload->pid, &status, block ? 0 : WNOHANG)) == 0)
+		struct rusage usage = { 0 };
+		if (USP_RETRY(wait4(workload->pid, &status, block ? 0 : WNOHANG, &usage)) == 0)
 			return false;
 		if (!WIFSTOPPED(status))
-			usp_workload_reaped(workload, status);
+			usp_workload_reaped(workload, status, &usage);
 		status = 0;
 	}
 	return true;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <sys/resource.h>
 
 #include "base/error.h"
 #include "base/util.h"
@@ -13,6 +14,7 @@ struct usp_workload {
 	int failure; // 127 or 126 if it could not be run, as a shell has it; else 0.
 	bool traced; // A tracing thread reaps it while that lives, so nobody else may wait for it then.
 	int wait_status;
+	struct rusage usage; // With that of the children that it reaped.
 	atomic_bool ended;
 };
 
@@ -28,7 +30,7 @@ enum usp_status usp_workload_release(struct usp_workload *workload, struct usp_e
 bool usp_workload_wait(struct usp_workload *workload, bool block);
 
 /** For whoever else has reaped it. */
-void usp_workload_reaped(struct usp_workload *workload, int wait_status);
+void usp_workload_reaped(struct usp_workload *workload, int wait_status, const struct rusage *usage);
 
 /** A descriptor, for the caller to close, that is readable once it has ended; -1 before Linux 5.3. */
 int usp_workload_watch(const struct usp_workload *workload);
