@@ -44,7 +44,7 @@ def record(context: Context, name: str, *arguments: object) -> Recorded:
     if process.wait():
         raise RuntimeError(f"record {arguments} failed")
     info = json.loads(output([context.unspool, "info", "--format", "json", path]))
-    complete = 100 * info["stacks"]["complete"] / info["events"]
+    complete = 100 * info["stacks"]["complete"] / sum(info["stacks"].values())
     return Recorded(path, info["events"], info["lost"], complete, sum(ticks[:2]), sum(ticks[2:]), resident)
 
 

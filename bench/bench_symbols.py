@@ -92,7 +92,7 @@ def languages(context: Context) -> Iterator[Row]:
         info = json.loads(output([context.unspool, "info", "--format", "json"], cwd=folder))
         for row in json.loads(output([context.unspool, "report", "--sort", "pid", "--format", "json"], cwd=folder))["rows"]:
             Path(f"/tmp/perf-{row['pid']}.map").unlink(missing_ok=True)
-        share = info["stacks"]["complete"] / info["events"]
+        share = info["stacks"]["complete"] / sum(info["stacks"].values())
         yield Row(f"Complete stacks: {name}", f"{share:.1%}", "", f"{share:.1%}", "95%", share >= 0.95)
 
 

@@ -36,7 +36,8 @@ enum usp_unwind_mode {
 	USP_UNWIND_FP = 3,    // Frame records only.
 };
 
-/** Why a walk ended. Only USP_END_ROOT means a complete stack. Recordings store these values. */
+/** Why a walk ended. Only USP_END_ROOT, with no guess on the way, means a complete stack. Recordings store these
+ * values. */
 enum usp_unwind_end {
 	USP_END_UNKNOWN = 0, // Not ended yet, or unwound by another tool.
 	USP_END_ROOT = 1,
@@ -47,8 +48,9 @@ enum usp_unwind_end {
 	USP_END_NO_PROGRESS = 6,
 	USP_END_DEPTH_LIMIT = 7,
 	USP_END_MISSING_REGISTER = 8,
-	USP_END_BAD_ADDRESS = 9, // A return address is not in executable memory.
-	USP_END_INVALID = 10,	 // The options or the registers are not valid.
+	USP_END_BAD_ADDRESS = 9,   // A return address is not in executable memory.
+	USP_END_INVALID = 10,	   // The options or the registers are not valid.
+	USP_END_NOT_RECORDED = 11, // The tool that found the stack stored only this much of it.
 };
 
 /** A few static words for any value. Signal-safe. */

@@ -71,7 +71,9 @@ struct usp_event_type {
 	bool off_cpu;		 // The period is the time that the thread spent waiting.
 	bool sampled;		 // Its events are samples of a recording, not records of a trace.
 	const char *origin;	 // Who emitted it, as `print` shows that: "host:program:(pid)". May be NULL.
-	const char *alias; // Another name by which --event finds it, as cpu_core/cycles/ is for cycles. May be NULL.
+	const char *alias;	 // Another name by which --event finds it: page-faults for page-faults:u. May be NULL.
+	/** What a profile counts it as, if not itself: cycles for cpu_core/cycles/. */
+	const struct usp_event_type *summed_as;
 	const struct usp_field *roots[USP_SCOPE_COUNT]; // Structures; NULL for a scope that it lacks.
 
 	/* Set when it is declared. */

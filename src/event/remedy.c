@@ -90,6 +90,9 @@ const char *usp_break_remedy(const struct usp_stack_break *cause)
 {
 	if (cause->end == USP_END_DEPTH_LIMIT)
 		return "record with a larger --max-frames";
+	if (cause->end == USP_END_NOT_RECORDED)
+		return "its recorder stored only a part of each stack; 'unspool record' and 'perf record --call-graph "
+		       "dwarf' reach further";
 	if (cause->end == USP_END_STACK_EXHAUSTED)
 		return remedy_for_short_copy(cause);
 	if (cause->end == USP_END_FILE_MISSING && (cause->circumstances & USP_BREAK_HAS_COPY))

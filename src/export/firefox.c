@@ -77,6 +77,16 @@ static void put_stack(struct writer *writer, const char *before, uint32_t node)
 		usp_json_put_number(&writer->out, "", node - 1);
 }
 
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+	while (b) {
+		uint64_t rest = a % b;
+		a = b;
+		b = rest;
+	}
+	return a;
+}
+
 /* The format has no weights. So where they differ, a sample is written once for each `quantum` of its weight. */
 static bool settle_quantum(struct writer *writer, bool weight_was_asked_for)
 {
@@ -86,7 +96,10 @@ static bool settle_quantum(struct writer *writer, bool weight_was_asked_for)
 	if (!uneven)
 		return true;
 	uint64_t finest = profile->weight / USP_MAX(profile->count, (uint64_t)MOST_REPEATED_SAMPLES);
-	writer->quantum = USP_MAX(USP_MAX(finest, profile->lightest), 1);
+	uint64_t divisor = 0;
+	USP_FOR_EACH(sample, &profile->samples)
+		divisor = common_divisor(divisor, sample->weight);
+	writer->quantum = USP_MAX(finest, divisor);
 	writer->remainders = calloc(profile->buckets.count, sizeof(*writer->remainders));
 	// Each stack starts at another point of the quantum, so that rounding favours neither light nor heavy ones.
 	for (size_t i = 0; writer->remainders && i < profile->buckets.count; i++)

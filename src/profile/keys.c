@@ -69,6 +69,12 @@ static struct usp_cell id_cell(int32_t id)
 	return (struct usp_cell){ .has_number = id != -1, .number = id };
 }
 
+/* Every sample is of some task, if only of one that is not known. perf calls that -1 too. */
+static struct usp_cell task_cell(const struct usp_context *context, int32_t id)
+{
+	return (struct usp_cell){ .has_number = id != -1 || context->type->sampled, .number = id };
+}
+
 static struct usp_cell frame_cell(const struct usp_frame_table *table, uint32_t id, enum usp_key_kind kind)
 {
 	if (id == USP_NO_FRAME)
@@ -93,9 +99,9 @@ struct usp_cell usp_report_cell(const struct usp_report *report, const struct us
 	case USP_KEY_COMM:
 		return text_cell(usp_context_comm(context));
 	case USP_KEY_PID:
-		return id_cell(context->pid);
+		return task_cell(context, context->pid);
 	case USP_KEY_TID:
-		return id_cell(context->tid);
+		return task_cell(context, context->tid);
 	case USP_KEY_CPU:
 		return id_cell(context->cpu);
 	case USP_KEY_EVENT:

@@ -64,6 +64,11 @@ static enum usp_status prepare(struct builder *builder, const struct usp_catalog
 	return usp_frame_table_filter(&builder->profile->table, options->focus, options->ignore, err);
 }
 
+static const struct usp_event_type *summed_type(const struct usp_event *event)
+{
+	return event->type->summed_as ?: event->type;
+}
+
 /* False if the event has no such weight. */
 static bool weigh(struct builder *builder, const struct usp_event *event, uint64_t *out)
 {
@@ -84,7 +89,7 @@ static bool weigh(struct builder *builder, const struct usp_event *event, uint64
 static uint32_t intern_context(struct builder *builder, const struct usp_event *event, struct usp_event_total *total)
 {
 	struct usp_profile *profile = builder->profile;
-	struct usp_context context = { .type = event->type,
+	struct usp_context context = { .type = summed_type(event),
 				       .comm = event->comm,
 				       .pid = event->has & USP_HAS_PID ? event->pid : -1,
 				       .tid = event->has & USP_HAS_TID ? event->tid : -1,
@@ -159,11 +164,11 @@ static bool add_event(struct builder *builder, const struct usp_event *event)
 	if (!weigh(builder, event, &weight))
 		return true;
 	if (!usp_frame_table_name(&profile->table, &event->stack, &builder->frames, &verdict) ||
-	    !usp_vec_extend_to(&profile->events, event->type->name_id + 1))
+	    !usp_vec_extend_to(&profile->events, summed_type(event)->name_id + 1))
 		return false;
-	struct usp_event_total *total = &profile->events.items[event->type->name_id];
+	struct usp_event_total *total = &profile->events.items[summed_type(event)->name_id];
 	// Even if --focus leaves none of them: it must not change which event a profile is of.
-	total->type = total->type ?: event->type;
+	total->type = total->type ?: summed_type(event);
 	total->has_stacks |= event->stack.count > 0;
 	usp_judged_add(&total->judged, verdict, weight);
 	if (!verdict.kept)

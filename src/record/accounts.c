@@ -164,9 +164,12 @@ int64_t usp_accounts_top_up(struct usp_accounts *accounts, uint64_t from, uint64
 	return all_sampled;
 }
 
-void usp_accounts_fill_up(struct usp_accounts *accounts, struct usp_cpu_time spent, int32_t pid, uint64_t time)
+void usp_accounts_fill_up(struct usp_accounts *accounts, struct usp_cpu_time spent, struct usp_stand_in stand_in)
 {
-	struct usp_stand_in stand_in = { .pid = pid, .tid = -1, .time = time };
+	// Any sampling is off by a period at either end. Where that hardly counts, it is not worth a row.
+	int64_t missing = (int64_t)spent.all - accounts->covered;
+	if (missing < 2 * accounts->period && missing < (int64_t)spent.all / 50)
+		return;
 	while (accounts->covered + accounts->period / 2 < (int64_t)spent.all) {
 		bool in_kernel = accounts->hides_kernel && accounts->in_kernel < (int64_t)spent.kernel;
 		stand_in.marker = in_kernel ? USP_MARKER_KERNEL : USP_MARKER_UNSAMPLED;

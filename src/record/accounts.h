@@ -54,7 +54,7 @@ void usp_accounts_put_missed(struct usp_accounts *accounts, struct usp_stand_in 
  *  Returns how much of that time was sampled after all. */
 int64_t usp_accounts_top_up(struct usp_accounts *accounts, uint64_t from, uint64_t to);
 
-/** Puts stand-ins of no known thread until all accounts together cover `spent`. */
-void usp_accounts_fill_up(struct usp_accounts *accounts, struct usp_cpu_time spent, int32_t pid, uint64_t time);
+/** Puts stand-ins like this one until all accounts together cover `spent`. */
+void usp_accounts_fill_up(struct usp_accounts *accounts, struct usp_cpu_time spent, struct usp_stand_in stand_in);
 
 void usp_accounts_deinit(struct usp_accounts *accounts);

@@ -29,8 +29,8 @@ struct usp_ledger {
 	const struct usp_event_spec *clock;
 	int64_t period;
 	bool paused;
-	bool sees_all; // The samples are meant to add up to the command's usage.
-	bool has_children;
+	bool sees_all;			// The samples are meant to add up to the command's usage.
+	bool has_children, has_threads; // The command has started some.
 	struct usp_cpu_time command_start;
 	uint64_t settled, clocks_read; // Times.
 
@@ -182,6 +182,7 @@ static void apply(struct usp_ledger *ledger, const struct usp_ledger_entry *entr
 	if (entry->kind == USP_LEDGER_BORN) {
 		if (entry->pid == entry->tid && !ledger->accounts.by_thread)
 			begin_process(ledger, entry->pid);
+		ledger->has_threads |= entry->pid != entry->tid;
 		return;
 	}
 	if (entry->kind == USP_LEDGER_ENDS) {
@@ -282,7 +283,12 @@ void usp_ledger_close(struct usp_ledger *ledger)
 	// The rest of the usage is of processes that were reaped before their clocks could be read.
 	const struct usp_workload *command = ledger->subject->workload;
 	struct usp_cpu_time spent = usp_cpu_time_since(ledger->command_start, usp_cpu_time_of_usage(&command->usage));
-	usp_accounts_fill_up(&ledger->accounts, spent, ledger->has_children ? -1 : command->pid, ledger->settled);
+	struct usp_stand_in rest = { .pid = -1, .tid = -1, .time = ledger->settled };
+	if (!ledger->has_children)
+		rest.pid = command->pid;
+	if (!ledger->has_children && !ledger->has_threads)
+		rest.tid = command->pid;
+	usp_accounts_fill_up(&ledger->accounts, spent, rest);
 }
 
 bool usp_ledger_follows(const struct usp_ledger *ledger, const struct usp_event_spec *event)

@@ -58,6 +58,7 @@ const char *usp_unwind_end_text(enum usp_unwind_end end)
 		[USP_END_MISSING_REGISTER] = "missing register",
 		[USP_END_BAD_ADDRESS] = "bad return address",
 		[USP_END_INVALID] = "invalid options or registers",
+		[USP_END_NOT_RECORDED] = "not recorded",
 	};
 	return texts[(size_t)end < USP_COUNT(texts) ? end : USP_END_UNKNOWN];
 }

@@ -50,9 +50,9 @@ class TestFirefoxProfiler(unittest.TestCase):
         groups = self.ask("thread markers", *export)["byType"]
         return {each["markerName"]: (each["count"], each.get("durationStats", {}).get("max")) for each in groups}
 
-    def test_firefox_counts_samples(self):
+    def test_firefox_repeats_samples_by_their_weight(self):
         self.assertEqual(self.functions("firefox"),
-                         {"main": (0, 5), "parse": (0, 3), "lex": (3, 3), "walk": (1, 1), '</script>"\\xff': (1, 1)})
+                         {"main": (0, 10), "parse": (0, 3), "lex": (3, 3), "walk": (6, 6), '</script>"\\xff': (1, 1)})
 
     def test_simpleperf_weighs_milliseconds(self):
         self.assertEqual(self.functions("simpleperf-proto"),

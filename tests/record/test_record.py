@@ -83,7 +83,7 @@ class TestFile(RecorderTest):
             with self.subTest(flags):
                 self.record(*flags, busy(), "deep", 60, 2)
                 script = run("perf", "script", "--no-inline", "-i", self.path, "-F", "tid,ip,sym").stdout
-                self.assertEqual(len(re.findall(r"^ *\d+ *$", script, re.M)), self.info()["events"])
+                self.assertEqual(len(re.findall(r"^ *-?\d+ *$", script, re.M)), self.info()["events"])
                 # perf unwinds kept stacks itself, and gets out of the vdso only if its cache has a copy.
                 callees = "" if "--keep-stacks" in flags else "(?:.+\n)*?"
                 theirs = len(re.findall(rf"(?m)^ *\d+ *\n{callees}.* burn\n(?:.* descend\n){{3}}.* main\n", script))
@@ -175,4 +175,4 @@ class TestKeptStacks(RecorderTest):
         self.assertGreater(min(stacks["complete"], stacks["truncated"]), 15)
         self.assertEqual(sum(reasons.values()), stacks["truncated"])
         self.assertIn("stack", reasons.most_common()[0][0])
-        self.assertIn(f"\n{stacks['truncated']} of {sum(stacks.values())} samples have their stack", text)
+        self.assertIn(f"\n{stacks['truncated']} of {self.info()['events']} samples have their stack", text)

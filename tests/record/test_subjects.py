@@ -100,7 +100,8 @@ class TestEvents(RecorderTest):
         recorder.wait()
         info = self.info()
         self.assertGreater(info["lost"], 20)
-        self.assertAlmostEqual(info["lost"] + info["events"], 300, delta=75)
+        self.assertAlmostEqual(info["lost"] + sum(info["stacks"].values()), 300, delta=75)
+        self.assertAlmostEqual(info["events"], 300, delta=15)  # The time of the lost ones is [unsampled].
 
     def test_files_stand_alone_and_lose_nothing_at_the_seams(self):
         result = self.record("-F", 2000, "--switch-output", "20K", busy(), "deep", 900, 1)
