@@ -21,6 +21,7 @@ struct usp_trace_options {
 };
 
 /** Each path is a perf.data file, "-" for one on standard input, or a folder with CTF traces anywhere below it.
+ *  An input that several paths lead to is read once.
  *  On success the caller owns *out. `options` and `err` may be NULL. Of the arguments only `context` is kept. */
 USP_API enum usp_status usp_trace_open(const char *const *paths, size_t count, const struct usp_trace_options *options,
 				       struct usp_trace **out, struct usp_error *err);

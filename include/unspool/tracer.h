@@ -5,8 +5,9 @@
  *	...
  *	usp_emit(app, answer, "/index", 200);
  *
- * A program traces when UNSPOOL_TRACE names a folder, or once it calls usp_tracer_start. Any thread may call anything
- * here. A signal handler may use usp_emit, usp_enabled, usp_scope and usp_tracepoint_write, which keep errno.
+ * A program traces when UNSPOOL_TRACE names a folder, or once it calls usp_tracer_start. If the trace that the
+ * variable asks for cannot start, one line on standard error says why. Any thread may call anything here.
+ * A signal handler may use usp_emit, usp_enabled, usp_scope and usp_tracepoint_write, which keep errno.
  *
  * With UNSPOOL_NO_TRACING defined, arguments are still checked, but no code is made and the library is not needed. */
 #ifndef UNSPOOL_TRACER_H
@@ -89,7 +90,7 @@ extern "C" {
 /** A list of globs has commas between them, as in "app:*,db:query". Nothing here is kept. */
 struct usp_tracer_options {
 	uint32_t size;		 // Set to sizeof(struct usp_tracer_options).
-	uint32_t ring_megabytes; // If not 0, older events are deleted to keep about this much.
+	uint32_t ring_megabytes; // If not 0, older events are deleted to keep at most this much.
 	const char *folder;	 // Is created if need be. Each process writes a new folder within it.
 	const char *events;	 // Those that are enabled at first. NULL is all.
 	const char *stacks;	 // Those that carry a call stack. NULL is none.

@@ -111,8 +111,11 @@ static __attribute__((noinline)) enum usp_status merge_next(struct usp_timeline 
 	if (!timeline->heap_count)
 		USP_TRY(refill(timeline, err));
 	*event = timeline->heap_count ? timeline->inputs.items[heap->order].head : NULL;
-	if (*event)
-		(*event)->time = (*event)->has & USP_HAS_TIME ? heap->time : 0;
+	if (!*event)
+		return USP_OK;
+	if ((*event)->has & USP_HAS_TIME)
+		timeline->now = heap->time;
+	(*event)->time = timeline->now;
 	return USP_OK;
 }
 
@@ -148,6 +151,7 @@ static enum usp_status seek_input(struct usp_timeline *timeline, struct usp_inpu
 enum usp_status usp_timeline_seek(struct usp_timeline *timeline, int64_t time, bool stacks, struct usp_error *err)
 {
 	timeline->heap_count = timeline->next_group = 0;
+	timeline->now = 0;
 	USP_FOR_EACH(input, &timeline->inputs)
 		if (!input->left_out)
 			USP_TRY(seek_input(timeline, input, time, stacks, err));

@@ -34,6 +34,7 @@ struct usp_timeline {
 	bool unrelated; // Events with a time are in several groups.
 	struct usp_heap_item *heap;
 	size_t heap_count;
+	int64_t now; // Of the last event that had a time. An event without one is put there.
 	bool has_first_time;
 	int64_t first_time;
 	struct usp_error failure; // Met on the way to an input's first event, and reported when that is asked for.

@@ -104,8 +104,11 @@ static inline struct usp_draft usp_packets_begin(const struct usp_packets *packe
 	struct usp_draft draft = { (uint8_t *)packets->packet, packets->used,
 				   atomic_load_explicit(&packets->room, memory_order_relaxed) };
 	if (USP_LIKELY(id < USP_LONG_HEADER_ID && time - packets->time <= UINT32_MAX)) {
-		usp_draft_put(&draft, &(uint8_t){ id }, 1);
-		usp_draft_put(&draft, &(uint32_t){ time }, 4);
+		struct __attribute__((packed)) {
+			uint8_t id;
+			uint32_t time;
+		} header = { id, time };
+		usp_draft_put(&draft, &header, sizeof(header));
 	} else {
 		usp_draft_put(&draft, &(uint8_t){ USP_LONG_HEADER_ID }, 1);
 		usp_draft_put(&draft, &id, 4);

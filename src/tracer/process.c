@@ -10,6 +10,7 @@
 
 enum {
 	MAX_NESTING = 4, // Of signal handlers that emit while they interrupt an event. Each level has its own writer.
+	MOST_RECOVERIES = 16, // Of one event. A crowded flight recorder may evict a writer again before it has written.
 	SUCCESSION_PROBES = 8, // The writers that a new thread tries, in turn, for one whose thread has ended.
 };
 
@@ -141,13 +142,22 @@ static bool move_among_workers(const struct usp_writer *writer)
 	return usp_workers_descriptor() >= 0 && open_folder(true);
 }
 
-/* After a writer has failed. True if the event can go to another folder. Otherwise it is lost. */
-static __attribute__((noinline, cold)) bool recover(struct usp_writer *writer)
+/* After a writer has failed: writes the event to other files if that helps, and else counts it as lost. */
+static __attribute__((noinline, cold)) void recover(struct usp_writer **slot, const struct usp_event_class *class,
+						    const void *record, const void *caller)
 {
-	if (usp_writer_was_shut_out(writer) && move_among_workers(writer))
-		return true;
-	usp_count_loss(writer->folder->losses);
-	return false;
+	bool written = false;
+	for (int tries = 0; tries < MOST_RECOVERIES && !written; tries++) {
+		bool moved = usp_writer_was_shut_out(*slot) && move_among_workers(*slot);
+		if (moved && !prepare(slot, class))
+			return;
+		if (!moved && !usp_writer_renew(*slot))
+			break;
+		written = usp_writer_write(*slot, class, record, usp_stamp_has_stack(class->stamp) ? caller : NULL);
+	}
+	if (!written)
+		usp_count_loss((*slot)->folder->losses);
+	atomic_store_explicit(&(*slot)->releases, 0, memory_order_release);
 }
 
 void usp_tracepoint_write(const struct usp_tracepoint *tracepoint, const void *record)
@@ -170,9 +180,10 @@ void usp_tracepoint_write(const struct usp_tracepoint *tracepoint, const void *r
 		if (USP_LIKELY(writer && writer->serial == usp_stamp_serial(stamp) &&
 			       writer->serial == process->serial)) {
 			const void *caller = usp_stamp_has_stack(stamp) ? __builtin_return_address(0) : NULL;
-			if (USP_UNLIKELY(!usp_writer_write(writer, class, record, caller)) && recover(writer))
-				continue;
-			atomic_store_explicit(&writer->releases, 0, memory_order_release);
+			if (USP_LIKELY(usp_writer_write(writer, class, record, caller)))
+				atomic_store_explicit(&writer->releases, 0, memory_order_release);
+			else
+				recover(slot, class, record, __builtin_return_address(0));
 			break;
 		}
 	} while (prepare(slot, class));

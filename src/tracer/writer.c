@@ -9,7 +9,6 @@
 #include "tracer/memory.h"
 
 enum {
-	MOST_EVICTIONS = 16,		     // In the course of one event.
 	NAMING_INTERVAL = 100 * 1000 * 1000, // A thread may change its name.
 };
 
@@ -99,8 +98,8 @@ static __attribute__((noinline)) bool create_stacks(struct usp_writer *writer)
 	return writer->stacks;
 }
 
-static inline __attribute__((always_inline)) bool
-try_to_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record, const void *caller)
+bool usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
+		      const void *caller)
 {
 	struct usp_packets *packets = &writer->packets;
 	uint64_t time;
@@ -129,29 +128,17 @@ try_to_write(struct usp_writer *writer, const struct usp_event_class *class, con
 	}
 }
 
-/* A writer that the flight recorder has evicted starts new files. It defines its stacks anew, as the old definitions
- * will be deleted first. */
-static __attribute__((noinline, cold)) bool write_after_eviction(struct usp_writer *writer,
-								 const struct usp_event_class *class,
-								 const void *record, const void *caller)
+/* Its stacks are defined anew, as the old definitions will be deleted first. */
+bool usp_writer_renew(struct usp_writer *writer)
 {
-	for (int tries = 0; tries < MOST_EVICTIONS && writer->seat.evicted; tries++) {
-		int saved = errno;
-		close_files(writer);
-		errno = saved;
-		writer->packets.number = ++writer->folder->last_file;
-		writer->retry_time = 0;
-		if (try_to_write(writer, class, record, caller))
-			return true;
-	}
-	return false;
-}
-
-bool usp_writer_write(struct usp_writer *writer, const struct usp_event_class *class, const void *record,
-		      const void *caller)
-{
-	return USP_LIKELY(try_to_write(writer, class, record, caller)) ||
-	       write_after_eviction(writer, class, record, caller);
+	if (!writer->seat.evicted)
+		return false;
+	int saved = errno;
+	close_files(writer);
+	errno = saved;
+	writer->packets.number = ++writer->folder->last_file;
+	writer->retry_time = 0;
+	return true;
 }
 
 bool usp_writer_was_shut_out(struct usp_writer *writer)

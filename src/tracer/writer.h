@@ -34,6 +34,9 @@ struct usp_writer *usp_writer_create(struct usp_folder *folder);
 void usp_writer_adopt(struct usp_writer *writer);
 void usp_writer_destroy(struct usp_writer *writer);
 
+/** If the flight recorder has evicted it, has it start new files, and returns true. */
+bool usp_writer_renew(struct usp_writer *writer);
+
 /** Whether it has failed, since this was last asked, because the process can no longer reach or write its folder. */
 bool usp_writer_was_shut_out(struct usp_writer *writer);
 
