@@ -10,21 +10,25 @@ static const struct recorder {
 	const char *name;
 	const char *letters;
 	const char *names; // Each with a space before and after it.
+	bool abbreviated;  // No name of an option without a value is the start of one of those, so a start will do.
 } recorders[] = {
 	{ "unspool", "oDkFcmeptCG",
 	  " output duration delay clockid trace switch-output switch-max-files freq count unwind stack-size max-frames "
-	  "sampler mmap-pages call-graph event pid tid app cpu cgroup " },
+	  "sampler mmap-pages call-graph event pid tid app cpu cgroup ",
+	  true },
 	{ "simpleperf", "efcomptj",
 	  " app duration call-graph cpu clockid symfs size-limit user-buffer-size cpu-percent addr-filter add-counter "
 	  "add-meta-info aux-buffer-size binary callchain-joiner-min-matching-nodes delay exclude-pid exclude-tid "
 	  "exclude-process-name exclude-thread-name exclude-uid include-pid include-tid include-process-name "
-	  "include-thread-name include-uid group kprobe log tp-filter start_profiling_fd stop-signal-fd " },
+	  "include-thread-name include-uid group kprobe log tp-filter start_profiling_fd stop-signal-fd ",
+	  false },
 	{ "hiperf", "cdefgjmops",
-	  " app call-stack clockid cpu-limit data-limit exclude-thread period symbol-dir chkms " },
+	  " app call-stack clockid cpu-limit data-limit exclude-thread period symbol-dir chkms ", false },
 	{ "perf", "eptruoCcFmGDjk",
 	  " event filter pid tid realtime uid output cpu count freq mmap-pages mmap-flush cgroup delay branch-filter "
 	  "clockid call-graph proc-map-timeout switch-output-event switch-max-files affinity max-size vmlinux "
-	  "num-thread-synthesize control synth setup-filter off-cpu-thresh " },
+	  "num-thread-synthesize control synth setup-filter off-cpu-thresh ",
+	  false },
 };
 
 /* perf is the last, and stands also for a recorder that is not known. */
@@ -43,8 +47,8 @@ static bool takes_next_word(const struct recorder *recorder, const char *option)
 {
 	if (option[1] == '-') {
 		char spaced[64];
-		return snprintf(spaced, sizeof(spaced), " %s ", option + 2) < (int)sizeof(spaced) &&
-		       strstr(recorder->names, spaced);
+		snprintf(spaced, sizeof(spaced), " %s%s", option + 2, recorder->abbreviated ? "" : " ");
+		return strstr(recorder->names, spaced);
 	}
 	// Letters may be run together, as in -gF 99. What follows the first that has a value is that value. So is what
 	// follows one whose value is optional, as perf's -z, -I and -S have.

@@ -46,8 +46,9 @@ enum usp_status usp_check_outside_trace(const char *path, struct usp_error *err)
 
 enum usp_status usp_check_output_place(const char *path, struct usp_error *err)
 {
-	if (starts_with_any(path, (const char *[]){ ELFMAG }, 1))
-		return usp_fail(err, USP_E_EXISTS, "%s is a binary, and would be lost: give -o another name", path);
+	static const char *const programs[] = { ELFMAG, "#!" };
+	if (starts_with_any(path, programs, USP_COUNT(programs)))
+		return usp_fail(err, USP_E_EXISTS, "%s is a program, and would be lost: give -o another name", path);
 	return usp_check_outside_trace(path, err);
 }
 
