@@ -15,8 +15,8 @@ foreach(name report_text report_csv unwind_steps words)
 	list(APPEND library src/export/${name}.c)
 endforeach()
 file(GLOB stand_ins src/*/lean.c)
-foreach(name cmd_debug_unwind cmd_record cmd_report cmd_top command help input main message profile_options
-		sampling_options screen subject_options terminal)
+foreach(name cmd_debug_unwind cmd_record cmd_report cmd_top command help input main message own_signals
+		profile_options record_summary sampling_options screen subject_options terminal)
 	list(APPEND command src/cli/${name}.c)
 endforeach()
 

@@ -199,9 +199,11 @@ static int reconcile(struct parser *parser, struct use use)
 		return CLI_SUCCESS;
 	struct use *earlier = find_use(parser, single_target(option));
 	if (earlier->option && !say_the_same(earlier, &use)) {
-		if (!use.value || !earlier->value)
-			return cli_usage_error("%s and %s contradict each other: give one", earlier->spelled,
-					       use.spelled);
+		if (!use.value || !earlier->value) { // A switch is there to undo one that a shell's alias has set.
+			cli_notice("%s undoes the earlier %s", use.spelled, earlier->spelled);
+			*earlier = use;
+			return CLI_SUCCESS;
+		}
 		if (!option->text || !usp_ends_with(option->value, ",..."))
 			return cli_usage_error("%s is given twice, as '%s' and as '%s', and takes only one value",
 					       use.spelled, earlier->value, use.value);

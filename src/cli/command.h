@@ -15,8 +15,8 @@ enum {
 typedef USP_VEC(const char *) cli_list;
 
 /** Exactly one of the targets is set, or none for an option that is accepted and ignored.
- *  An option that is given again adds up if it is a `list`, or a `text` whose `value` ends with ",...". Any other is
- *  refused unless it says the same as before, so no word of a command line is dropped. */
+ *  An option that is given again adds up if it is a `list`, or a `text` whose `value` ends with ",...". Any other
+ *  value is refused unless it is the same as before. A switch undoes its opposite, with a notice. */
 struct cli_option {
 	const char *name; // Without its dashes; NULL if there is only a letter.
 	char letter;

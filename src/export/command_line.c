@@ -85,7 +85,7 @@ static size_t find_program(const struct usp_source_facts *facts, const word_list
 /* hiperf stores its command line as one text. */
 static bool gather_words(const struct usp_source_facts *facts, struct usp_arena *arena, word_list *words)
 {
-	for (const char *const *word = NULL; word && *word; word++)
+	for (const char *const *word = facts->command_words; word && *word; word++)
 		if (!usp_vec_push(words, *word))
 			return false;
 	if (words->count)

@@ -3,19 +3,41 @@
 /* Shares of a run's events. Below the first a loss changes no verdict, and above the second the run never passes. */
 static const double negligible_loss = 0.01, large_loss = 0.05;
 
-/* The number of samples is taken for a Poisson variable, whose variance is its mean. */
-static double variance(struct usp_diff_sum sum, double scale)
+/* Whether it stands for time that was counted, and that no sample saw. Accepts NULL. */
+static bool is_unseen_time(const struct usp_function *function)
 {
-	double weight = scale * sum.weight;
-	return sum.count ? weight * weight / sum.count : 0;
+	return function && (function->marker == USP_MARKER_KERNEL || function->marker == USP_MARKER_UNSAMPLED);
 }
 
-static void judge(const struct usp_diff *diff, struct usp_change *change)
+static double mean_sample(const struct usp_profile *profile)
+{
+	struct usp_diff_sum sampled = { 0 };
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		const struct usp_node *leaf =
+			bucket->stack == USP_ROOT ? NULL : &profile->stacks.nodes.items[bucket->stack];
+		if (leaf && is_unseen_time(usp_frame_function(&profile->table, leaf->label)))
+			continue;
+		sampled.count += bucket->count;
+		sampled.weight += bucket->weight;
+	}
+	return sampled.count ? (double)sampled.weight / sampled.count : 0;
+}
+
+/* The number of samples is taken for a Poisson variable, whose variance is its mean. Time that no sample saw is what
+ * the samples left over, so it is as uncertain as if it had been sampled. */
+static double variance(struct usp_diff_sum sum, bool has_unseen_time, double mean_sample)
+{
+	double sample = sum.count && !has_unseen_time ? (double)sum.weight / sum.count : mean_sample;
+	return sample * sum.weight;
+}
+
+static void judge(const struct usp_diff *diff, struct usp_change *change, bool has_unseen_time)
 {
 	double growth = diff->scale * change->after.weight - change->before.weight;
+	double before = variance(change->before, has_unseen_time, diff->mean_samples[0]);
+	double after = variance(change->after, has_unseen_time, diff->mean_samples[1]) * diff->scale * diff->scale;
 	change->percent = 100 * growth / USP_MAX(diff->before->weight, 1);
-	change->noise =
-		growth * growth <= diff->margin * (variance(change->before, 1) + variance(change->after, diff->scale));
+	change->noise = growth * growth <= diff->margin * (before + after);
 }
 
 struct usp_change usp_diff_node_change(const struct usp_diff *diff, uint32_t node)
@@ -23,7 +45,9 @@ struct usp_change usp_diff_node_change(const struct usp_diff *diff, uint32_t nod
 	const struct usp_cost *before = &diff->earlier_sums.items[node], *after = &diff->flame.sums.items[node];
 	struct usp_change change = { .before = { before->total, before->total_weight },
 				     .after = { after->total, after->total_weight } };
-	judge(diff, &change);
+	const struct usp_flame *flame = &diff->flame;
+	judge(diff, &change,
+	      node == USP_ROOT || is_unseen_time(flame->names.items[flame->tree.nodes.items[node].label].function));
 	return change;
 }
 
@@ -90,9 +114,10 @@ enum usp_status usp_diff_build(const struct usp_profile *before, const struct us
 			       struct usp_diff *out, struct usp_error *err)
 {
 	*out = (struct usp_diff){ .before = before, .after = after, .scale = 1, .flame.across_runs = true };
-	if (!before->count || !after->count)
+	bool first_is_empty = !before->count && !before->weight;
+	if (first_is_empty || (!after->count && !after->weight))
 		return usp_fail(err, USP_E_UNSUPPORTED, "the %s profile has no samples to compare",
-				before->count ? "second" : "first");
+				first_is_empty ? "first" : "second");
 	if (strcmp(before->unit, after->unit) != 0 ||
 	    (strcmp(before->unit, "events") == 0 && strcmp(before->event, after->event) != 0))
 		return usp_fail(
@@ -106,14 +131,30 @@ enum usp_status usp_diff_build(const struct usp_profile *before, const struct us
 	    !usp_flame_total(flame, &flame->sums) || !usp_flame_total(flame, &out->earlier_sums) ||
 	    !usp_flame_order(flame) || !sum_functions(out))
 		return usp_fail_nomem(err);
+	out->mean_samples[0] = mean_sample(before);
+	out->mean_samples[1] = mean_sample(after);
 	out->margin = noise_margin(out->rows.count);
 	out->whole = usp_diff_node_change(out, USP_ROOT);
 	USP_FOR_EACH(row, &out->rows) {
-		judge(out, &row->self);
-		judge(out, &row->total);
+		judge(out, &row->self, is_unseen_time(row->name->function));
+		judge(out, &row->total, is_unseen_time(row->name->function));
 	}
 	usp_vec_sort(&out->rows, compare_rows);
 	return USP_OK;
+}
+
+/* Whether a row's growth says that the program got slower, and not just that it was seen less well. */
+static bool is_a_cost(const struct usp_diff *diff, const struct usp_diff_row *row)
+{
+	switch (row->name->function ? row->name->function->marker : USP_MARKER_NONE) {
+	case USP_MARKER_TRUNCATED:
+	case USP_MARKER_GUESSED:
+		return false;
+	case USP_MARKER_UNSAMPLED: // It holds the time of lost samples.
+		return diff->losses[1].share <= negligible_loss;
+	default:
+		return true;
+	}
 }
 
 double usp_diff_worst(const struct usp_diff *diff, const char **name)
@@ -123,7 +164,7 @@ double usp_diff_worst(const struct usp_diff *diff, const char **name)
 	USP_FOR_EACH(row, &diff->rows) {
 		double growth =
 			USP_MAX(row->self.noise ? 0 : row->self.percent, row->total.noise ? 0 : row->total.percent);
-		if (growth > worst) {
+		if (growth > worst && is_a_cost(diff, row)) {
 			worst = growth;
 			*name = row->name->text;
 		}

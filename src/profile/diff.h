@@ -29,6 +29,7 @@ struct usp_diff {
 	const struct usp_profile *before, *after;
 	double scale;			// What the later profile's weights are multiplied by.
 	double margin;			// The square of how many standard deviations are still noise.
+	double mean_samples[2];		// What one sample weighs in the earlier and the later profile.
 	struct usp_diff_loss losses[2]; // Of the earlier and the later profile. The caller sets them.
 	struct usp_change whole;
 	USP_VEC(struct usp_diff_row) rows; // The changes that are no noise first, and then by their size.

@@ -64,16 +64,16 @@ static enum usp_status parse_numbers(struct usp_word_list list, const char *opti
 	return USP_OK;
 }
 
-bool usp_filter_keeps_name(const struct usp_filter *filter, const char *event_name)
+bool usp_filter_keeps_type(const struct usp_filter *filter, const struct usp_event_type *type)
 {
-	return any_matches(&filter->events, event_name);
+	return any_matches(&filter->events, type->name) || any_matches(&filter->events, type->alias);
 }
 
 static void mention_unknown_event(const struct usp_filter *filter, const struct usp_timeline *timeline)
 {
 	struct usp_nearest nearest = { .typed = filter->events.items[0] };
 	USP_FOR_EACH(type, &timeline->catalog->event_types) {
-		if (usp_filter_keeps_name(filter, (*type)->name))
+		if (usp_filter_keeps_type(filter, *type))
 			return;
 		usp_nearest_offer(&nearest, (*type)->name);
 	}
@@ -118,10 +118,10 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 static bool keeps_type(struct usp_filter *filter, const struct usp_event_type *type)
 {
 	if (!usp_vec_extend_to(&filter->verdicts, (size_t)type->id + 1))
-		return usp_filter_keeps_name(filter, type->name);
+		return usp_filter_keeps_type(filter, type);
 	struct usp_verdict *verdict = &filter->verdicts.items[type->id];
 	if (!verdict->known)
-		*verdict = (struct usp_verdict){ true, usp_filter_keeps_name(filter, type->name) };
+		*verdict = (struct usp_verdict){ true, usp_filter_keeps_type(filter, type) };
 	return verdict->kept;
 }
 

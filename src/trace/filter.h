@@ -24,7 +24,7 @@ struct usp_filter {
 /** May read the timeline, so a seek must follow. */
 enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filter_options *options,
 				struct usp_timeline *timeline, struct usp_error *err);
-bool usp_filter_keeps_name(const struct usp_filter *filter, const char *event_name);
+bool usp_filter_keeps_type(const struct usp_filter *filter, const struct usp_event_type *type);
 /** Applies all but the window. */
 bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event);
 /** The same for as long as no event has been kept: it also tells `blame` which tests the event passes. */

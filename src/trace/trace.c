@@ -195,7 +195,7 @@ struct usp_symbolizer *usp_trace_symbolizer(const struct usp_trace *trace)
 
 bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_type *type)
 {
-	return usp_filter_keeps_name(&trace->filter, type->name);
+	return usp_filter_keeps_type(&trace->filter, type);
 }
 
 size_t usp_trace_source_count(const struct usp_trace *trace)

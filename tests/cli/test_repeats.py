@@ -27,7 +27,7 @@ class TestRepeats(unittest.TestCase):
 
     def test_two_spellings_of_one_option(self):
         self.assertIn("given twice", unspool("export", "-o", "a.svg", "--output", "b.svg", status=2).stderr)
-        self.assertIn("contradict", unspool("report", "--inline", "--no-inline", status=2).stderr)
+        self.assertIn("--no-inline undoes the earlier --inline", unspool("report", "--inline", "--no-inline", "--help").stderr)
         unspool("report", "-j", "16", "--jobs", "0x10", "--format", "JSON", "--format", "json", "--children", "--children", "--help")
 
     def test_lists_add_up(self):

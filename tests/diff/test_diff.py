@@ -93,3 +93,23 @@ class TestLosses(unittest.TestCase):
         for name in ("text", "svg", "html"):
             self.assertIn("the second run lost 25% of its samples", unspool("diff", *pair, "--format", name).stdout)
         self.assertEqual(unspool_json("diff", *pair)["lost"]["after"], {"events": 100, "percent": 25, "incomplete": False})
+
+
+class TestUnseenTime(unittest.TestCase):
+    def run_of(self, samples, unsampled, lost=0):
+        """Each sample weighs 1000, and so does each unit of the time that none saw."""
+        recording = program({"main;work": [1000] * samples})
+        recording.mmap("[unsampled]", 0x3000, 0x1000)
+        recording.sample([0x3000], 10**10, 1000 * unsampled)
+        if lost:
+            recording.add(2, recording.pack("QQIIQ", 0, lost, 1, 1, 10**10))
+        return recording.write(scratch() / "perf.data")
+
+    def test_it_is_a_cost_beyond_its_noise(self):
+        unspool("diff", self.run_of(30, 1), self.run_of(30, 3), "--fail-above", 5)
+        result = unspool_json("diff", self.run_of(2, 500), self.run_of(2, 1000))
+        self.assertEqual((result["noise"], result["rows"][0]["symbol"], result["rows"][0]["self"]["noise"]), (False, "[unsampled]", False))
+        unspool("diff", self.run_of(2, 500), self.run_of(2, 1000), "--fail-above", 5, status=1)
+
+    def test_the_time_of_lost_samples_is_no_regression(self):
+        unspool("diff", self.run_of(2000, 1), self.run_of(1000, 1000, lost=1000), "--fail-above", 5, status=3)

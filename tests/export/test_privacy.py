@@ -80,3 +80,4 @@ class TestPrivacy(Recorded):
             "/bin/simpleperf record -f 1000 --duration 1 -g prog secret": "prog", "simpleperf record -z prog secret": "prog",
         }.items():
             self.assertEqual(title(recorded_by(*line.split())), expected, line)
+        self.assertEqual(title(recorded_by("unspool", "record", "--dur", "1", "--qui", "prog", "secret")), "prog")

@@ -4,7 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import UNSPOOL, compile_program, run, unspool_json, workload
+from harness import UNSPOOL, compile_program, run, unspool, unspool_json, workload
 from recorder import NOBODY, PROGRAMS, RecorderTest, busy, need_perf_events, wait_until
 from recordings import events, folded, share
 
@@ -132,7 +132,8 @@ class TestTransparency(PtraceTest):
         self.assertGreater(share(folded(self.path), "in_thread", "burn"), 90)
         self.path.unlink()
         recorder = self.start_recording(*PTRACE, "-p", process.pid)
-        self.assertIn("traced already", self.record(*PTRACE, "-p", process.pid, status=1).stderr)
+        second = unspool("record", *PTRACE, "-p", process.pid, "-o", self.path.with_name("second.data"), status=1)
+        self.assertIn("traced already", second.stderr)
         recorder.kill()
         recorder.wait()
         for tid in os.listdir(f"/proc/{process.pid}/task"):

@@ -14,7 +14,7 @@ const KINDS = /** @type {const} */ (["native", "kernel", "JIT", "inlined", "unna
  * @property {boolean} traced It is among the events too, not only among the samples.
  * @property {boolean} stacks
  * @property {number} complete
- * @property {number} truncated
+ * @property {number} judged How many stacks are known to be complete, or known not to be.
  *
  * @typedef {object} Description
  * @property {string} title
