@@ -12,6 +12,7 @@ struct named_module {
 struct loader {
 	struct ctf_stacks *stacks;
 	struct usp_symbolizer *symbolizer;
+	struct usp_origin *origin;
 	struct usp_space *space, *kernel_space;
 	USP_VEC(struct named_module) modules; // By the module's index.
 	struct usp_arena texts;
@@ -97,6 +98,7 @@ static bool add_module(struct loader *loader)
 				       .offset = number(loader, "offset"),
 				       .path = text(loader, "path"),
 				       .build_id = id.size ? &id : NULL,
+				       .origin = loader->origin,
 				       .kernel = flags & USP_DEFINED_KERNEL,
 				       .jit = flags & USP_DEFINED_JIT };
 	if (flags & USP_DEFINED_FIRST) {
@@ -194,6 +196,10 @@ enum usp_status usp_ctf_stacks_load(struct ctf_stacks *stacks, struct ctf_shared
 	struct loader loader = { .stacks = stacks,
 				 .symbolizer = options->symbolizer,
 				 .row = shared->rows[USP_SCOPE_PAYLOAD] };
+	USP_AUTO_FREE char *folder = strndup(file->path, usp_base_name(file->path) - file->path);
+	loader.origin = folder ? usp_symbolizer_origin(options->symbolizer, folder) : NULL;
+	if (!loader.origin)
+		return usp_fail_nomem(err);
 	USP_TRY(usp_ctf_stream_seek(&stream, INT64_MIN, err));
 	while (stream.event) {
 		USP_TRY(usp_ctf_stream_read_body(&stream, err));

@@ -85,3 +85,16 @@ enum usp_status usp_build_id_from_note_file(const char *path, struct usp_build_i
 		usp_error_prefix(err, "%s", path);
 	return status;
 }
+
+struct usp_build_id usp_identity_from_digest(const struct usp_digest *digest)
+{
+	struct usp_build_id identity = { .size = USP_PACKED_DIGEST_SIZE };
+	usp_digest_pack(digest, identity.bytes);
+	return identity;
+}
+
+bool usp_identity_is_digest(const struct usp_build_id *identity, struct usp_digest *out)
+{
+	struct usp_digest ignored;
+	return usp_digest_unpack(identity->bytes, identity->size, out ?: &ignored);
+}

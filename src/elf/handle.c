@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "unwind/image.h"
+
 bool usp_is_elf(const void *data, size_t size)
 {
 	return size >= SELFMAG && memcmp(data, ELFMAG, SELFMAG) == 0;
@@ -82,11 +84,34 @@ static enum usp_status read_segments(struct usp_elf *elf, struct usp_error *err)
 	return USP_OK;
 }
 
+struct usp_build_id usp_elf_identity(const struct usp_elf *elf)
+{
+	struct usp_image image;
+	if (elf->build_id.size || !usp_image_init(&image, elf->image.data, elf->image.size))
+		return elf->build_id;
+	struct usp_digest digest = usp_digest_of(&image);
+	return usp_identity_from_digest(&digest);
+}
+
+static enum usp_status check_digest(const struct usp_elf *elf, const struct usp_digest *expected, struct usp_error *err)
+{
+	struct usp_image image;
+	struct usp_digest found = { 0 };
+	if (expected->code && usp_image_init(&image, elf->image.data, elf->image.size))
+		found = usp_digest_of(&image);
+	if (usp_digest_matches(expected, &found))
+		return USP_OK;
+	return usp_fail(err, USP_E_BUILD_ID_MISMATCH, "%s is not the build that was recorded", elf->name);
+}
+
 static enum usp_status check_build_id(const struct usp_elf *elf, const struct usp_build_id *expected,
 				      struct usp_error *err)
 {
 	if (!expected || !expected->size || usp_build_id_equal(expected, &elf->build_id))
 		return USP_OK;
+	struct usp_digest digest;
+	if (usp_identity_is_digest(expected, &digest))
+		return check_digest(elf, &digest, err);
 	char wanted[USP_BUILD_ID_TEXT_SIZE], found[USP_BUILD_ID_TEXT_SIZE];
 	usp_build_id_text(expected, wanted);
 	if (!elf->build_id.size)

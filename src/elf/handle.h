@@ -36,6 +36,9 @@ USP_DEFINE_AUTO(usp_elf)
 enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,
 				   struct usp_elf **out, struct usp_error *err);
 
+/** Its build id, or else a digest, for which much of the file is read. Empty if we do not know its architecture. */
+struct usp_build_id usp_elf_identity(const struct usp_elf *elf);
+
 /** The loaded segment whose bytes in the file hold this offset, or whose memory this address; else NULL. */
 const struct usp_elf_segment *usp_elf_segment_at_offset(const struct usp_elf *elf, uint64_t offset);
 const struct usp_elf_segment *usp_elf_segment_at_address(const struct usp_elf *elf, uint64_t vaddr);

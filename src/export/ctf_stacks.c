@@ -20,8 +20,8 @@ static bool define_mapping(struct usp_ctf_stack_writer *writer, const struct usp
 		.offset = mapping->offset,
 		.flags = (kernel ? USP_DEFINED_KERNEL : 0) | (mapping->jit ? USP_DEFINED_JIT : 0) |
 			 (writer->mappings.count ? 0 : USP_DEFINED_FIRST),
-		.build_id_size = module->build_id.size,
-		.build_id = module->build_id.bytes,
+		.build_id_size = module->identity.size,
+		.build_id = module->identity.bytes,
 		.path = module->path,
 	};
 	return usp_define_module(&writer->packets, &definition) &&

@@ -7,12 +7,45 @@
 #include "symbols/files.h"
 #include "symbols/kernel.h"
 #include "symbols/mapping.h"
+#include "symbols/moved_code.h"
+
+/* No device has such numbers: the kernel's major ones have 12 bits. */
+static const uint64_t digest_device = UINT64_C(0x75737000) << 32 | 1;
 
 struct usp_perf_path {
 	struct usp_build_id build_id;
 	const char *stored_as; // hiperf maps a kernel module by its bare name, and keeps its symbols under its path.
 	struct usp_perf_embedded *first_embedded, *last_embedded;
 };
+
+void usp_perf_map_set_identity(struct usp_perf_map *map, const struct usp_build_id *identity)
+{
+	struct usp_digest digest;
+	if (usp_identity_is_digest(identity, &digest)) {
+		map->device = digest_device;
+		map->inode = digest.code;
+		map->generation = (uint64_t)digest.debug << 32 | digest.symbols;
+	} else {
+		map->build_id_size = USP_MIN(identity->size, sizeof(map->build_id));
+		memcpy(map->build_id, identity->bytes, map->build_id_size);
+	}
+}
+
+/* Empty if the mapping itself states none. */
+static struct usp_build_id identity_of(const struct usp_perf_map *map)
+{
+	if (!map->build_id_size && map->device == digest_device)
+		return usp_identity_from_digest(
+			&(struct usp_digest){ map->inode, (uint32_t)map->generation, map->generation >> 32 });
+	struct usp_build_id id = { .size = map->build_id_size };
+	memcpy(id.bytes, map->build_id, map->build_id_size);
+	return id;
+}
+
+void usp_perf_identity_text(const struct usp_build_id *identity, char text[USP_PERF_IDENTITY_TEXT_SIZE])
+{
+	usp_build_id_text(identity, stpcpy(text, usp_identity_is_digest(identity, NULL) ? USP_PERF_DIGEST_PREFIX : ""));
+}
 
 static struct usp_perf_path *path_entry(struct usp_perf_modules *modules, const char *path, size_t length)
 {
@@ -89,10 +122,12 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 	if (!entry)
 		return usp_fail_nomem(err);
 	struct usp_build_id id = entry->build_id;
-	if (stored->build_id && usp_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
+	if (stored->build_id && usp_starts_with(stored->build_id, USP_PERF_DIGEST_PREFIX))
+		usp_build_id_parse(stored->build_id + strlen(USP_PERF_DIGEST_PREFIX), &id);
+	else if (stored->build_id && usp_build_id_parse(stored->build_id, &id) && !entry->build_id.size)
 		entry->build_id = id;
 	struct usp_module *module =
-		usp_symbolizer_module(modules->symbolizer, stored->path, stored->kind, id.size ? &id : NULL);
+		usp_origin_module(modules->origin, stored->path, stored->kind, id.size ? &id : NULL);
 	if (!module)
 		return usp_fail_nomem(err);
 	enum usp_perfdata_dialect dialect = modules->file->dialect;
@@ -109,32 +144,49 @@ static enum usp_status load_stored(struct usp_perf_modules *modules, const struc
 	return store_symbols(modules, stored, module, err);
 }
 
-/* A recording of ours can embed two files of one path. Each module takes the one with its build id. */
-static enum usp_status load_embedded(struct usp_perf_modules *modules, struct usp_error *err)
+static bool list_embedded(struct usp_perf_modules *modules)
 {
-	struct usp_perfdata *file = modules->file;
-	USP_FOR_EACH(embedded, &file->embedded) {
+	USP_FOR_EACH(embedded, &modules->file->embedded) {
 		struct usp_perf_path *entry = entry_of(modules, embedded->path);
-		if (!entry || !usp_symbolizer_module(modules->symbolizer, embedded->path,
-						     usp_classify_path(embedded->path, false).kind,
-						     entry->build_id.size ? &entry->build_id : NULL))
-			return usp_fail_nomem(err);
+		if (!entry)
+			return false;
 		*(entry->first_embedded ? &entry->last_embedded->next : &entry->first_embedded) = embedded;
 		entry->last_embedded = embedded;
 	}
-	struct usp_module *module;
-	for (size_t i = 0; file->embedded.count && (module = usp_symbolizer_module_at(modules->symbolizer, i)); i++) {
-		const struct usp_perf_path *entry = entry_of(modules, module->path);
-		if (!entry)
-			return usp_fail_nomem(err);
-		// It is copied, because the symbolizer outlives us. One that is no ELF file leaves its module without a
-		// file.
-		for (const struct usp_perf_embedded *embedded = entry->first_embedded; embedded;
-		     embedded = embedded->next)
-			USP_TRY(usp_only_nomem(
-				usp_module_use_memory(module, embedded->data, embedded->size, true, NULL), err));
+	return true;
+}
+
+/* A recording of ours can embed two files of one path, and a module takes the one with its identity. It is copied,
+ * because the symbolizer outlives us. One that is no ELF file leaves its module without a file. */
+static bool offer_embedded(struct usp_perf_modules *modules, struct usp_module *module)
+{
+	if (!modules->file->embedded.count || usp_map_get(&modules->offered, module->index))
+		return true;
+	const struct usp_perf_path *entry = entry_of(modules, module->path);
+	if (!entry || !usp_map_set(&modules->offered, module->index, 1))
+		return false;
+	for (const struct usp_perf_embedded *embedded = entry->first_embedded; embedded; embedded = embedded->next)
+		if (usp_module_use_memory(module, embedded->data, embedded->size, true, NULL) == USP_E_NOMEM)
+			return false;
+	return true;
+}
+
+/* The library in an APK is found through the APK's own module, before its mapping is resolved. */
+static bool load_embedded(struct usp_perf_modules *modules)
+{
+	if (!list_embedded(modules))
+		return false;
+	USP_FOR_EACH(embedded, &modules->file->embedded) {
+		const struct usp_perf_path *entry = entry_of(modules, embedded->path);
+		if (usp_classify_path(embedded->path, false).kind != USP_MODULE_DEX)
+			continue;
+		struct usp_module *module =
+			entry ? usp_origin_module(modules->origin, embedded->path, USP_MODULE_DEX, &entry->build_id)
+			      : NULL;
+		if (!module || !offer_embedded(modules, module))
+			return false;
 	}
-	return USP_OK;
+	return true;
 }
 
 /* perf keeps no build id for the vdso or the kernel unless a sample's own address hit it. */
@@ -148,17 +200,24 @@ static bool is_from_this_system(const struct usp_perfdata *file)
 enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct usp_error *err)
 {
 	struct usp_perfdata *file = modules->file;
-	if (!take_build_ids(modules))
+	modules->origin = usp_symbolizer_origin(modules->symbolizer, file->path);
+	if (!modules->origin || !take_build_ids(modules))
 		return usp_fail_nomem(err);
-	if (file->arch)
-		usp_symbolizer_expect_arch(modules->symbolizer, file->arch);
-	if (is_from_this_system(file))
-		usp_symbolizer_set_live(modules->symbolizer);
-	else if (file->os_release)
-		usp_symbolizer_set_foreign(modules->symbolizer);
+	bool live = is_from_this_system(file);
+	modules->is_ours = usp_perfdata_meta(file, USP_PERF_META_VERSION) != NULL;
+	usp_origin_describe(modules->origin, &(struct usp_origin_facts){ .arch = file->arch,
+									 .live = live,
+									 .foreign = !live && file->os_release,
+									 .names_are_ours = modules->is_ours });
 	USP_FOR_EACH(stored, &file->modules)
 		USP_TRY(load_stored(modules, stored, err));
-	return load_embedded(modules, err);
+	return load_embedded(modules) ? USP_OK : usp_fail_nomem(err);
+}
+
+enum usp_status usp_perf_modules_store_kallsyms(struct usp_perf_modules *modules, const char *text, size_t size,
+						struct usp_error *err)
+{
+	return usp_origin_store_kallsyms(modules->origin, text, size, err);
 }
 
 enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const struct usp_perf_record *record,
@@ -176,17 +235,16 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	const char *path = map.kernel && entry->stored_as ? entry->stored_as : map.path;
 	if (path != map.path && !(entry = entry_of(modules, path)))
 		return usp_fail_nomem(err);
-	struct usp_build_id id = entry->build_id;
-	if (map.build_id_size) {
-		id = (struct usp_build_id){ .size = map.build_id_size };
-		memcpy(id.bytes, map.build_id, map.build_id_size);
-	}
+	struct usp_build_id id = identity_of(&map);
+	if (!id.size)
+		id = entry->build_id;
 	struct usp_raw_mapping raw = { .start = map.start,
 				       .end = map.start + USP_MIN(map.length, UINT64_MAX - map.start),
 				       .offset = map.offset,
 				       .path = path,
 				       .build_id = id.size ? &id : NULL,
 				       .pid = map.kernel ? USP_KERNEL_PID : map.pid,
+				       .origin = modules->origin,
 				       .kernel = map.kernel,
 				       .executable = map.protection & PROT_EXEC,
 				       .jit = modules->file->dialect == USP_PERFDATA_SIMPLEPERF &&
@@ -196,8 +254,13 @@ enum usp_status usp_perf_modules_map(struct usp_perf_modules *modules, const str
 	struct usp_mapping mapping;
 	if (raw.start == raw.end)
 		return USP_OK;
-	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) ||
-	    !usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
+	if (!usp_mapping_resolve(modules->symbolizer, &raw, &mapping) || !offer_embedded(modules, mapping.module))
+		return usp_fail_nomem(err);
+	// Our recorder has compared the bytes. The other dialects do not say when a process starts another program.
+	if (mapping.module->kind == USP_MODULE_SYMBOL_MAP && modules->file->dialect == USP_PERFDATA_PERF &&
+	    !modules->is_ours)
+		usp_space_keep_moved_code(usp_machine_space(modules->tasks->machine, raw.pid), 0, &mapping);
+	if (!usp_machine_map(modules->tasks->machine, raw.pid, &mapping))
 		return usp_fail_nomem(err);
 	bool announces = map.offset == 0 && usp_is_jitdump(path);
 	return !announces || usp_perf_tasks_follow_jitdump(modules->tasks, map.pid, mapping.module)
@@ -209,4 +272,5 @@ void usp_perf_modules_deinit(struct usp_perf_modules *modules)
 {
 	usp_interner_deinit(&modules->paths);
 	usp_vec_deinit(&modules->by_path);
+	usp_map_deinit(&modules->offered);
 }

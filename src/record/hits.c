@@ -1,6 +1,7 @@
 #include "record/hits.h"
 
 #include "perfdata/encode.h"
+#include "perfdata/modules.h"
 #include "symbols/files.h"
 #include "symbols/jit.h"
 
@@ -55,10 +56,10 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 				  (struct usp_perfdata_symbol){ symbol->address, symbol->size, symbol->name }))
 			return usp_fail_nomem(err);
 	}
-	if (!symbols.count)
+	if (!symbols.count || !usp_module_check_file(module))
 		return USP_OK;
-	char id[USP_BUILD_ID_TEXT_SIZE];
-	usp_build_id_text(&module->build_id, id);
+	char id[USP_PERF_IDENTITY_TEXT_SIZE];
+	usp_perf_identity_text(&module->identity, id);
 	struct usp_perfdata_module stored = { .size = sizeof(stored),
 					      .kind = module->kind,
 					      .min_vaddr = file->min_vaddr,
@@ -76,13 +77,14 @@ static enum usp_status write_module(struct usp_module *module, const struct usp_
 	struct usp_module_file file = { 0 };
 	bool has_file = module->kind == USP_MODULE_ELF && usp_module_open(module, &file, NULL) == USP_OK;
 	usp_module_reload(module);
-	USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
+	if (usp_module_check_file(module))
+		USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
 	const struct usp_build_id *id = &module->build_id;
 	if (id->size)
 		usp_perf_encode_build_id(usp_perfdata_writer_feature(writer, USP_FEATURE_BUILD_ID), module->path,
 					 module->kind <= USP_MODULE_KERNEL_MODULE, id->bytes, id->size);
-	return hits->embed && has_file ? usp_perfdata_writer_embed(writer, module->path, file.data, file.size, err)
-				       : USP_OK;
+	bool embed = hits->embed && has_file && usp_module_has_whole_file(module);
+	return embed ? usp_perfdata_writer_embed(writer, module->path, file.data, file.size, err) : USP_OK;
 }
 
 enum usp_status usp_hits_write(const struct usp_hits *hits, struct usp_symbolizer *symbolizer,

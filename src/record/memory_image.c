@@ -187,6 +187,7 @@ static void add_sections(struct image *image)
 		symbols->sh_size = strings->sh_size = 0;
 	rehome_symbols(image, symbols);
 	ElfW(Ehdr) *header = (void *)image->file->items;
+	header->e_ident[EI_NIDENT - 1] = 1; // So no file on disk, whose symbols we cannot vouch for, has its digest.
 	header->e_shoff = image->file->count + sizeof(names);
 	header->e_shentsize = sizeof(*sections);
 	header->e_shnum = SECTION_COUNT;
@@ -209,11 +210,11 @@ static void erase_variables(const struct image *image, size_t loaded)
 	}
 }
 
-bool usp_memory_image_read(int32_t tid, uint64_t address, struct usp_buffer *out)
+bool usp_memory_image_read(int32_t tid, uint64_t address, uint64_t inode, struct usp_buffer *out)
 {
 	USP_AUTO_DEINIT(image) struct image image = { .tid = tid, .address = address, .file = out };
-	if (usp_process_visit_mappings(tid, note_piece, &image, NULL) != USP_OK || !copy_pieces(&image) ||
-	    !read_segments(&image))
+	if (usp_process_visit_mappings(tid, note_piece, &image, NULL) != USP_OK ||
+	    (inode && image.code.inode != inode) || !copy_pieces(&image) || !read_segments(&image))
 		return false;
 	size_t loaded = out->count;
 	add_sections(&image);

@@ -1,6 +1,7 @@
 #include "record/process_stacks.h"
 
 #include "record/system.h"
+#include "symbols/files.h"
 #include "symbols/process.h"
 
 USP_DEFINE_AUTO(usp_target)
@@ -33,6 +34,26 @@ static enum usp_status take_thread(const struct usp_process_stacks_options *opti
 	return thread->frames ? USP_OK : usp_fail_nomem(err);
 }
 
+/* The walk uses the files that the names come from. They are also found for code that has left its file's mapping. */
+static enum usp_status share_files(const struct usp_space *space, struct usp_target *target, struct usp_error *err)
+{
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end)) {
+		struct usp_module_file file;
+		if (mapping->module->kind != USP_MODULE_ELF || mapping->module->jit ||
+		    !mapping->module->identity.size || usp_module_open(mapping->module, &file, NULL) != USP_OK)
+			continue;
+		struct usp_target_mapping shared = { .size = sizeof(shared),
+						     .start = mapping->start,
+						     .end = mapping->end,
+						     .offset = mapping->offset,
+						     .image = file.data,
+						     .image_size = file.size };
+		USP_TRY(usp_target_map(target, &shared, err));
+	}
+	return USP_OK;
+}
+
 enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options *options,
 					struct usp_process_stacks *out, struct usp_error *err)
 {
@@ -41,6 +62,7 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 	int32_t living = usp_living_thread(options->pid);
 	USP_TRY(usp_target_open_process(living, &target, err));
 	USP_TRY(usp_process_space(options->symbolizer, living, &out->space, err));
+	USP_TRY(share_files(out->space, target, err));
 	USP_AUTO_FREE struct usp_frame *frames = calloc(options->max_frames, sizeof(*frames));
 	if (!frames)
 		return usp_fail_nomem(err);

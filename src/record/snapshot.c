@@ -7,7 +7,7 @@
 #include "base/table.h"
 #include "symbols/lines.h"
 #include "symbols/mapping.h"
-#include "symbols/process.h"
+#include "symbols/moved_code.h"
 
 enum {
 	MODULES_LIMIT = 16 << 20
@@ -25,8 +25,8 @@ static void put_map(const struct visit *visit, const struct usp_perf_map *map)
 	usp_inbox_put(visit->inbox, &record, visit->origin.time);
 }
 
-void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
-			  uint64_t time)
+static void put_process_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
+				uint64_t time)
 {
 	char path[PATH_MAX + sizeof(USP_DELETED_SUFFIX)];
 	snprintf(path, sizeof(path), "%s%s", *mapping->path ? mapping->path : USP_ANONYMOUS_PATH,
@@ -42,6 +42,15 @@ void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp
 				    .flags = mapping->shared ? MAP_SHARED : MAP_PRIVATE,
 				    .path = path };
 	put_map(&(struct visit){ inbox, usp_sampling_origin(pid, pid, time) }, &map);
+}
+
+void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
+			  uint64_t time)
+{
+	put_process_mapping(inbox, pid, mapping, time);
+	struct usp_process_mapping moved;
+	if (usp_process_find_moved_code(pid, mapping, &moved))
+		put_process_mapping(inbox, pid, &moved, time);
 }
 
 static enum usp_status visit_mapping(void *context, const struct usp_process_mapping *mapping,

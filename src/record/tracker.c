@@ -3,18 +3,30 @@
 #include <limits.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
+#include "elf/handle.h"
+#include "perfdata/modules.h"
 #include "record/memory_image.h"
 #include "record/system.h"
 #include "symbols/files.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/mapping.h"
-#include "symbols/process.h"
+#include "symbols/moved_code.h"
+
+/** What a file resolved to while it held one build. */
+struct usp_file_version {
+	struct usp_mapping mapping;
+	uint64_t from, until; // A mapping that was made within these times is of this build.
+	uint32_t earlier;     // One more than the index of the file's version before it, or 0.
+};
 
 enum usp_status usp_tracker_init(struct usp_tracker *tracker, const struct usp_notices *notices, struct usp_error *err)
 {
 	*tracker = (struct usp_tracker){ 0 };
-	struct usp_symbolizer_options options = { .no_inline = true, .no_download = true, .notices = *notices };
+	struct usp_symbolizer_options options = {
+		.no_inline = true, .no_download = true, .keep_files = true, .notices = *notices
+	};
 	USP_TRY(usp_symbolizer_create(&options, &tracker->symbolizer, err));
 	usp_symbolizer_set_live(tracker->symbolizer);
 	tracker->tasks.machine = usp_machine_create(tracker->symbolizer);
@@ -28,6 +40,7 @@ void usp_tracker_deinit(struct usp_tracker *tracker)
 	usp_map_deinit(&tracker->threads);
 	usp_interner_deinit(&tracker->file_keys);
 	usp_vec_deinit(&tracker->files);
+	usp_vec_deinit(&tracker->versions);
 	usp_buffer_deinit(&tracker->key);
 }
 
@@ -48,18 +61,24 @@ static bool resolve_kernel(struct usp_tracker *tracker, const struct usp_perf_ma
 	return usp_mapping_resolve(tracker->symbolizer, &raw, out);
 }
 
-/* Only a file with a build id, which keeps it apart from others of its path, and proves that it is still the one. */
-static bool resolve_from_memory(struct usp_tracker *tracker, int32_t tid, const char *path, struct usp_mapping *out)
+static bool lacks_file(struct usp_module *module)
+{
+	struct usp_module_file file;
+	return module->kind == USP_MODULE_ELF && !module->jit && usp_module_open(module, &file, NULL) != USP_OK;
+}
+
+/* Another file may have been mapped at the address since. The build id, or else the inode, shows that it was not. */
+static bool resolve_from_memory(struct usp_tracker *tracker, int32_t tid, const struct usp_process_mapping *mapping,
+				struct usp_mapping *out)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer image = { 0 };
-	struct usp_build_id id = { 0 };
 	struct usp_elf *elf;
-	if (!usp_memory_image_read(tid, out->start, &image) ||
+	if (!usp_memory_image_read(tid, out->start, mapping->inode, &image) ||
 	    usp_elf_open_memory(image.items, image.count, &out->module->build_id, &elf, NULL) != USP_OK)
 		return true;
-	usp_elf_build_id(elf, &id, NULL);
+	struct usp_build_id id = usp_elf_identity(elf);
 	usp_elf_destroy(elf);
-	struct usp_raw_mapping raw = { out->start, out->end, out->offset, path, &id, tid, .executable = true };
+	struct usp_raw_mapping raw = { out->start, out->end, out->offset, mapping->path, &id, tid, .executable = true };
 	return !id.size || (usp_mapping_resolve(tracker->symbolizer, &raw, out) &&
 			    usp_module_use_memory(out->module, image.items, image.count, true, NULL) != USP_E_NOMEM);
 }
@@ -79,6 +98,7 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 					       .protection = map->protection,
 					       .shared = map->flags & MAP_SHARED,
 					       .deleted = deleted,
+					       .time = map->time,
 					       .path = strcmp(path, USP_ANONYMOUS_PATH) == 0 ? "" : path };
 	struct usp_build_id id = { .size = map->build_id_size };
 	memcpy(id.bytes, map->build_id, id.size);
@@ -88,16 +108,49 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 	int32_t task = is_file ? usp_living_thread(map->pid) : map->pid;
 	if (!usp_process_resolve(tracker->symbolizer, task, &mapping, id.size ? &id : NULL, out))
 		return false;
-	struct usp_module_file file;
-	bool lost =
-		is_file && out->module->kind == USP_MODULE_ELF && usp_module_open(out->module, &file, NULL) != USP_OK;
-	return !lost || resolve_from_memory(tracker, task, path, out);
+	return !is_file || !lacks_file(out->module) || resolve_from_memory(tracker, task, &mapping, out);
 }
 
-bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)
+static const struct usp_file_version *version_at(const struct usp_tracker *tracker, uint32_t file, uint64_t time)
 {
-	if (map->kernel)
-		return resolve_kernel(tracker, map, out);
+	for (uint32_t number = tracker->files.items[file]; number;) {
+		const struct usp_file_version *version = &tracker->versions.items[number - 1];
+		if (time >= version->from && time <= version->until)
+			return version;
+		number = version->earlier;
+	}
+	return NULL;
+}
+
+/* Looks at the file as it is now. NULL when out of memory. */
+static const struct usp_file_version *look_again(struct usp_tracker *tracker, uint32_t file,
+						 const struct usp_perf_map *map, bool is_fixed)
+{
+	struct usp_file_version fresh = { .from = map->time,
+					  .until = USP_MAX(usp_now(), map->time),
+					  .earlier = tracker->files.items[file] };
+	if (!resolve_user(tracker, map, &fresh.mapping))
+		return NULL;
+	if (lacks_file(fresh.mapping.module)) {
+		fresh.until = map->time; // The next process that maps it may let us see it.
+	} else if (is_fixed) {
+		fresh.from = 0;
+		fresh.until = UINT64_MAX;
+	}
+	struct usp_file_version *last = fresh.earlier ? &tracker->versions.items[fresh.earlier - 1] : NULL;
+	if (last && last->mapping.module == fresh.mapping.module) {
+		last->from = USP_MIN(last->from, fresh.from);
+		last->until = USP_MAX(last->until, fresh.until);
+		return last;
+	}
+	if (!usp_vec_push(&tracker->versions, fresh))
+		return NULL;
+	tracker->files.items[file] = tracker->versions.count;
+	return &tracker->versions.items[tracker->versions.count - 1];
+}
+
+static bool resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)
+{
 	bool vdso = strcmp(map->path, USP_VDSO_PATH) == 0;
 	if (!vdso && !map->inode && !map->build_id_size)
 		return resolve_user(tracker, map, out);
@@ -113,12 +166,25 @@ bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map 
 	uint32_t id = key->failed ? USP_NO_ID : usp_intern(&tracker->file_keys, key->items, key->count);
 	if (id == USP_NO_ID || !usp_vec_extend_to(&tracker->files, id + 1))
 		return false;
-	struct usp_mapping *known = &tracker->files.items[id];
-	if (!known->module && !resolve_user(tracker, map, known))
+	// A build id says what a file holds. An inode stays the same when the file is overwritten.
+	const struct usp_file_version *version =
+		version_at(tracker, id, map->time) ?: look_again(tracker, id, map, vdso || map->build_id_size);
+	if (!version)
 		return false;
-	*out = *known;
+	*out = version->mapping;
 	out->start = map->start;
 	out->end = map->start + map->length;
+	return true;
+}
+
+bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map *map, struct usp_mapping *out)
+{
+	if (map->kernel)
+		return resolve_kernel(tracker, map, out);
+	if (!resolve(tracker, map, out))
+		return false;
+	if (out->module->kind == USP_MODULE_SYMBOL_MAP || (!map->build_id_size && lacks_file(out->module)))
+		usp_space_keep_moved_code(usp_machine_space(tracker->tasks.machine, map->pid), map->pid, out);
 	return true;
 }
 
@@ -137,11 +203,10 @@ struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *
 				    .start = mapping->start,
 				    .length = mapping->end - mapping->start,
 				    .offset = mapping->offset,
-				    .build_id_size = USP_MIN(module->build_id.size, sizeof(map.build_id)),
 				    .protection = PROT_READ | PROT_EXEC,
 				    .flags = MAP_PRIVATE,
 				    .kernel = pid == USP_KERNEL_PID,
 				    .path = module->kind == USP_MODULE_SYMBOL_MAP ? USP_ANONYMOUS_PATH : module->path };
-	memcpy(map.build_id, module->build_id.bytes, map.build_id_size);
+	usp_perf_map_set_identity(&map, &module->identity);
 	return map;
 }

@@ -10,7 +10,8 @@ struct usp_tracker {
 	struct usp_perf_tasks tasks;
 	struct usp_map threads; // Each live thread to one more than its process.
 	struct usp_interner file_keys;
-	USP_VEC(struct usp_mapping) files; // By key: what a mapping of that file resolved to.
+	USP_VEC(uint32_t) files; // By key: one more than the index of its latest version.
+	USP_VEC(struct usp_file_version) versions;
 	struct usp_buffer key;
 };
 
@@ -26,5 +27,5 @@ USP_MUST_CHECK bool usp_tracker_resolve(struct usp_tracker *tracker, const struc
 /** Applies a COMM, FORK or EXIT record. False when out of memory. */
 USP_MUST_CHECK bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record);
 
-/** A mapping as the recording states it, by its module's path and build id. */
+/** A mapping as the recording states it, by its module's path and identity. */
 struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *mapping);

@@ -103,7 +103,7 @@ void usp_load_elf_symbols(struct usp_module_state *state)
 	}
 	if (!source)
 		return;
-	if (state->module.kind == USP_MODULE_KERNEL && !usp_kernel_relocate(state->symbolizer, source)) {
+	if (state->module.kind == USP_MODULE_KERNEL && !usp_kernel_relocate(state->origin, source)) {
 		usp_state_complain(state, "vmlinux lacks the symbol that tells where the kernel was loaded");
 		return;
 	}

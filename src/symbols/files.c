@@ -1,5 +1,7 @@
 #include "symbols/files.h"
 
+#include <sys/stat.h>
+
 #include "symbols/jit.h"
 #include "symbols/symbolizer.h"
 
@@ -15,7 +17,7 @@ static enum usp_status use_image(struct usp_module_state *state, struct usp_blob
 		state->binary.image = *image;
 		*image = (struct usp_blob){ 0 };
 	} else {
-		USP_TRY(usp_elf_open_image(image, place, &module->build_id, &state->binary.elf, err));
+		USP_TRY(usp_elf_open_image(image, place, &module->identity, &state->binary.elf, err));
 	}
 	state->binary.path = place;
 	state->binary.searched = true;
@@ -49,6 +51,42 @@ enum usp_status usp_module_use_path(struct usp_module *module, const char *path,
 	USP_AUTO_DEINIT(usp_blob) struct usp_blob image = { 0 };
 	USP_TRY(usp_blob_open(path, &image, err));
 	return use_image(state, &image, path, err);
+}
+
+static bool is_intact(const struct usp_found_file *file)
+{
+	return !file->elf || usp_mapped_file_check(&file->elf->image.mapped);
+}
+
+bool usp_module_check_file(struct usp_module *module)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	USP_LOCK(state);
+	return (state->binary.copy != USP_COPY_NONE || is_intact(&state->binary)) && is_intact(&state->debug) &&
+	       is_intact(&state->supplement);
+}
+
+bool usp_module_has_whole_file(struct usp_module *module)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	USP_LOCK(state);
+	return state->binary.path && (state->binary.copy == USP_COPY_WHOLE || is_intact(&state->binary));
+}
+
+bool usp_module_file_time(struct usp_module *module, struct timespec *out)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	const struct usp_elf *files[] = { usp_state_binary(state)->elf, usp_state_debug(state)->elf };
+	bool found = false;
+	for (size_t i = 0; i < USP_COUNT(files); i++) {
+		struct stat info;
+		if (!files[i] || !files[i]->image.mapped.data || stat(files[i]->name, &info) != 0)
+			continue;
+		if (!found || info.st_mtim.tv_sec < out->tv_sec)
+			*out = info.st_mtim;
+		found = true;
+	}
+	return found;
 }
 
 static enum usp_status describe(struct usp_module_state *state, const struct usp_found_file *file,
@@ -122,7 +160,7 @@ uint64_t usp_module_file_address(struct usp_module *module, uint64_t address)
 	struct usp_module_state *state = usp_state_of(module);
 	if (module->kind == USP_MODULE_KERNEL) {
 		usp_state_symbols(state); // Loading them finds the slide.
-		return address - state->symbolizer->kernel.slide;
+		return address - state->origin->kernel.slide;
 	}
 	uint64_t distance;
 	const struct usp_elf *elf = binary_distance(state, &distance);
@@ -134,7 +172,7 @@ uint64_t usp_module_address_of(struct usp_module *module, uint64_t vaddr)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	if (module->kind == USP_MODULE_KERNEL)
-		return vaddr + state->symbolizer->kernel.slide;
+		return vaddr + state->origin->kernel.slide;
 	uint64_t distance;
 	const struct usp_elf *elf = binary_distance(state, &distance);
 	const struct usp_elf_segment *segment = elf ? usp_elf_segment_at_address(elf, vaddr) : NULL;

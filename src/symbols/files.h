@@ -1,5 +1,5 @@
 /* The files behind a module. Each is looked for once and then stays mapped, so no descriptor is held and deleting the
- * file does no harm. A file whose build id differs from the module's is never used. Any thread may call these. */
+ * file does no harm. A file whose identity differs from the module's is never used. Any thread may call these. */
 #pragma once
 
 #include "symbols/module.h"
@@ -31,6 +31,12 @@ enum usp_status usp_module_open_debug(struct usp_module *module, struct usp_modu
 /** As usp_module_open, for the file that dwz has moved some of that DWARF into. */
 enum usp_status usp_module_open_supplement(struct usp_module *module, struct usp_module_file *out,
 					   struct usp_error *err);
+
+/** False if a file that names are read from has been written to since it was opened. The program's guard is told. */
+bool usp_module_check_file(struct usp_module *module);
+
+/** Whether all the bytes that usp_module_open gave, DWARF included, are still those of the module. */
+bool usp_module_has_whole_file(struct usp_module *module);
 
 /* The rest is for the symbolizer's own thread. */
 

@@ -1,11 +1,11 @@
 /* Names of code that was made at run time: perf-PID.map and jitdump. */
 #pragma once
 
-#include "symbols/module.h"
+#include "symbols/origin.h"
 
 /** The module for /tmp/perf-PID.map. (Any module of kind USP_MODULE_SYMBOL_MAP reads its path as such a file, on first
  *  use.) Its addresses are run-time addresses. NULL when out of memory. */
-struct usp_module *usp_symbolizer_perf_map(struct usp_symbolizer *symbolizer, int32_t pid);
+struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid);
 
 /** Has a symbol map or a jitdump read again. Symbols that were handed out stay valid. */
 void usp_module_reload(struct usp_module *module);

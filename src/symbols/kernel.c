@@ -14,7 +14,13 @@ enum {
 enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
 					      struct usp_error *err)
 {
-	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	return usp_origin_store_kallsyms(symbolizer->origins.items[symbolizer->origins.count - 1], text, size, err);
+}
+
+enum usp_status usp_origin_store_kallsyms(struct usp_origin *origin, const char *text, size_t size,
+					  struct usp_error *err)
+{
+	struct usp_kernel_names *kernel = &origin->kernel;
 	if (kernel->all.symbols.symbols.count || !size)
 		return USP_OK;
 	kernel->tried = false;
@@ -25,14 +31,14 @@ enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer,
 
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
 {
-	symbolizer->live = true;
+	symbolizer->own.live = true;
 }
 
-bool usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address)
+bool usp_origin_anchor_kernel(struct usp_origin *origin, const char *symbol, uint64_t address)
 {
-	symbolizer->kernel.anchor = symbol ? usp_intern_string(&symbolizer->strings, symbol) : NULL;
-	symbolizer->kernel.anchor_address = address;
-	return !symbol || symbolizer->kernel.anchor;
+	origin->kernel.anchor = symbol ? usp_intern_string(&origin->symbolizer->strings, symbol) : NULL;
+	origin->kernel.anchor_address = address;
+	return !symbol || origin->kernel.anchor;
 }
 
 bool usp_kernel_build_id(const char *name, struct usp_build_id *out)
@@ -56,9 +62,9 @@ static bool look_for_anchor(void *context, const struct usp_elf_symbol *symbol)
 	return !search->address;
 }
 
-bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux)
+bool usp_kernel_relocate(struct usp_origin *origin, struct usp_elf *vmlinux)
 {
-	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	struct usp_kernel_names *kernel = &origin->kernel;
 	struct anchor_search search = { kernel->anchor, 0 };
 	struct usp_elf_section text;
 	if (!kernel->anchor_address)
@@ -122,7 +128,7 @@ static bool parse_line(struct parser *parser, char *line)
 /** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
 static bool parse_kallsyms(struct usp_module_state *state, struct usp_kallsyms *out)
 {
-	const struct usp_kernel_names *kernel = &state->symbolizer->kernel;
+	const struct usp_kernel_names *kernel = &state->origin->kernel;
 	struct parser parser = { .anchor.name = kernel->anchor };
 	bool fine = usp_vec_reserve(&parser.candidates, out->text.count / USUAL_LINE);
 	for (char *rest = usp_first_line(&out->text), *line; fine && (line = usp_next_line(&rest));)
@@ -144,7 +150,7 @@ static bool parse_kallsyms(struct usp_module_state *state, struct usp_kallsyms *
 
 static bool read_kallsyms(struct usp_module_state *state, const char *path)
 {
-	struct usp_kernel_names *kernel = &state->symbolizer->kernel;
+	struct usp_kernel_names *kernel = &state->origin->kernel;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	struct usp_error err;
 	const char *place = usp_state_note_place(state, path);
@@ -183,17 +189,17 @@ static bool read_cached_kallsyms(struct usp_module_state *state)
 			return true;
 	}
 	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
-	return !state->symbolizer->live && cached_path(state, path) && read_kallsyms(state, path);
+	return !state->origin->live && cached_path(state, path) && read_kallsyms(state, path);
 }
 
 /** The kernel writes /proc/kallsyms anew for each reader, which takes longer than all the rest of a short report. */
 static const struct usp_symbol *find_in_core(struct usp_module_state *state, uint64_t address)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
-	struct usp_kernel_names *kernel = &symbolizer->kernel;
+	struct usp_kernel_names *kernel = &state->origin->kernel;
 	bool other_source = symbolizer->options.kallsyms || symbolizer->options.symfs_count || kernel->all.text.count;
 	char path[2 * PATH_MAX];
-	if (!kernel->tried_core && symbolizer->live && !other_source && kernel->anchor && kernel->anchor_address &&
+	if (!kernel->tried_core && state->origin->live && !other_source && kernel->anchor && kernel->anchor_address &&
 	    cached_path(state, path) && usp_file_read(path, KALLSYMS_LIMIT, &kernel->core.text, NULL) == USP_OK)
 		parse_kallsyms(state, &kernel->core);
 	kernel->tried_core = true;
@@ -203,26 +209,23 @@ static const struct usp_symbol *find_in_core(struct usp_module_state *state, uin
 /** The kernel's own module, whose build id decides for the modules too; else `asker`. */
 static struct usp_module_state *kernel_state(struct usp_module_state *asker)
 {
-	USP_FOR_EACH(state, &asker->symbolizer->modules)
-		if (asker->module.kind != USP_MODULE_KERNEL && (*state)->module.kind == USP_MODULE_KERNEL)
-			return *state;
-	return asker;
+	return asker->module.kind == USP_MODULE_KERNEL ? asker : asker->origin->kernel_module ?: asker;
 }
 
 static void load_kallsyms(struct usp_module_state *state)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
 	struct usp_build_id running;
-	if (symbolizer->kernel.tried)
+	if (state->origin->kernel.tried)
 		return;
-	symbolizer->kernel.tried = true;
+	state->origin->kernel.tried = true;
 	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
 		return;
-	if (parse_kallsyms(state, &symbolizer->kernel.all))
+	if (parse_kallsyms(state, &state->origin->kernel.all))
 		return;
 	if (read_cached_kallsyms(state))
 		return;
-	if (symbolizer->live ||
+	if (state->origin->live ||
 	    (usp_kernel_build_id(NULL, &running) && usp_build_id_equal(&running, &state->module.build_id)))
 		read_kallsyms(state, "/proc/kallsyms");
 	else
@@ -232,7 +235,7 @@ static void load_kallsyms(struct usp_module_state *state)
 const char *usp_kernel_names_path(struct usp_module_state *state)
 {
 	load_kallsyms(state);
-	return state->symbolizer->kernel.path;
+	return state->origin->kernel.path;
 }
 
 const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address)
@@ -247,5 +250,5 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 	if (stored)
 		return stored;
 	load_kallsyms(kernel);
-	return usp_symbol_table_find(&symbolizer->kernel.all.symbols, address);
+	return usp_symbol_table_find(&state->origin->kernel.all.symbols, address);
 }

@@ -4,19 +4,22 @@
  * ones; so are a kernel module's, where kallsyms names it. */
 #pragma once
 
-#include "symbols/module.h"
+#include "symbols/origin.h"
 
 /** Copies kallsyms text that a recording carries. */
+enum usp_status usp_origin_store_kallsyms(struct usp_origin *origin, const char *text, size_t size,
+					  struct usp_error *err);
+/** The same for the newest origin. */
 enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
 					      struct usp_error *err);
 
-/** The addresses come from this machine and kernel: its /proc/kallsyms and its vdso apply, with no build id. After
- *  a reboot the anchor still corrects the addresses. */
+/** The addresses of modules that have no origin come from this machine and kernel: its /proc/kallsyms and its vdso
+ * apply, with no build id. After a reboot the anchor still corrects the addresses. */
 void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer);
 
 /** Where a kernel symbol such as _text lay in the recorded boot; NULL means the start of the text section.
  *  usp_mapping_resolve calls this for the kernel's mapping. False when out of memory. */
-bool usp_symbolizer_anchor_kernel(struct usp_symbolizer *symbolizer, const char *symbol, uint64_t address);
+bool usp_origin_anchor_kernel(struct usp_origin *origin, const char *symbol, uint64_t address);
 
 /** The running kernel's build id, or with a `name` that of a loaded module. False if it cannot be read. */
 bool usp_kernel_build_id(const char *name, struct usp_build_id *out);

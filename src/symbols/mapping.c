@@ -73,7 +73,7 @@ static void enter_apk(struct usp_mapping *mapping)
 	apk->libraries_tried = true;
 	USP_FOR_EACH(library, &apk->libraries) {
 		if (mapping->offset - library->offset < library->size) {
-			mapping->module = usp_symbolizer_module(apk->symbolizer, library->path, USP_MODULE_ELF, NULL);
+			mapping->module = usp_origin_module(apk->origin, library->path, USP_MODULE_ELF, NULL);
 			mapping->offset -= library->offset;
 			return;
 		}
@@ -82,25 +82,25 @@ static void enter_apk(struct usp_mapping *mapping)
 
 bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw_mapping *raw, struct usp_mapping *out)
 {
+	struct usp_origin *origin = raw->origin ?: &symbolizer->own;
 	const char *path = raw->path;
 	struct usp_path_class class = usp_classify_path(path, raw->kernel);
 	*out = (struct usp_mapping){ raw->start, raw->end, raw->offset, NULL, raw->executable, raw->jit };
 	if (class.kind == USP_MODULE_KERNEL) {
 		const char *anchor = path + strlen(USP_KERNEL_PATH);
-		if (!usp_symbolizer_anchor_kernel(symbolizer, *anchor ? anchor : NULL,
-						  *anchor ? raw->offset : raw->start))
+		if (!usp_origin_anchor_kernel(origin, *anchor ? anchor : NULL, *anchor ? raw->offset : raw->start))
 			return false;
 		path = USP_KERNEL_PATH;
 	} else if (strcmp(path, USP_VDSO_PATH) == 0) {
 		out->offset = 0; // Older kernels report its address.
 		// A 32-bit process has another vdso than ours.
-		if (symbolizer->live && sizeof(void *) == 8 && raw->start <= UINT32_MAX)
+		if (origin->live && sizeof(void *) == 8 && raw->start <= UINT32_MAX)
 			path = "[vdso32]";
 	}
 	if (class.anonymous && raw->executable)
-		out->module = usp_symbolizer_perf_map(symbolizer, raw->pid);
+		out->module = usp_origin_perf_map(origin, raw->pid);
 	else
-		out->module = usp_symbolizer_module(symbolizer, path, class.kind, raw->build_id);
+		out->module = usp_origin_module(origin, path, class.kind, raw->build_id);
 	if (out->module && raw->executable && usp_ends_with(path, ".apk"))
 		enter_apk(out);
 	return out->module != NULL;

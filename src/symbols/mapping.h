@@ -1,7 +1,7 @@
 /* From a mapping as the kernel or a recording describes it, to its module. */
 #pragma once
 
-#include "symbols/module.h"
+#include "symbols/origin.h"
 
 #define USP_KERNEL_PATH "[kernel.kallsyms]"
 #define USP_VDSO_PATH "[vdso]"
@@ -18,10 +18,11 @@ struct usp_path_class usp_classify_path(const char *path, bool kernel);
 struct usp_raw_mapping {
 	uint64_t start, end, offset;
 	const char *path;
-	const struct usp_build_id *build_id; // May be NULL.
+	const struct usp_build_id *build_id; // Or a digest. May be NULL.
 	int32_t pid;
 	bool kernel, executable;
-	bool jit; // simpleperf's protection bit 0x4000.
+	bool jit;		   // simpleperf's protection bit 0x4000.
+	struct usp_origin *origin; // NULL if it comes from no input.
 };
 
 /** Picks the module: `[kernel.kallsyms]_text` becomes USP_KERNEL_PATH and anchors the kernel; anonymous executable

@@ -2,6 +2,8 @@
  * Use a symbolizer and its modules from one thread at a time, except where a function says otherwise. */
 #pragma once
 
+#include <time.h>
+
 #include "base/error.h"
 #include "base/util.h"
 #include "elf/build_id.h"
@@ -21,6 +23,7 @@ struct usp_module {
 	const char *name; // For people: the base name, or a label such as [JIT app cache].
 	enum usp_module_kind kind;
 	struct usp_build_id build_id; // Size 0 is none.
+	struct usp_build_id identity; // That, or else a digest. No file is used that differs. Size 0 is none.
 	uint32_t index;		      // Dense, in order of creation.
 	bool jit;
 };
@@ -45,6 +48,7 @@ struct usp_symbolizer_options {
 	 * and a local function without lines has its object file's source as its file. */
 	bool as_addr2line;
 	bool no_download; // Ask no debuginfod server, whatever DEBUGINFOD_URLS says.
+	bool keep_files;  // Copy the files of live processes, if they may be overwritten before their names are needed.
 };
 
 struct usp_symbolizer;
@@ -53,9 +57,10 @@ enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *optio
 void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer);
 USP_DEFINE_AUTO(usp_symbolizer)
 
-/** The one module with this path and build id, which may be NULL. Opens nothing. NULL when out of memory. */
+/** The one module with this path and identity, which may be NULL. Opens nothing. NULL when out of memory.
+ *  A reader of inputs uses symbols/origin.h instead. */
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
-					 const struct usp_build_id *build_id);
+					 const struct usp_build_id *identity);
 
 /** A symbol as a file or a recording stores it. */
 struct usp_symbol {
@@ -103,14 +108,12 @@ size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines,
 /** The modules so far, by index; NULL past the last. */
 struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, size_t index);
 
-/** Names the recording's architecture, as uname does. A file of another family is then never taken for a module. */
-void usp_symbolizer_expect_arch(struct usp_symbolizer *symbolizer, const char *name);
-
-/** The recording is from another system: a file of ours under /usr or /lib is then taken only by its build id. */
-void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer);
-
 /** A symbol's name as usp_module_names shows it. */
 const char *usp_module_symbol_name(struct usp_module *module, const struct usp_symbol *symbol);
+
+/** When the module was built, as far as its files tell: the earlier of the times when its binary and its debug file
+ *  were last written. False if it has neither on disk. */
+bool usp_module_file_time(struct usp_module *module, struct timespec *out);
 
 /** Why a module has no names. The strings live as long as the symbolizer. */
 struct usp_unnamed {

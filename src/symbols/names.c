@@ -53,21 +53,44 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 	return USP_OK;
 }
 
-/** Without a build id, only the stored symbols can tell that a binary has been rebuilt since. */
-static bool disagrees_with_stored(const struct usp_module_state *state)
+/** Without an identity, only the stored symbols can tell that a binary has been rebuilt since. */
+static bool binary_disagrees(const struct usp_module_state *state)
 {
-	if (state->module.build_id.size || state->module.kind != USP_MODULE_ELF || !state->binary.elf)
-		return false;
 	uint64_t vaddr, offset;
 	usp_elf_min_executable(state->binary.elf, &vaddr, &offset);
 	if (state->has_stored && vaddr != state->stored_layout.vaddr)
 		return true;
 	USP_FOR_EACH(stored, &state->stored.symbols) {
 		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
-		if (found && found->address != stored->address && !strchr(stored->name, '@'))
+		if (!found || strchr(stored->name, '@'))
+			continue;
+		if (found->address != stored->address)
+			return true;
+		// Other recorders choose differently among aliases, and so does a table that strip has cut down.
+		if (state->origin->names_are_ours && usp_elf_has_section(state->binary.elf, ".symtab") &&
+		    (found->size != stored->size || !usp_starts_with(stored->name, found->name)))
 			return true;
 	}
 	return false;
+}
+
+/** Process ids are reused, so the symbol map at a path may be that of another process by now. */
+static bool map_disagrees(const struct usp_module_state *state)
+{
+	USP_FOR_EACH(stored, &state->stored.symbols) {
+		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
+		if (!found || strcmp(found->name, stored->name) != 0)
+			return true;
+	}
+	return false;
+}
+
+static bool disagrees_with_stored(const struct usp_module_state *state)
+{
+	if (state->module.kind == USP_MODULE_SYMBOL_MAP)
+		return map_disagrees(state);
+	return !state->module.identity.size && state->module.kind == USP_MODULE_ELF && state->binary.elf &&
+	       binary_disagrees(state);
 }
 
 const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
@@ -192,7 +215,7 @@ static void open_dwarf(struct usp_module_state *state, bool lines, struct usp_dw
 	// The DWARF of an object file is of no use until it has been relocated.
 	if (!file->elf || !usp_elf_has_section(file->elf, ".debug_info") || file->elf->header.e_type == ET_REL)
 		return;
-	if (!state->module.build_id.size)
+	if (!state->module.identity.size)
 		usp_state_symbols(state);
 	struct usp_error err;
 	if (!state->outdated &&

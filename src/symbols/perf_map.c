@@ -10,11 +10,11 @@ enum {
 	MAP_LIMIT = 1 << 30
 };
 
-struct usp_module *usp_symbolizer_perf_map(struct usp_symbolizer *symbolizer, int32_t pid)
+struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid)
 {
 	char path[32];
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
-	return usp_symbolizer_module(symbolizer, path, USP_MODULE_SYMBOL_MAP, NULL);
+	return usp_origin_module(origin, path, USP_MODULE_SYMBOL_MAP, NULL);
 }
 
 void usp_module_reload(struct usp_module *module)

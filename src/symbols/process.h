@@ -9,6 +9,8 @@ struct usp_process_mapping {
 	uint32_t protection; // PROT_READ, PROT_WRITE and PROT_EXEC.
 	bool shared, deleted;
 	const char *path; // Without " (deleted)"; "" for anonymous memory. Valid during the visit.
+	uint64_t time;	  // When it was made or seen, by CLOCK_MONOTONIC; 0 for now.
+	const struct usp_process_mapping *file_below, *file_above; // During a visit, the nearest of another file.
 };
 
 typedef enum usp_status usp_process_mapping_visitor(void *context, const struct usp_process_mapping *mapping,
@@ -19,7 +21,8 @@ enum usp_status usp_process_visit_mappings(int32_t pid, usp_process_mapping_visi
 					   struct usp_error *err);
 
 /** Opens now the very file that the process has mapped, also a deleted one or one in a container, or copies its vdso,
- *  and gives the module, which has that file's build id. Where none of this works, it gives a module all the same.
+ *  and gives the module, which has that file's identity. Where none of this works, it gives a module that no file
+ *  will match, unless by its build id.
  *  `inode` may be 0 if unknown; `build_id`, which the file must then have, may be NULL. False when out of memory. */
 USP_MUST_CHECK bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid,
 					const struct usp_process_mapping *mapping, const struct usp_build_id *build_id,

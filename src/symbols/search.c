@@ -40,6 +40,8 @@ void usp_found_file_deinit(struct usp_found_file *file)
 /** A recording pads a 16-byte or an 8-byte id with zeros, but folders and servers know it by its true length. */
 static struct usp_build_id unpadded(struct usp_build_id id)
 {
+	if (usp_identity_is_digest(&id, NULL))
+		return id;
 	while (id.size > 8 && id.size % 4 == 0 && usp_load_u32(id.bytes + id.size - 4, false) == 0)
 		id.size -= 4;
 	return id;
@@ -76,7 +78,8 @@ static void refuse(struct search *search, struct usp_error *err)
 	usp_state_fail(state, err);
 	if ((err->status == USP_E_BUILD_ID_MISMATCH || err->status == USP_E_NO_BUILD_ID) && !state->mismatch_told) {
 		state->mismatch_told = true;
-		usp_error_prefix(err, "build id mismatch, so the file is not used");
+		usp_error_prefix(err, "%s mismatch, so the file is not used",
+				 usp_identity_is_digest(&search->build_id, NULL) ? "code" : "build id");
 		usp_symbolizer_tell(state->symbolizer, err->message);
 	}
 }
@@ -91,7 +94,7 @@ static unsigned family_of(unsigned machine)
 
 static enum usp_status check_identity(const struct search *search, const struct usp_elf *elf, struct usp_error *err)
 {
-	const struct usp_arch *arch = search->state->symbolizer->arch;
+	const struct usp_arch *arch = search->state->origin->arch;
 	if (search->build_id.size)
 		return USP_OK;
 	if (arch && family_of(arch->elf_machine) != family_of(elf->header.e_machine))
@@ -182,7 +185,7 @@ static void try_by_build_id(struct search *search, const char *suffix, const cha
 	char cache[PATH_MAX];
 	if (usp_perf_cache_folder(cache, sizeof(cache)))
 		try_path(search, "%s/%s/%s", cache, search->id_path, cached);
-	if (search->done)
+	if (search->done || usp_identity_is_digest(&search->build_id, NULL))
 		return;
 	struct usp_symbolizer *symbolizer = search->state->symbolizer;
 	usp_symbolizer_index_symfs(symbolizer);
@@ -194,7 +197,8 @@ static void try_by_build_id(struct search *search, const char *suffix, const cha
 static void try_debuginfod(struct search *search)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
-	if (search->done || !search->build_id.size || search->options->no_download || !servers || !*servers)
+	if (search->done || !search->build_id.size || search->options->no_download || !servers || !*servers ||
+	    usp_identity_is_digest(&search->build_id, NULL))
 		return;
 	usp_state_note_place(search->state, "the servers in DEBUGINFOD_URLS");
 	USP_AUTO_FREE char *path = NULL;
@@ -211,7 +215,7 @@ static void try_own_vdso(struct search *search)
 	size_t size;
 	const void *image = usp_own_vdso(&size);
 	struct usp_elf *elf;
-	if (image && (search->build_id.size || search->state->symbolizer->live) &&
+	if (image && (search->build_id.size || search->state->origin->live) &&
 	    usp_elf_open_memory(image, size, &search->build_id, &elf, NULL) == USP_OK)
 		consider(search, elf, USP_VDSO_PATH);
 }
@@ -228,14 +232,19 @@ static bool is_elf_kind(const struct usp_module *module)
 	return module->kind <= USP_MODULE_ELF && !usp_is_jitdump(module->path);
 }
 
-/** Systems have different files under the same names, and only a build id could tell. */
-static bool is_another_systems(const struct usp_module_state *state)
+bool usp_is_system_path(const char *path)
 {
 	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
-	for (size_t i = 0; state->symbolizer->foreign && !state->module.build_id.size && i < USP_COUNT(folders); i++)
-		if (usp_starts_with(state->module.path, folders[i]))
+	for (size_t i = 0; i < USP_COUNT(folders); i++)
+		if (usp_starts_with(path, folders[i]))
 			return true;
 	return false;
+}
+
+/** Systems have different files under the same names, and only an identity could tell. */
+static bool is_another_systems(const struct usp_module_state *state)
+{
+	return state->origin->foreign && !state->module.identity.size && usp_is_system_path(state->module.path);
 }
 
 struct usp_found_file *usp_state_binary(struct usp_module_state *state)
@@ -244,8 +253,14 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 	const struct usp_module *module = &state->module;
 	if (state->binary.searched || module->kind >= USP_MODULE_SYMBOL_MAP)
 		return &state->binary;
+	struct usp_digest digest;
+	if (usp_identity_is_digest(&module->identity, &digest) && !digest.code) {
+		state->binary.searched = true;
+		usp_state_complain(state, "its file was gone, changed or unreadable when it was recorded");
+		return &state->binary;
+	}
 	struct search search =
-		start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary, module->build_id);
+		start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary, module->identity);
 	bool vdso = usp_starts_with(module->path, "[vdso");
 	if (module->kind == USP_MODULE_KERNEL)
 		try_vmlinux(&search);

@@ -44,6 +44,7 @@ enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *optio
 	if (!symbolizer)
 		return usp_fail_nomem(err);
 	pthread_mutex_init(&symbolizer->lock, NULL);
+	symbolizer->own.symbolizer = symbolizer;
 	struct usp_symbolizer_options *ours = &symbolizer->options;
 	if (options)
 		*ours = *options;
@@ -63,6 +64,8 @@ static void state_destroy(struct usp_module_state *state)
 {
 	if (!state)
 		return;
+	if (state->asked)
+		usp_module_check_file(&state->module);
 	usp_unwind_table_destroy(state->unwind_table);
 	usp_dwarf_destroy(state->functions.dwarf);
 	usp_dwarf_destroy(state->lines.dwarf);
@@ -88,6 +91,12 @@ static void state_destroy(struct usp_module_state *state)
 	free(state);
 }
 
+static void origin_deinit(struct usp_origin *origin)
+{
+	usp_kallsyms_deinit(&origin->kernel.all);
+	usp_kallsyms_deinit(&origin->kernel.core);
+}
+
 void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 {
 	if (!symbolizer)
@@ -96,8 +105,13 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 		state_destroy(*state);
 	usp_vec_deinit(&symbolizer->modules);
 	usp_proguard_destroy(symbolizer->proguard);
-	usp_kallsyms_deinit(&symbolizer->kernel.all);
-	usp_kallsyms_deinit(&symbolizer->kernel.core);
+	origin_deinit(&symbolizer->own);
+	USP_FOR_EACH(origin, &symbolizer->origins) {
+		origin_deinit(*origin);
+		free(*origin);
+	}
+	usp_vec_deinit(&symbolizer->origins);
+	usp_interner_deinit(&symbolizer->origin_names);
 	usp_map_deinit(&symbolizer->shown_names);
 	usp_map_deinit(&symbolizer->process_modules);
 	usp_interner_deinit(&symbolizer->process_files);
@@ -118,16 +132,49 @@ static void init_recursive_lock(pthread_mutex_t *lock)
 	pthread_mutexattr_destroy(&attributes);
 }
 
-struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
-					 const struct usp_build_id *build_id)
+struct usp_origin *usp_symbolizer_origin(struct usp_symbolizer *symbolizer, const char *name)
 {
-	struct usp_build_id padded = { .size = build_id ? USP_MIN(build_id->size, sizeof(padded.bytes)) : 0 };
-	if (build_id)
-		memcpy(padded.bytes, build_id->bytes, padded.size);
+	USP_AUTO_FREE struct usp_origin *origin = calloc(1, sizeof(*origin));
+	if (!origin || !usp_vec_reserve(&symbolizer->origins, 1))
+		return NULL;
+	uint32_t id = usp_intern(&symbolizer->origin_names, name, strlen(name));
+	if (id == USP_NO_ID)
+		return NULL;
+	if (id == symbolizer->origins.count) {
+		*origin = (struct usp_origin){ .symbolizer = symbolizer, .number = id + 1 };
+		symbolizer->origins.items[symbolizer->origins.count++] = USP_MOVE(origin);
+	}
+	return symbolizer->origins.items[id];
+}
+
+void usp_origin_describe(struct usp_origin *origin, const struct usp_origin_facts *facts)
+{
+	origin->arch = facts->arch ? usp_arch_by_name(facts->arch) : NULL;
+	origin->live = facts->live;
+	origin->foreign = facts->foreign;
+	origin->names_are_ours = facts->names_are_ours;
+}
+
+struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
+					 const struct usp_build_id *identity)
+{
+	return usp_origin_module(&symbolizer->own, path, kind, identity);
+}
+
+struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path, enum usp_module_kind kind,
+				     const struct usp_build_id *identity)
+{
+	struct usp_symbolizer *symbolizer = origin->symbolizer;
+	struct usp_build_id padded = { .size = identity ? USP_MIN(identity->size, sizeof(padded.bytes)) : 0 };
+	if (identity)
+		memcpy(padded.bytes, identity->bytes, padded.size);
 	if (usp_build_id_equal(&padded, &(struct usp_build_id){ 0 }))
 		padded.size = 0;
+	bool is_shared = padded.size && kind > USP_MODULE_KERNEL_MODULE;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer key = { 0 };
 	usp_buffer_append(&key, padded.bytes, USP_RECORDED_ID_SIZE);
+	usp_buffer_u32(&key, is_shared ? 0 : origin->number);
+	size_t path_start = key.count;
 	usp_buffer_text(&key, path);
 	if (key.failed)
 		return NULL;
@@ -141,17 +188,21 @@ struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, cons
 	index = usp_intern(&symbolizer->module_keys, key.items, key.count);
 	if (index == USP_NO_ID)
 		return NULL;
-	path = (const char *)symbolizer->module_keys.keys.items[index].data + USP_RECORDED_ID_SIZE;
+	path = (const char *)symbolizer->module_keys.keys.items[index].data + path_start;
 	struct usp_path_class class = usp_classify_path(path, kind <= USP_MODULE_KERNEL_MODULE);
 	state->module = (struct usp_module){
 		.path = path,
 		.name = class.label ? class.label : usp_base_name(path),
 		.kind = kind,
-		.build_id = padded,
+		.build_id = usp_identity_is_digest(&padded, NULL) ? (struct usp_build_id){ 0 } : padded,
+		.identity = padded,
 		.index = index,
 		.jit = class.jit || kind == USP_MODULE_SYMBOL_MAP,
 	};
 	state->symbolizer = symbolizer;
+	state->origin = origin;
+	if (kind == USP_MODULE_KERNEL && !origin->kernel_module)
+		origin->kernel_module = state;
 	state->jit_folder = -1;
 	init_recursive_lock(&state->lock);
 	symbolizer->modules.items[symbolizer->modules.count++] = state;
@@ -161,16 +212,6 @@ struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, cons
 struct usp_module *usp_symbolizer_module_at(struct usp_symbolizer *symbolizer, size_t index)
 {
 	return index < symbolizer->modules.count ? &symbolizer->modules.items[index]->module : NULL;
-}
-
-void usp_symbolizer_expect_arch(struct usp_symbolizer *symbolizer, const char *name)
-{
-	symbolizer->arch = name ? usp_arch_by_name(name) : NULL;
-}
-
-void usp_symbolizer_set_foreign(struct usp_symbolizer *symbolizer)
-{
-	symbolizer->foreign = true;
 }
 
 void usp_symbolizer_tell(struct usp_symbolizer *symbolizer, const char *message)
@@ -219,6 +260,8 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
+	if (state->asked)
+		usp_module_check_file(module);
 	if (!state->asked || state->named || state->stored.symbols.count ||
 	    (state->symbols.symbols.count && !state->only_stubs) || module->kind == USP_MODULE_UNKNOWN)
 		return false;

@@ -7,13 +7,21 @@
 #include "base/table.h"
 #include "elf/handle.h"
 #include "symbols/files.h"
+#include "symbols/origin.h"
 #include "symbols/symbol_table.h"
+
+enum usp_file_copy {
+	USP_COPY_NONE, // It is mapped, so its bytes change if the file is written to.
+	USP_COPY_WITHOUT_DWARF,
+	USP_COPY_WHOLE,
+};
 
 struct usp_found_file {
 	bool searched;
 	const char *path;
 	struct usp_elf *elf;
 	struct usp_blob image; // In place of `elf`, for dex and jitdump.
+	enum usp_file_copy copy;
 };
 
 /** Where the lowest executable segment lies. */
@@ -34,6 +42,7 @@ struct usp_lazy_dwarf {
 struct usp_module_state {
 	struct usp_module module;
 	struct usp_symbolizer *symbolizer;
+	struct usp_origin *origin; // The first that had it.
 
 	// The threads that unwind share these.
 	pthread_mutex_t lock; // Recursive. Also guards the use of the ELF handles.
@@ -54,7 +63,7 @@ struct usp_module_state {
 
 	bool symbols_tried, layout_tried;
 	bool only_stubs; // Its symbols are only the PLT entries, which stripping leaves.
-	bool outdated;	 // The file, which has no build id, disagrees with the stored symbols.
+	bool outdated;	 // The file, which has no identity, disagrees with the stored symbols.
 	struct usp_code_start layout;
 	struct usp_symbol_table symbols;	     // The file's.
 	struct usp_map source_files;		     // From the address of a local symbol's name.
@@ -93,6 +102,15 @@ struct usp_kernel_names {
 	uint64_t slide; // From the addresses in vmlinux to the recorded ones.
 };
 
+struct usp_origin {
+	struct usp_symbolizer *symbolizer;
+	uint32_t number;
+	const struct usp_arch *arch;
+	bool live, foreign, names_are_ours;
+	struct usp_kernel_names kernel;
+	struct usp_module_state *kernel_module; // That of the kernel itself, once there is one.
+};
+
 struct usp_indexed_file {
 	struct usp_build_id build_id;
 	const char *path;
@@ -105,10 +123,11 @@ struct usp_symbolizer {
 	struct usp_map shown_names;		    // From the address of a mangled name.
 	struct usp_interner process_files;
 	struct usp_map process_modules; // By the id in process_files.
-	struct usp_kernel_names kernel;
+	size_t kept_bytes;		// Of the copies of those files.
 	struct usp_proguard *proguard;
-	const struct usp_arch *arch;
-	bool live, foreign;
+	struct usp_origin own; // Of the modules that come from no input.
+	struct usp_interner origin_names;
+	USP_VEC(struct usp_origin *) origins; // By the id of their name.
 
 	pthread_mutex_t lock; // Guards the notices and the index.
 	atomic_bool out_of_memory;
@@ -154,6 +173,8 @@ enum {
 };
 /** Writes ".build-id/ab/cdef...", and returns `path`. */
 const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PATH_SIZE]);
+/** Whether a path lies where systems keep their own programs and libraries. */
+bool usp_is_system_path(const char *path);
 /** Where perf keeps the files of its recordings, by build id. */
 bool usp_perf_cache_folder(char *folder, size_t size);
 
@@ -178,7 +199,7 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 /** The kallsyms file that names this kernel, or NULL. */
 const char *usp_kernel_names_path(struct usp_module_state *state);
 /** Sets the kernel's `slide`. False if vmlinux lacks the anchor. */
-bool usp_kernel_relocate(struct usp_symbolizer *symbolizer, struct usp_elf *vmlinux);
+bool usp_kernel_relocate(struct usp_origin *origin, struct usp_elf *vmlinux);
 
 /* container.c. For a symbol map or a jitdump: sets `jit_path` to the file that the process writes, which
  * stays readable after the container has gone. */

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/table.h"
+#include "tracer/identity.h"
 #include "tracer/memory.h"
 #include "unwind/local.h"
 #include "unwind/maps.h"
@@ -107,6 +108,12 @@ static void remember(struct usp_stacks *stacks, uint64_t hash, uint32_t id)
 	*slot = (struct slot){ hash, id };
 }
 
+/* NULL unless the place was found in an image that the loader has mapped. */
+static const struct usp_image *loaded_image(const struct usp_place *place)
+{
+	return place->code.table == &place->storage ? &place->storage.image : NULL;
+}
+
 /* Fills `place`, and returns the identity of the module that is at an address now. */
 static uint64_t identify(struct usp_stacks *stacks, uint64_t address)
 {
@@ -114,10 +121,13 @@ static uint64_t identify(struct usp_stacks *stacks, uint64_t address)
 	place->code = (struct usp_code){ .kind = USP_CODE_NONE };
 	place->tag = 0;
 	place->pinned = false;
+	place->cacheable = true;
 	usp_local_source.find(&stacks->walk, address, place);
 	if (place->pinned)
 		usp_local_source.release();
-	return place->tag;
+	// A library that can be unloaded, and has no build id, is known by its headers and its first symbols.
+	const struct usp_image *image = place->cacheable ? NULL : loaded_image(place);
+	return image ? usp_hash_bytes(image->data, SMALLEST_PAGE) : place->tag;
 }
 
 static const struct known_module *find_module(const struct usp_stacks *stacks, uint64_t address)
@@ -155,16 +165,7 @@ static bool define_if_sought(void *context, const struct usp_maps_line *line)
 	struct usp_stacks *stacks = search->stacks;
 	if (search->address >= line->end || search->address < line->start)
 		return search->address >= line->end;
-	struct usp_span id = { 0 };
-	if (stacks->place.code.table == &stacks->place.storage)
-		id = usp_image_build_id(&stacks->place.storage.image);
-	struct usp_module_definition module = { .start = line->start,
-						.end = line->end,
-						.offset = line->offset,
-						.build_id_size = id.size <= UINT8_MAX ? id.size : 0,
-						.build_id = id.data,
-						.path = *line->path ? line->path : "//anon" };
-	search->failed = !usp_define_module(&stacks->packets, &module);
+	search->failed = !usp_define_mapping(&stacks->packets, line, loaded_image(&stacks->place));
 	if (search->failed)
 		return false;
 	for (struct known_module *known = stacks->modules; known < stacks->modules + KNOWN_MODULES; known++)
