@@ -90,13 +90,6 @@ void cli_suggest(struct cli_suggestion *suggestion, const char *name)
 
 const char *volatile cli_unfinished_file;
 
-void cli_remove_unfinished_file(void)
-{
-	const char *path = cli_unfinished_file;
-	if (path)
-		unlink(path);
-}
-
 /* A line that is put together in a signal handler. */
 struct line {
 	char text[PATH_MAX + 128];

@@ -25,7 +25,13 @@ void cli_watch_for_changed_files(const struct cli_command *command);
 
 /** An output that is not yet whole, or NULL. Whatever ends the command early removes it; a signal handler may. */
 extern const char *volatile cli_unfinished_file;
-void cli_remove_unfinished_file(void);
+
+static inline void cli_remove_unfinished_file(void)
+{
+	const char *path = cli_unfinished_file;
+	if (path)
+		unlink(path);
+}
 
 /** Finds the name that a mistyped word most likely meant. */
 struct cli_suggestion {

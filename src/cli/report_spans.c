@@ -35,7 +35,7 @@ static void explain(const struct usp_durations *durations, const struct usp_trac
 		cli_notice("warning: %" PRIu64 " of the %" PRIu64 " spans never ended%s: the times leave out these "
 			   "unfinished ones",
 			   counts->unfinished, counts->finished + counts->unfinished,
-			   usp_trace_is_filtered(trace) ? ", or a filter dropped their end" : "");
+			   usp_trace_ends_early(trace) ? " within --time" : "");
 	if (durations->lost)
 		cli_notice("warning: %" PRIu64 " " USP_MISPAIRED_WARNING, durations->lost);
 	else if (durations->lost_packets)

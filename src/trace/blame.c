@@ -63,11 +63,25 @@ static void explain_time(const char *spelling, const struct usp_timeline *timeli
 			   spelling, first / USP_NS_PER_S, first % USP_NS_PER_S);
 }
 
+static void explain_no_sample(const struct usp_blame *blame, const struct usp_notices *notices)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer all = { 0 };
+	for (enum usp_test test = 0; test < USP_TEST_COUNT; test++)
+		if (blame->spellings[test])
+			usp_buffer_printf(&all, "%s%s", all.count ? " and " : "", blame->spellings[test]);
+	if (all.count)
+		usp_notice(notices, "no sample is left by %s, only other events", usp_buffer_string(&all));
+}
+
 void usp_blame_explain(const struct usp_blame *blame, const struct usp_timeline *timeline, int64_t window_end,
 		       const struct usp_notices *notices)
 {
-	if (blame->any_kept || !blame->any_event)
+	if (blame->settled || !blame->any_event)
 		return;
+	if (blame->any_kept) {
+		explain_no_sample(blame, notices);
+		return;
+	}
 	const char *time = blame->spellings[USP_TEST_TIME];
 	if (time && !blame->passed[USP_TEST_TIME]) {
 		explain_time(time, timeline, window_end, notices);

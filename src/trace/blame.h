@@ -1,5 +1,5 @@
 /* Finds out which filter left no event, and says so.
- * Until an event has been kept, the filter tells it which of its tests each event passes. */
+ * Until that is settled, the filter tells it which of its tests each event passes. */
 #pragma once
 
 #include "base/buffer.h"
@@ -23,13 +23,17 @@ struct usp_blame {
 	const char *spellings[USP_TEST_COUNT]; // As the user would write each; NULL for one that is not made.
 	bool passed[USP_TEST_COUNT];	       // By some event. Only those within the time meet the other tests.
 	bool any_event, any_kept;
+	/* There are samples, and no test asks for other events. If only those are left, a profile is of them instead.
+	 */
+	bool lacks_sample;
+	bool settled; // There is nothing to explain.
 };
 
 /** The spellings live in the arena. False when out of memory. */
 USP_MUST_CHECK bool usp_blame_init(struct usp_blame *blame, const struct usp_filter_options *options,
 				   struct usp_arena *arena);
 
-/** Gives a notice if there were events, and the tests left none. `window_end` is that of --time. */
+/** Gives a notice if there were events, and the tests left none, or no sample. `window_end` is that of --time. */
 void usp_blame_explain(const struct usp_blame *blame, const struct usp_timeline *timeline, int64_t window_end,
 		       const struct usp_notices *notices);
 

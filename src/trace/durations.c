@@ -97,6 +97,29 @@ static bool add_change(struct usp_durations *durations, const struct usp_span_ch
 	return !change->begun || change->begun->note != USP_NO_ID;
 }
 
+static enum usp_status add_dropped(void *context, const struct usp_event *event, struct usp_error *err)
+{
+	struct usp_durations *durations = context;
+	struct usp_span_change change;
+	USP_TRY(usp_spans_feed_dropped(durations->spans, event, &change, err));
+	return add_change(durations, &change, event) ? USP_OK : usp_fail_nomem(err);
+}
+
+static enum usp_status add_events(struct usp_durations *durations, struct usp_trace *trace, struct usp_error *err)
+{
+	for (;;) {
+		const struct usp_event *event;
+		USP_TRY(usp_trace_next(trace, &event, err));
+		if (!event)
+			return USP_OK;
+		durations->events++;
+		struct usp_span_change change;
+		USP_TRY(usp_spans_feed(durations->spans, event, &change, err));
+		if (!add_change(durations, &change, event))
+			return usp_fail_nomem(err);
+	}
+}
+
 static int compare_lengths(const void *a, const void *b)
 {
 	return USP_COMPARE(((const struct usp_map_entry *)a)->key, ((const struct usp_map_entry *)b)->key);
@@ -136,15 +159,9 @@ static int compare_rows(const void *left, const void *right)
 
 enum usp_status usp_durations_gather(struct usp_durations *durations, struct usp_trace *trace, struct usp_error *err)
 {
-	enum usp_status status;
-	for (const struct usp_event *event; (status = usp_trace_next(trace, &event, err)) == USP_OK && event;) {
-		struct usp_span_change change;
-		durations->events++;
-		if ((status = usp_spans_feed(durations->spans, event, &change, err)) != USP_OK)
-			break;
-		if (!add_change(durations, &change, event))
-			return usp_fail_nomem(err);
-	}
+	usp_trace_show_dropped(trace, add_dropped, durations);
+	enum usp_status status = add_events(durations, trace, err);
+	usp_trace_show_dropped(trace, NULL, NULL);
 	if (status == USP_E_NOMEM)
 		return status;
 	durations->counts = usp_spans_count(durations->spans);

@@ -102,8 +102,11 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 	if (timeline->unrelated && (options->time || options->during))
 		return usp_fail(err, USP_E_UNSUPPORTED, "%s needs inputs whose clocks can be related",
 				options->time ? "--time" : "--during");
-	USP_FOR_EACH(input, &timeline->inputs)
+	bool picks_events = options->events.count || (options->where.count && !options->during);
+	USP_FOR_EACH(input, &timeline->inputs) {
 		filter->blame.any_event |= input->head != NULL;
+		filter->blame.lacks_sample |= input->head && input->head->type->sampled && !picks_events;
+	}
 	if (filter->events.count)
 		mention_unknown_event(filter, timeline);
 	if (options->time)
@@ -176,6 +179,10 @@ bool usp_filter_keeps_first(struct usp_filter *filter, const struct usp_event *e
 		else
 			kept = false;
 	}
-	blame->any_kept = kept;
+	if (kept) {
+		blame->any_kept = true;
+		blame->lacks_sample &= !event->type->sampled;
+		blame->settled = !blame->lacks_sample;
+	}
 	return kept;
 }

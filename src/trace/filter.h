@@ -27,7 +27,7 @@ enum usp_status usp_filter_init(struct usp_filter *filter, const struct usp_filt
 bool usp_filter_keeps_type(const struct usp_filter *filter, const struct usp_event_type *type);
 /** Applies all but the window. */
 bool usp_filter_keeps(struct usp_filter *filter, const struct usp_event *event);
-/** The same for as long as no event has been kept: it also tells `blame` which tests the event passes. */
+/** The same for as long as `blame` is not settled: it also tells that which tests the event passes. */
 bool usp_filter_keeps_first(struct usp_filter *filter, const struct usp_event *event);
 void usp_filter_deinit(struct usp_filter *filter);
 

@@ -21,7 +21,7 @@ struct open_span {
 	struct usp_span span;
 	uint32_t where_note;
 	uint32_t pair;
-	bool open;
+	bool open, hidden;
 	int64_t next_begin; // Of the first span of its pair that its thread began after it, or INT64_MAX.
 	size_t below;	    // The span begun before it under the same key, or the next free one; plus 1.
 };
@@ -229,6 +229,12 @@ static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const str
 	return of_process ?: newest;
 }
 
+/* `end` is NULL if it has none. */
+static bool is_wanted(struct usp_spans *spans, const struct open_span *entry, const struct usp_event *end)
+{
+	return !entry->hidden && (!spans->where || usp_where_matches_span(spans->where, entry->where_note, end));
+}
+
 static bool end_span(struct usp_spans *spans, uint64_t key, const struct usp_event *event,
 		     struct usp_span_change *change)
 {
@@ -248,7 +254,7 @@ static bool end_span(struct usp_spans *spans, uint64_t key, const struct usp_eve
 	spans->free = index;
 	spans->ended = entry->span;
 	spans->ended.end = USP_MAX(event->time, entry->span.begin);
-	if (!spans->where || usp_where_matches_span(spans->where, entry->where_note, event)) {
+	if (is_wanted(spans, entry, event)) {
 		change->ended = &spans->ended;
 		spans->counts.finished++;
 	}
@@ -306,6 +312,21 @@ enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *
 	return usp_where_status(spans->where, err);
 }
 
+enum usp_status usp_spans_feed_dropped(struct usp_spans *spans, const struct usp_event *event,
+				       struct usp_span_change *change, struct usp_error *err)
+{
+	*change = (struct usp_span_change){ 0 };
+	if (!(event->has & USP_HAS_TIME))
+		return USP_OK;
+	USP_TRY(usp_spans_feed(spans, event, change, err));
+	if (change->begun) {
+		struct open_span *entry = (struct open_span *)USP_MOVE(change->begun); // The span is its first member.
+		entry->hidden = true;
+		spans->counts.begun--;
+	}
+	return USP_OK;
+}
+
 bool usp_spans_note_thread_end(struct usp_spans *spans, uint64_t thread, int64_t time)
 {
 	return usp_vec_push(&spans->thread_ends, (struct thread_end){ thread, time });
@@ -351,7 +372,7 @@ const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t
 {
 	while (*position < spans->pool.count) {
 		const struct open_span *entry = &spans->pool.items[(*position)++];
-		if (entry->open && (!spans->where || usp_where_matches_span(spans->where, entry->where_note, NULL)))
+		if (entry->open && is_wanted(spans, entry, NULL))
 			return &entry->span;
 	}
 	return NULL;

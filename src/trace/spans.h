@@ -43,6 +43,11 @@ struct usp_span_change {
 enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *event, struct usp_span_change *change,
 			       struct usp_error *err);
 
+/** The same for an event that a filter dropped. It can end a span. One that it begins is paired, but never given out.
+ */
+enum usp_status usp_spans_feed_dropped(struct usp_spans *spans, const struct usp_event *event,
+				       struct usp_span_change *change, struct usp_error *err);
+
 /* A span may never end: its end was lost, or its thread ended first. Once all events have been fed, call
  * usp_finish_spans or usp_trace_finish_spans, which give such spans the latest end that they can have had. */
 

@@ -11,6 +11,8 @@ struct usp_trace {
 	struct usp_symbolizer *own_symbolizer;
 	int64_t from; // Earlier events are skipped.
 	bool strict, ended, warned;
+	usp_event_handler *on_dropped;
+	void *dropped_context;
 	struct usp_error failure;
 };
 
@@ -109,6 +111,17 @@ void usp_trace_explain_filters(const struct usp_trace *trace, const struct usp_n
 	usp_blame_explain(&filter->blame, &trace->timeline, filter->window.end, notices);
 }
 
+void usp_trace_show_dropped(struct usp_trace *trace, usp_event_handler *handler, void *context)
+{
+	trace->on_dropped = handler;
+	trace->dropped_context = context;
+}
+
+bool usp_trace_ends_early(const struct usp_trace *trace)
+{
+	return trace->filter.window.end != INT64_MAX;
+}
+
 bool usp_trace_is_filtered(const struct usp_trace *trace)
 {
 	return trace->filter.active || trace->filter.has_window;
@@ -121,7 +134,7 @@ enum usp_status usp_trace_finish_spans(const struct usp_trace *trace, struct usp
 
 static inline bool keeps(struct usp_filter *filter, const struct usp_event *event)
 {
-	if (USP_UNLIKELY(!filter->blame.any_kept))
+	if (USP_UNLIKELY(!filter->blame.settled))
 		return usp_filter_keeps_first(filter, event);
 	return !filter->active || usp_filter_keeps(filter, event);
 }
@@ -145,6 +158,8 @@ enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event *
 			*event = next;
 			return USP_OK;
 		}
+		if (trace->on_dropped && in_time && !trace->ended)
+			trace->ended = trace->on_dropped(trace->dropped_context, next, &trace->failure) != USP_OK;
 	}
 	*event = NULL;
 	return usp_error_repeat(&trace->failure, err);

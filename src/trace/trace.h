@@ -53,6 +53,15 @@ double usp_trace_lost_share(const struct usp_trace *trace, bool samples_only);
  *  never ended. The trace's own notices have heard this already. */
 void usp_trace_explain_filters(const struct usp_trace *trace, const struct usp_notices *notices);
 
+typedef enum usp_status usp_event_handler(void *context, const struct usp_event *event, struct usp_error *err);
+
+/** Has usp_trace_next show `handler`, which may be NULL, each event within the time that another filter drops. Whoever
+ *  pairs spans needs those: without them, one span would get the end of another. Its failure ends the trace. */
+void usp_trace_show_dropped(struct usp_trace *trace, usp_event_handler *handler, void *context);
+
+/** Whether --time may have ended the trace before its inputs did. */
+bool usp_trace_ends_early(const struct usp_trace *trace);
+
 /** Whether a filter may have dropped an event. */
 bool usp_trace_is_filtered(const struct usp_trace *trace);
 

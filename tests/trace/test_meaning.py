@@ -108,6 +108,17 @@ class TestUnfinishedSpans(unittest.TestCase):
             self.assertEqual(unspool_json("info", path, trace, "--during", "work")["by_name"]["cpu-clock"], 2, name)
             self.assertEqual(slices(path, trace)[0], [(1, 5 * 10**6)])
 
+    def test_a_span_without_samples_says_so(self):
+        path = program({"main": [1] * 2}).write(scratch() / "a.data")
+        result = unspool("report", path, self.trace_on_the_clock_of(path), "--during", "work", "--time", ",1.0005")
+        self.assertIn("no sample is left by --time ',1.0005' and --during 'work'", result.stderr)
+
+    def test_a_filter_gives_no_span_the_end_of_another(self):
+        trace = write_trace([begin(10, 11, 1), end(900, 11, 2)], [end(20, 11, 1), begin(800, 11, 2)])
+        for cpu, length in ((0, 10), (1, 100)):
+            rows = unspool_json("report", "--spans", "--cpu", cpu, trace)["rows"]
+            self.assertEqual([(row["count"], row["total"], row["unfinished"]) for row in rows], [(1, length, 0)])
+
     def trace_on_the_clock_of(self, path):
         """Makes the recording's clock the monotonic one, and returns a trace whose thread 1 begins a span at 1 s."""
         data = bytearray(path.read_bytes())
