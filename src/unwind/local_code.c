@@ -106,7 +106,7 @@ static void remember_region(const struct region *region, uint64_t tag)
 }
 
 /** Segments may share the file's first page, and each then looks like the header's mapping. */
-static uintptr_t find_header(const struct usp_maps_line *line)
+static uintptr_t find_header(const struct usp_maps_line *line, uint64_t address)
 {
 	struct usp_image image;
 	struct usp_segment first;
@@ -116,6 +116,7 @@ static uintptr_t find_header(const struct usp_maps_line *line)
 	    !usp_image_bias(&image, line->start, line->offset - line->header_offset, &bias) ||
 	    !usp_image_find_segment(&image, PT_LOAD, &first))
 		return 0;
+	usp_image_bias_at(&image, address, address - line->start + line->offset - line->header_offset, &bias);
 	return bias + first.address - first.offset;
 }
 
@@ -126,7 +127,7 @@ static bool visit_line(void *context, const struct usp_maps_line *line)
 	if (region->start >= line->end)
 		return true;
 	if (region->start >= line->start && line->executable)
-		*region = (struct region){ line->start, line->end, find_header(line) };
+		*region = (struct region){ line->start, line->end, find_header(line, region->start) };
 	return false;
 }
 

@@ -83,8 +83,15 @@ static bool find_tables(const struct usp_image *image, struct usp_segment *out)
 	       out->file_size < MAX_COPIED_FILE;
 }
 
+/** Segments may share a page of the file, and only an address in one tells which is mapped. */
+static void refine_bias(const struct usp_image *image, const struct usp_target_mapping *mapping, uint64_t address,
+			uint64_t *bias)
+{
+	usp_image_bias_at(image, address, address - mapping->start + mapping->offset, bias);
+}
+
 /** Rebuilds as much of the file as unwinding needs. The rest, its section headers included, reads as zeros. */
-static enum usp_status copy_tables(const struct usp_target *target, struct usp_target_code *code)
+static enum usp_status copy_tables(const struct usp_target *target, struct usp_target_code *code, uint64_t address)
 {
 	const struct usp_target_mapping *mapping = &code->mapping;
 	uint8_t header[USP_MIN_PAGE];
@@ -95,6 +102,7 @@ static enum usp_status copy_tables(const struct usp_target *target, struct usp_t
 	    !usp_image_init(&image, header, sizeof(header)) ||
 	    !usp_image_bias(&image, mapping->start, mapping->offset, &bias) || !find_tables(&image, &tables))
 		return USP_E_NOT_FOUND;
+	refine_bias(&image, mapping, address, &bias);
 	usp_pages_free(code->copy, code->copy_size); // That of an earlier try.
 	code->copy_size = USP_MAX(tables.offset + tables.file_size, sizeof(header));
 	code->copy = usp_pages_alloc(code->copy_size);
@@ -106,26 +114,26 @@ static enum usp_status copy_tables(const struct usp_target *target, struct usp_t
 	return USP_OK;
 }
 
-static enum usp_status make_table(const struct usp_target *target, struct usp_target_code *code)
+static enum usp_status make_table(const struct usp_target *target, struct usp_target_code *code, uint64_t address)
 {
 	const struct usp_target_mapping *mapping = &code->mapping;
 	if (mapping->image)
 		return usp_unwind_table_create(mapping->image, mapping->image_size, NULL, &code->code.table, NULL);
-	USP_TRY(copy_tables(target, code));
+	USP_TRY(copy_tables(target, code, address));
 	USP_TRY(usp_unwind_table_create(code->copy, code->copy_size, NULL, &code->code.table, NULL));
 	code->code.table->lacks_code = true;
 	return USP_OK;
 }
 
 /** False if memory ran out, which says nothing of the file: a later walk tries again. */
-static bool resolve(const struct usp_target *target, struct usp_target_code *code)
+static bool resolve(const struct usp_target *target, struct usp_target_code *code, uint64_t address)
 {
 	const struct usp_target_mapping *mapping = &code->mapping;
 	if (!mapping->image && !mapping->header) {
 		code->code.kind = USP_CODE_GENERATED;
 		return true;
 	}
-	enum usp_status status = make_table(target, code);
+	enum usp_status status = make_table(target, code, address);
 	bool usable = status == USP_OK &&
 		      usp_unwind_table_bias(code->code.table, mapping->start, mapping->offset, &code->code.bias);
 	code->code.kind = usable ? USP_CODE_TABLE : USP_CODE_FILE_MISSING;
@@ -157,8 +165,10 @@ static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place 
 	struct usp_target_code *code = find_known(target, address);
 	if (!code)
 		return;
-	code->resolved = code->resolved || resolve(target, code);
+	code->resolved = code->resolved || resolve(target, code, address);
 	place->code = code->code;
+	if (place->code.kind == USP_CODE_TABLE)
+		refine_bias(&place->code.table->image, &code->mapping, address, &place->code.bias);
 }
 
 static bool read_code(struct usp_walk *walk, uint64_t address, void *buffer, size_t size)
