@@ -71,7 +71,7 @@ static void show_attrs(const struct usp_event_specs *specs)
 }
 
 /* Adds what was counted since the last call. */
-static void tally(struct session *session, const struct usp_counters *counters, uint64_t elapsed_ns)
+static void tally(struct session *session, struct usp_counters *counters, uint64_t elapsed_ns)
 {
 	struct usp_count now[USP_MAX_EVENTS];
 	usp_counters_read(counters, now, session->specs.list.count);
@@ -96,7 +96,7 @@ static enum usp_status print_interval(struct session *session, uint64_t since_st
 	return fflush(session->file) == 0 ? USP_OK : usp_fail_errno(err, "cannot write the output");
 }
 
-static enum usp_status watch(struct session *session, const struct usp_counters *counters, uint64_t start,
+static enum usp_status watch(struct session *session, struct usp_counters *counters, uint64_t start,
 			     struct usp_error *err)
 {
 	uint64_t end = duration ? start + duration * USP_NS_PER_S : UINT64_MAX, interval = interval_ms * 1000000;
@@ -123,8 +123,7 @@ static enum usp_status count_once(struct session *session, struct usp_error *err
 	if (workload)
 		USP_TRY(usp_workload_prepare(workload, session->command, NULL, false, err));
 	cli_catch_stop_signals(stop);
-	if (!usp_subject_is_workload(&session->subject))
-		usp_raise_file_limit();
+	usp_raise_file_limit();
 	USP_AUTO_DEINIT(usp_counters) struct usp_counters counters = { 0 };
 	USP_TRY(usp_counters_open(&counters, &session->specs, &session->subject, err));
 	memset(session->before, 0, sizeof(session->before));
@@ -176,10 +175,24 @@ static enum usp_status prepare(struct session *session, struct usp_error *err)
 	return USP_OK;
 }
 
+static void mention_partial_counts(const struct session *session)
+{
+	for (size_t i = 0; i < session->specs.list.count; i++)
+		if (session->specs.list.items[i].on_some_cores && session->before[i].supported)
+			cli_notice("only some kinds of core have %s: what ran on the others is not in its count",
+				   session->specs.list.items[i].name);
+}
+
 static enum usp_status count_all(struct session *session, struct usp_error *err)
 {
-	for (uint64_t run = 0; run < repeats && !stopping; run++)
+	struct rlimit files;
+	bool knows_limit = getrlimit(RLIMIT_NOFILE, &files) == 0;
+	for (uint64_t run = 0; run < repeats && !stopping; run++) {
 		USP_TRY(count_once(session, err));
+		if (knows_limit) // The next run's command must not inherit the one that was raised for the counters.
+			setrlimit(RLIMIT_NOFILE, &files);
+	}
+	mention_partial_counts(session);
 	if (verbose)
 		show_attrs(&session->specs);
 	struct rusage usage;

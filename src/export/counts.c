@@ -53,10 +53,11 @@ static bool is_clock(const struct perf_event_attr *attr)
 	return strcmp(usp_perf_event_unit(attr), "ns") == 0;
 }
 
-static double mean_of(const struct usp_counts *counts, uint32_t type, uint64_t config)
+/* `cpus` keeps a ratio within one kind of core. */
+static double mean_of(const struct usp_counts *counts, uint32_t type, uint64_t config, const char *cpus)
 {
 	USP_FOR_EACH(spec, &counts->specs->list)
-		if (spec->attr.type == type && spec->attr.config == config)
+		if (spec->attr.type == type && spec->attr.config == config && strcmp(spec->cpus ?: "", cpus ?: "") == 0)
 			return counts->tallies[spec - counts->specs->list.items].value.mean;
 	return 0;
 }
@@ -67,24 +68,27 @@ static void set_metric(struct line *line, double numerator, double denominator, 
 	line->metric_unit = denominator ? unit : NULL;
 }
 
-static void derive_metric(const struct usp_counts *counts, const struct perf_event_attr *attr, struct line *line)
+static void derive_metric(const struct usp_counts *counts, const struct usp_event_spec *spec, struct line *line)
 {
+	const struct perf_event_attr *attr = &spec->attr;
 	static const char *const rates[] = { "/sec", "K/sec", "M/sec", "G/sec" };
 	double value = line->tally->value.mean;
-	double cpu_ns = mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK)
-				?: mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK);
+	double cpu_ns = mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_TASK_CLOCK, NULL)
+				?: mean_of(counts, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, NULL);
 	uint64_t hardware = attr->type == PERF_TYPE_HARDWARE ? attr->config : UINT64_MAX;
 	if (is_clock(attr)) {
 		set_metric(line, value / 1e9, counts->elapsed.mean, "CPUs utilized");
 	} else if (hardware == PERF_COUNT_HW_CPU_CYCLES) {
 		set_metric(line, value, cpu_ns, "GHz");
 	} else if (hardware == PERF_COUNT_HW_INSTRUCTIONS) {
-		set_metric(line, value, mean_of(counts, attr->type, PERF_COUNT_HW_CPU_CYCLES), "insn per cycle");
+		set_metric(line, value, mean_of(counts, attr->type, PERF_COUNT_HW_CPU_CYCLES, spec->cpus),
+			   "insn per cycle");
 	} else if (hardware == PERF_COUNT_HW_BRANCH_MISSES) {
-		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_BRANCH_INSTRUCTIONS),
+		set_metric(line, 100 * value,
+			   mean_of(counts, attr->type, PERF_COUNT_HW_BRANCH_INSTRUCTIONS, spec->cpus),
 			   "% of all branches");
 	} else if (hardware == PERF_COUNT_HW_CACHE_MISSES) {
-		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_CACHE_REFERENCES),
+		set_metric(line, 100 * value, mean_of(counts, attr->type, PERF_COUNT_HW_CACHE_REFERENCES, spec->cpus),
 			   "% of all cache refs");
 	} else {
 		set_metric(line, value * 1e9, cpu_ns, rates[0]);
@@ -107,7 +111,7 @@ static struct line describe(const struct usp_counts *counts, size_t index)
 	if (line.counted) {
 		snprintf(line.value, sizeof(line.value), clock ? "%.2f" : "%.0f",
 			 tally->value.mean / (clock ? 1e6 : 1));
-		derive_metric(counts, &spec->attr, &line);
+		derive_metric(counts, spec, &line);
 	} else {
 		snprintf(line.value, sizeof(line.value), tally->supported ? "<not counted>" : "<not supported>");
 	}

@@ -33,7 +33,7 @@ static bool match_generic(void *context, const struct usp_known_event *event)
 	return !found;
 }
 
-static bool find_generic(const char *name, struct perf_event_attr *attr)
+bool usp_find_generic_event(const char *name, struct perf_event_attr *attr)
 {
 	struct search search = { .name = name, .attr = attr };
 	if (!usp_visit_generic_events(match_generic, &search))
@@ -111,6 +111,7 @@ static enum usp_status add(struct usp_event_specs *specs, struct usp_event_spec 
 	if (!spec->name)
 		return usp_fail_nomem(err);
 	USP_TRY(apply_modifiers(spec, modifiers, err));
+	USP_TRY(usp_pmu_spread(spec, &specs->arena, err));
 	return usp_vec_push(&specs->list, *spec) ? USP_OK : usp_fail_nomem(err);
 }
 
@@ -122,7 +123,7 @@ static enum usp_status parse_with_terms(struct usp_event_specs *specs, struct us
 	char *terms = strsep(&text, "/");
 	if (!text)
 		return usp_fail(err, USP_E_INVALID, "the event %s lacks its closing /", spec->name);
-	bool generic = find_generic(name, &spec->attr);
+	bool generic = usp_find_generic_event(name, &spec->attr);
 	enum usp_status status = usp_pmu_configure(generic ? NULL : name, terms, spec, &specs->arena, err);
 	if (status == USP_E_NOT_FOUND)
 		return refuse_unknown(spec->name, err);
@@ -156,13 +157,13 @@ static enum usp_status parse_event(struct usp_event_specs *specs, char *text, bo
 		return parse_with_terms(specs, &spec, text, err);
 	char *rest = text;
 	const char *name = strsep(&rest, ":");
-	if (find_generic(name, &spec.attr))
+	if (usp_find_generic_event(name, &spec.attr))
 		return add(specs, &spec, rest ?: "", err);
 	if (!rest || !rest[strspn(rest, MODIFIERS)]) {
-		const char *pmu = usp_pmu_with_event(name, &specs->arena);
-		if (!pmu)
+		enum usp_status status = usp_pmu_find_event(name, &spec, &specs->arena, err);
+		if (status == USP_E_NOT_FOUND)
 			return refuse_unknown(name, err);
-		USP_TRY(usp_pmu_configure(pmu, text, &spec, &specs->arena, err));
+		USP_TRY(status);
 		return add(specs, &spec, rest ?: "", err);
 	}
 	rest[-1] = ':';

@@ -50,17 +50,28 @@ static bool relax(const struct usp_event_spec *spec, const struct perf_event_att
 	return true;
 }
 
+static int open_aimed(const struct usp_event_spec *spec, struct perf_event_attr attr, int pid, int cpu, int group,
+		      unsigned long flags)
+{
+	// Newer kernels ask for the right to the kernel's frames even of an event that never samples there.
+	attr.exclude_callchain_kernel = attr.exclude_kernel && (attr.sample_type & PERF_SAMPLE_CALLCHAIN);
+	struct perf_event_attr aimed = attr;
+	bool generic =
+		usp_pmu_aim(spec, cpu, &aimed) && (attr.type == PERF_TYPE_HARDWARE || attr.type == PERF_TYPE_HW_CACHE);
+	int fd = usp_perf_event_open(&aimed, pid, cpu, group, flags);
+	// Before Linux 6.6, Arm's PMUs cannot be named in a generic event. Each then takes those of its own CPUs.
+	if (fd < 0 && errno == ENOENT && generic)
+		return usp_perf_event_open(&attr, pid, cpu, group, flags);
+	return fd;
+}
+
 int usp_perf_event_open_for(const struct usp_event_spec *spec, struct perf_event_attr *attr,
 			    const struct usp_subject *subject, int32_t tid, int cpu, int group)
 {
 	bool cgroup = subject->cgroup_fd >= 0;
 	for (struct perf_event_attr relaxed = *attr;;) {
-		struct perf_event_attr aimed = relaxed;
-		usp_pmu_aim(&aimed, cpu);
-		// Newer kernels ask for the right to the kernel's frames even of an event that never samples there.
-		aimed.exclude_callchain_kernel = aimed.exclude_kernel && (aimed.sample_type & PERF_SAMPLE_CALLCHAIN);
-		int fd = usp_perf_event_open(&aimed, cgroup ? subject->cgroup_fd : tid, cpu, group,
-					     cgroup ? PERF_FLAG_PID_CGROUP : 0);
+		int fd = open_aimed(spec, relaxed, cgroup ? subject->cgroup_fd : tid, cpu, group,
+				    cgroup ? PERF_FLAG_PID_CGROUP : 0);
 		if (fd >= 0)
 			*attr = relaxed;
 		if (fd >= 0 || !relax(spec, attr, &relaxed, errno))

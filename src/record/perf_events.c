@@ -184,6 +184,7 @@ static enum usp_status open_on_cpu(struct usp_perf_events *events, struct usp_sa
 		if (fd < 0 && sampling->default_event && spec->attr.type == PERF_TYPE_HARDWARE &&
 		    !events->opened.count) {
 			spec->name = "cpu-clock";
+			spec->core_count = 0;
 			spec->attr.type = PERF_TYPE_SOFTWARE;
 			spec->attr.config = PERF_COUNT_SW_CPU_CLOCK;
 			fd = usp_perf_event_open_for(spec, &spec->attr, subject, tid, cpu, -1);

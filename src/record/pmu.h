@@ -10,8 +10,13 @@
 enum usp_status usp_pmu_configure(const char *pmu, char *terms, struct usp_event_spec *spec, struct usp_arena *arena,
 				  struct usp_error *err);
 
-/** The first PMU that has an event of this name, or NULL. */
-const char *usp_pmu_with_event(const char *event, struct usp_arena *arena);
+/** Sets an event from the first PMU that lists this name and, if that is one of a hybrid CPU's, from the others that
+ * do. USP_E_NOT_FOUND if there is none. */
+enum usp_status usp_pmu_find_event(const char *event, struct usp_event_spec *spec, struct usp_arena *arena,
+				   struct usp_error *err);
 
-/** On a CPU with two kinds of core, points a generic hardware event at the PMU of one core. */
-void usp_pmu_aim(struct perf_event_attr *attr, int cpu);
+/** On a hybrid CPU, gives a generic hardware event or a raw code its form for each kind of core. */
+enum usp_status usp_pmu_spread(struct usp_event_spec *spec, struct usp_arena *arena, struct usp_error *err);
+
+/** Points an attribute at the PMU of one CPU. False, with no change, unless the CPU is a hybrid one. */
+bool usp_pmu_aim(const struct usp_event_spec *spec, int cpu, struct perf_event_attr *attr);
