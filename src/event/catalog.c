@@ -47,8 +47,8 @@ static struct usp_event_type *add_event_type(struct usp_catalog *catalog, const 
 	type->id_in_facility = facility->event_types.count;
 	type->facility = facility;
 	if (type->name_id == USP_NO_ID || !keep_string(catalog, &type->description) ||
-	    !keep_string(catalog, &type->unit) || !keep_string(catalog, &type->origin) ||
-	    !usp_vec_push(&facility->event_types, type))
+	    !keep_string(catalog, &type->alias) || !keep_string(catalog, &type->unit) ||
+	    !keep_string(catalog, &type->origin) || !usp_vec_push(&facility->event_types, type))
 		return NULL;
 	type->name = catalog->names.keys.items[type->name_id].data;
 	return catalog->event_types.items[catalog->event_types.count++] = type;

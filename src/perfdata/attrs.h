@@ -6,7 +6,8 @@
 
 struct usp_perf_attr {
 	struct perf_event_attr attr;
-	const char *name; // NULL if the recording does not say.
+	const char *name;	 // NULL if the recording does not say.
+	const char *summed_name; // What it shares with its like on other kinds of core, or NULL.
 	uint32_t index;
 };
 

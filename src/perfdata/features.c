@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "perfdata/off_cpu.h"
+
 const char *usp_perf_read_text(struct usp_cursor *cur)
 {
 	struct usp_cursor field = usp_cursor_slice(cur, usp_cursor_u32(cur));
@@ -109,6 +111,48 @@ static bool read_sample_time(struct usp_perfdata *file, struct usp_cursor *cur)
 {
 	file->first_time = usp_cursor_u64(cur);
 	file->last_time = usp_cursor_u64(cur);
+	if (file->last_time >= USP_PERF_TIME_OF_SUMS)
+		file->last_time = 0;
+	return true;
+}
+
+/* We can do without the features of this and the next two readers, so a fault in one is not the recording's. */
+static bool read_hybrid_topology(struct usp_perfdata *file, struct usp_cursor *payload)
+{
+	struct usp_cursor cur = *payload;
+	for (uint32_t count = usp_cursor_u32(&cur); count && !cur.failed; count--) {
+		const char *pmu = usp_perf_read_text(&cur);
+		usp_perf_read_text(&cur); // Its CPUs.
+		if (!cur.failed && !usp_vec_push(&file->core_pmus, pmu))
+			return false;
+	}
+	return true;
+}
+
+static void read_capabilities(struct usp_perfdata *file, struct usp_cursor *cur)
+{
+	for (uint32_t count = usp_cursor_u32(cur); count && !cur->failed; count--) {
+		const char *name = usp_perf_read_text(cur), *value = usp_perf_read_text(cur);
+		uint32_t depth = strcmp(name, "branches") == 0 ? strtoul(value, NULL, 10) : 0;
+		if (depth && (!file->lbr_depth || depth < file->lbr_depth))
+			file->lbr_depth = depth;
+	}
+}
+
+static bool read_cpu_pmu_capabilities(struct usp_perfdata *file, struct usp_cursor *payload)
+{
+	struct usp_cursor cur = *payload;
+	read_capabilities(file, &cur);
+	return true;
+}
+
+static bool read_pmu_capabilities(struct usp_perfdata *file, struct usp_cursor *payload)
+{
+	struct usp_cursor cur = *payload;
+	for (uint32_t count = usp_cursor_u32(&cur); count && !cur.failed; count--) {
+		read_capabilities(file, &cur);
+		usp_perf_read_text(&cur); // The PMU's name.
+	}
 	return true;
 }
 
@@ -147,7 +191,10 @@ enum usp_status usp_perf_feature_read(struct usp_perfdata *file, unsigned featur
 		[USP_FEATURE_COMMAND_LINE] = read_command_line,
 		[USP_FEATURE_EVENT_DESCRIPTIONS] = read_event_descriptions,
 		[USP_FEATURE_SAMPLE_TIME] = read_sample_time,
+		[USP_FEATURE_CPU_PMU_CAPABILITIES] = read_cpu_pmu_capabilities,
 		[USP_FEATURE_CLOCK_DATA] = read_clock_data,
+		[USP_FEATURE_HYBRID_TOPOLOGY] = read_hybrid_topology,
+		[USP_FEATURE_PMU_CAPABILITIES] = read_pmu_capabilities,
 		[USP_FEATURE_FILE] = usp_simpleperf_read_files,
 		[USP_FEATURE_META_INFO] = usp_simpleperf_read_meta,
 		[USP_FEATURE_DEBUG_UNWIND] = usp_simpleperf_read_embedded_list,

@@ -35,5 +35,12 @@ bool usp_perf_read_symbols(struct usp_perfdata *file, struct usp_cursor *cur,
 bool usp_simpleperf_event_name(const struct usp_perfdata *file, const struct perf_event_attr *attr,
 			       struct usp_buffer *out);
 
+/** What simpleperf's meta information says was lost. The kernel's share also has LOST records; its own has none. */
+struct usp_simpleperf_losses {
+	uint64_t in_kernel, in_recorder;
+};
+
+struct usp_simpleperf_losses usp_simpleperf_losses(const struct usp_perfdata *file);
+
 /** Appends the chain that a hiperf sample names by `stack_id`, as words in this machine's byte order. */
 void usp_hiperf_expand_stack(const struct usp_perfdata *file, int32_t pid, uint64_t stack_id, struct usp_buffer *out);

@@ -186,6 +186,7 @@ void usp_perfdata_destroy(struct usp_perfdata *file)
 	usp_perf_attrs_deinit(&file->attrs);
 	usp_vec_deinit(&file->build_ids);
 	usp_vec_deinit(&file->meta);
+	usp_vec_deinit(&file->core_pmus);
 	usp_vec_deinit(&file->modules);
 	usp_vec_deinit(&file->listed);
 	usp_vec_deinit(&file->embedded);

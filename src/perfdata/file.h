@@ -43,8 +43,10 @@ struct usp_perfdata {
 	const char **command_words; // Those of the command line, then NULL. hiperf does not keep them apart.
 	uint64_t first_time, last_time;
 	bool has_wall_clock;
-	int64_t wall_clock_offset; // Add it to a time to get nanoseconds since 1970.
-	bool off_cpu;		   // Its sched:sched_switch samples stand for waiting.
+	int64_t wall_clock_offset;	 // Add it to a time to get nanoseconds since 1970.
+	bool off_cpu;			 // Its sched:sched_switch samples stand for waiting.
+	uint32_t lbr_depth;		 // How many calls the CPU keeps, or 0 if that is not known.
+	USP_VEC(const char *) core_pmus; // Of a hybrid CPU, if the recording lists them.
 	struct usp_cursor tracing_data, initial_records;
 	USP_VEC(struct usp_perf_build_id) build_ids;
 	USP_VEC(struct usp_perf_meta) meta;

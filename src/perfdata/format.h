@@ -30,6 +30,8 @@ struct usp_perf_header {
 };
 
 enum {
+	USP_RECORD_DEFERRED_CHAIN = 22, // The kernel's, since Linux 6.19.
+
 	USP_RECORD_FIRST_USER = 64, // From here on there is no sample_id trailer.
 	USP_RECORD_ATTR = 64,
 	USP_RECORD_EVENT_TYPE = 65,
@@ -67,7 +69,10 @@ enum {
 	USP_FEATURE_SAMPLE_TIME = 21,
 	USP_FEATURE_DIRECTORY = 24,
 	USP_FEATURE_COMPRESSED = 27,
+	USP_FEATURE_CPU_PMU_CAPABILITIES = 28,
 	USP_FEATURE_CLOCK_DATA = 29,
+	USP_FEATURE_HYBRID_TOPOLOGY = 30,
+	USP_FEATURE_PMU_CAPABILITIES = 31,
 
 	USP_FEATURE_FIRST_SIMPLEPERF = 128,
 	USP_FEATURE_FILE = 128,
@@ -90,6 +95,8 @@ enum {
 };
 #define USP_PERF_SAMPLE_SERVER_PIDS (UINT64_C(1) << 31) // hiperf's.
 #define USP_PERF_BRANCH_COUNTERS (UINT64_C(1) << 19)
+/** In a chain: the user's frames come in a later record, whose cookie follows. */
+#define USP_PERF_CONTEXT_DEFERRED ((uint64_t)-640)
 
 static inline bool usp_perf_is_guest(uint16_t misc)
 {
@@ -114,3 +121,9 @@ static inline bool usp_perf_is_guest(uint16_t misc)
 
 /** The top byte of the reserved word beside a sample's CPU, where that tells of unspool's walk. See docs/files.md. */
 #define USP_PERF_WALK_MARK UINT32_C(0x55)
+
+/* The three bits there that tell how the walk was made. */
+enum {
+	USP_PERF_WALK_MODE_BITS = 3,
+	USP_PERF_WALK_LARGEST_COPY = 4,
+};

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "perfdata/compression.h"
@@ -164,12 +163,8 @@ bool usp_perf_holds_recording(const char *path)
 
 static enum usp_status map_part(struct usp_perf_part *part, int fd, struct usp_error *err)
 {
-	off_t size = lseek(fd, 0, SEEK_END);
-	void *data = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
-	if (data == MAP_FAILED)
-		return usp_fail_errno(err, "cannot map");
-	part->mapping = (struct usp_mapped_file){ data, size };
-	part->end = size;
+	USP_TRY(usp_file_map_fd(fd, part->path, &part->mapping, err));
+	part->end = part->mapping.size;
 	return USP_OK;
 }
 

@@ -54,12 +54,17 @@ static void parse_counts(struct usp_cursor *cur, uint64_t format, struct usp_per
 		out->counts = (struct usp_perf_counts){ data, count, entry_words * 8, before_id * 8 };
 }
 
-static void skip_branches(struct usp_cursor *cur, uint64_t kind)
+static void parse_branches(struct usp_cursor *cur, uint64_t kind, struct usp_perf_sample *out)
 {
 	uint64_t count = usp_cursor_u64(cur);
 	word_if(cur, kind & PERF_SAMPLE_BRANCH_HW_INDEX);
-	// Each has a source, a target and flags, and may have a word of counters.
-	usp_cursor_array(cur, count, kind & USP_PERF_BRANCH_COUNTERS ? 32 : 24);
+	const uint8_t *branches = usp_cursor_array(cur, count, USP_PERF_BRANCH_SIZE);
+	if (kind & USP_PERF_BRANCH_COUNTERS)
+		usp_cursor_array(cur, count, 8);
+	if (kind & PERF_SAMPLE_BRANCH_CALL_STACK) {
+		out->calls = branches;
+		out->call_count = count;
+	}
 }
 
 void usp_perf_sample_parse_stack(struct usp_cursor *cur, struct usp_perf_sample *out)
@@ -88,7 +93,7 @@ static void parse_variable_fields(const struct perf_event_attr *attr, struct usp
 		out->raw = usp_cursor_bytes(cur, out->raw_size);
 	}
 	if (fields & PERF_SAMPLE_BRANCH_STACK)
-		skip_branches(cur, attr->branch_sample_type);
+		parse_branches(cur, attr->branch_sample_type, out);
 	out->register_abi = word_if(cur, fields & PERF_SAMPLE_REGS_USER);
 	if (out->register_abi) {
 		out->register_mask = attr->sample_regs_user;
@@ -166,6 +171,15 @@ size_t usp_perf_trailer_size(const struct perf_event_attr *attr)
 {
 	uint64_t fields = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | TRAILER_AFTER_ID;
 	return attr->sample_id_all ? 8 * words(attr->sample_type & fields) : 0;
+}
+
+int32_t usp_perf_record_thread(const struct perf_event_attr *attr, const struct usp_perf_record *record)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	usp_cursor_seek(&cur, cur.size - usp_perf_trailer_size(attr));
+	usp_cursor_u32(&cur); // The process.
+	int32_t tid = usp_cursor_u32(&cur);
+	return cur.failed || !(attr->sample_type & PERF_SAMPLE_TID) ? -1 : tid;
 }
 
 /* Reads one of the fixed words: after the fields `before` in a sample, ahead of the fields `after` in a trailer. */

@@ -51,6 +51,10 @@ struct usp_perf_counts {
 	uint16_t entry_size, id_offset;
 };
 
+enum {
+	USP_PERF_BRANCH_SIZE = 24 // A word each for the source, the target and flags.
+};
+
 /** A field that the sample lacks is zero. The pointers lead into the record, at any alignment and in its byte order. */
 struct usp_perf_sample {
 	uint64_t id, ip, time, period;
@@ -58,12 +62,15 @@ struct usp_perf_sample {
 	uint32_t cpu;
 	uint16_t misc;
 	const uint8_t *chain, *raw, *registers, *stack;
-	uint32_t chain_count, raw_size, stack_size;
+	const uint8_t *calls; // The CPU's own call stack (LBR), innermost first. See USP_PERF_BRANCH_SIZE.
+	uint32_t chain_count, raw_size, stack_size, call_count;
 	uint64_t register_abi, register_mask;
 	struct usp_perf_counts counts; // Empty unless they have ids.
 	uint64_t last_word;	       // A word after the last field: hiperf's stack id.
 	struct usp_perf_walk walk;
-	bool walk_again; // The stack copy is to be unwound although the chain has user frames.
+	bool chain_is_cut;	// Its recorder is known to have stored only part of the chain.
+	bool has_link_register; // See link_register.h.
+	bool walk_again;	// The stack copy is to be unwound although the chain has user frames.
 };
 
 /** False if the fields do not fit in the record. */
@@ -90,6 +97,9 @@ USP_MUST_CHECK bool usp_perf_map_parse(const struct usp_perf_record *record, str
 
 /** The size of the sample_id trailer on the event's records other than samples. */
 size_t usp_perf_trailer_size(const struct perf_event_attr *attr);
+
+/** The thread in that trailer, or -1. */
+int32_t usp_perf_record_thread(const struct perf_event_attr *attr, const struct usp_perf_record *record);
 
 /** The time of a record that the kernel wrote. False if it has none. */
 bool usp_perf_record_time(const struct perf_event_attr *attr, const struct usp_perf_record *record, uint64_t *out);

@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "perfdata/features.h"
+#include "perfdata/link_register.h"
+#include "perfdata/off_cpu.h"
 #include "symbols/kernel.h"
 
 /* An old stream, or a recording that was cut short, does not say. The registers that it sampled do. */
@@ -20,6 +21,17 @@ static const struct usp_arch *arch_of(const struct usp_perfdata *file)
 	return best;
 }
 
+static void survey_events(struct usp_perf_replay *replay)
+{
+	replay->needs_walks = replay->file->embedded.count > 0;
+	USP_FOR_EACH(event, &replay->file->attrs.list) {
+		const struct perf_event_attr *attr = &(*event)->attr;
+		replay->needs_walks |= (attr->sample_type & PERF_SAMPLE_STACK_USER) ||
+				       usp_perf_has_link_register(replay->unwinding.arch, attr);
+		replay->keeps_exited |= usp_perf_is_off_cpu_event(*event);
+	}
+}
+
 enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,
 				     struct usp_symbolizer *symbolizer, struct usp_error *err)
 {
@@ -27,6 +39,8 @@ enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char 
 	struct usp_perfdata *file = replay->file;
 	USP_TRY(usp_perf_reader_create(file, &replay->reader, err));
 	USP_TRY(usp_perfdata_name_events(file, err));
+	replay->deferred = (struct usp_perf_deferred){ .file = file, .reader = replay->reader };
+	replay->stated_losses = usp_simpleperf_losses(file);
 	replay->tasks = (struct usp_perf_tasks){ .machine = usp_machine_create(symbolizer),
 						 .exec_keeps_maps = file->dialect != USP_PERFDATA_PERF };
 	if (!replay->tasks.machine)
@@ -37,10 +51,24 @@ enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char 
 		.arch = arch_of(file),
 		.pac_mask = strtoull(usp_perfdata_meta(file, "arm64_pac_mask") ?: "0", NULL, 0),
 		.max_frames = USP_DEFAULT_MAX_FRAMES,
+		.lbr_depth = file->lbr_depth,
 		.big_endian = file->big_endian,
 		.return_addresses = file->dialect == USP_PERFDATA_PERF,
 	};
+	survey_events(replay);
 	return file->off_cpu && !file->pipe ? usp_perf_find_waits(file, &replay->waits, err) : USP_OK;
+}
+
+static enum usp_status apply_mapping(struct usp_perf_replay *replay, const struct usp_perf_record *record,
+				     struct usp_error *err)
+{
+	USP_TRY(usp_perf_modules_map(&replay->modules, record, err));
+	struct usp_perf_map map;
+	if (!replay->needs_walks || replay->file->dialect != USP_PERFDATA_SIMPLEPERF ||
+	    !usp_perf_map_parse(record, &map))
+		return USP_OK;
+	const struct usp_mapping *added = usp_space_find(usp_machine_space(replay->tasks.machine, map.pid), map.start);
+	return added ? usp_jit_caches_supply(&replay->jit_caches, replay->file, added, err) : USP_OK;
 }
 
 static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_record *record, struct usp_error *err)
@@ -49,7 +77,7 @@ static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_rec
 	switch (record->type) {
 	case PERF_RECORD_MMAP:
 	case PERF_RECORD_MMAP2:
-		return usp_perf_modules_map(&replay->modules, record, err);
+		return apply_mapping(replay, record, err);
 	case PERF_RECORD_LOST:
 		usp_cursor_u64(&cur);
 		replay->lost += usp_cursor_u64(&cur);
@@ -72,6 +100,8 @@ static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_rec
 		record->owned = false;
 		return USP_OK;
 	default:
+		if (record->type == PERF_RECORD_EXIT && replay->keeps_exited)
+			return USP_OK;
 		return usp_perf_tasks_apply(&replay->tasks, record) ? USP_OK : usp_fail_nomem(err);
 	}
 }
@@ -110,23 +140,52 @@ static void let_go(struct usp_perf_moment *moment)
 	hold(&moment->stack.kernel_space, NULL);
 }
 
+/* The kernel stops after so many frames. Context markers do not count. */
+static bool fills_kernels_limit(const struct perf_event_attr *attr, const struct usp_perf_sample *sample,
+				bool big_endian)
+{
+	uint32_t limit = attr->sample_max_stack ?: PERF_MAX_STACK_DEPTH, frames = 0;
+	if (sample->chain_count < limit)
+		return false;
+	for (uint32_t i = 0; i < sample->chain_count; i++)
+		frames += usp_load_u64(sample->chain + 8 * (size_t)i, big_endian) < PERF_CONTEXT_MAX;
+	return frames == limit;
+}
+
+/* Gives a sample its chain, where its recorder kept that elsewhere, and notes whether it is whole. */
+static enum usp_status complete_chain(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
+				      struct usp_error *err)
+{
+	const struct usp_perfdata *file = replay->file;
+	struct usp_perf_sample *sample = &moment->sample;
+	sample->has_link_register = sample->register_abi == PERF_SAMPLE_REGS_ABI_64 &&
+				    usp_perf_has_link_register(replay->unwinding.arch, &moment->attr->attr);
+	if (usp_perf_chain_is_deferred(sample, file->big_endian))
+		return usp_perf_deferred_join(&replay->deferred, sample, &moment->chain, err);
+	if (file->dialect == USP_PERFDATA_PERF && !sample->walk.present)
+		sample->chain_is_cut |= fills_kernels_limit(&moment->attr->attr, sample, file->big_endian);
+	if (file->stack_nodes.count && sample->last_word && !sample->chain_count) {
+		moment->chain.count = 0;
+		usp_hiperf_expand_stack(file, sample->pid, sample->last_word, &moment->chain);
+		sample->chain = (const uint8_t *)moment->chain.items;
+		sample->chain_count = moment->chain.count / 8;
+	}
+	return USP_OK;
+}
+
 static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
 				   struct usp_error *err)
 {
 	struct usp_perf_sample *sample = &moment->sample;
 	struct usp_machine *machine = replay->tasks.machine;
 	const struct usp_perf_attr *attr = usp_perf_attrs_find(&replay->file->attrs, &moment->record);
-	if (!usp_perf_sample_parse(&attr->attr, &moment->record, sample))
+	if (!usp_perf_sample_parse(&attr->attr, &moment->record, sample) ||
+	    (usp_perf_is_off_cpu_event(attr) && !usp_perf_off_cpu_unpack(sample, replay->file->big_endian, machine)))
 		return usp_fail(err, USP_E_CORRUPT,
 				"the fields of the sample at byte %" PRIu64 " do not fit in its record",
 				moment->record.offset);
 	moment->attr = attr;
-	if (replay->file->stack_nodes.count && sample->last_word && !sample->chain_count) {
-		moment->chain.count = 0;
-		usp_hiperf_expand_stack(replay->file, sample->pid, sample->last_word, &moment->chain);
-		sample->chain = (const uint8_t *)moment->chain.items;
-		sample->chain_count = moment->chain.count / 8;
-	}
+	USP_TRY(complete_chain(replay, moment, err));
 	if (replay->waits_taken < replay->waits.count && usp_perf_is_switch_event(replay->file, attr))
 		sample->period = replay->waits.items[replay->waits_taken++];
 	if (replay->unwinding_result.data)
@@ -153,7 +212,7 @@ enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_
 	usp_perf_record_deinit(&moment->unwinding_result);
 	while (!moment->attr) {
 		usp_perf_record_deinit(&moment->record);
-		USP_TRY(usp_perf_reader_next(replay->reader, &moment->record, err));
+		USP_TRY(usp_perf_deferred_next(&replay->deferred, &moment->record, err));
 		if (!moment->record.data)
 			return USP_OK;
 		bool is_sample = moment->record.type == PERF_RECORD_SAMPLE;
@@ -176,6 +235,8 @@ void usp_perf_replay_deinit(struct usp_perf_replay *replay)
 	usp_vec_deinit(&replay->waits);
 	usp_perf_modules_deinit(&replay->modules);
 	usp_perf_tasks_deinit(&replay->tasks);
+	usp_jit_caches_deinit(&replay->jit_caches);
+	usp_perf_deferred_deinit(&replay->deferred);
 	usp_perf_reader_destroy(replay->reader);
 	usp_perfdata_destroy(replay->file);
 }

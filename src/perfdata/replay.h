@@ -2,18 +2,25 @@
  * of its moment. The stack is left to usp_perf_stack_build, which other threads can run. */
 #pragma once
 
+#include "perfdata/deferred.h"
+#include "perfdata/features.h"
+#include "perfdata/jit_cache.h"
 #include "perfdata/modules.h"
-#include "perfdata/reader.h"
 #include "perfdata/stack.h"
 #include "perfdata/waits.h"
 
 struct usp_perf_replay {
 	struct usp_perfdata *file;
 	struct usp_perf_reader *reader;
+	struct usp_perf_deferred deferred;
 	struct usp_perf_tasks tasks;
 	struct usp_perf_modules modules;
 	struct usp_perf_unwinding unwinding;
-	uint64_t lost;
+	struct usp_jit_caches jit_caches;
+	bool needs_walks;  // Some samples may have to be unwound.
+	bool keeps_exited; // Samples may come long after their threads have ended.
+	uint64_t lost;	   // As the records say so far.
+	struct usp_simpleperf_losses stated_losses;
 	usp_wait_list waits;
 	size_t waits_taken;
 	struct usp_perf_record unwinding_result; // The last one, until its sample comes.
@@ -37,5 +44,12 @@ enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char 
 				     struct usp_symbolizer *symbolizer, struct usp_error *err);
 enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
 				     struct usp_error *err);
+
+/** How many events were lost, as far as is known by now. */
+static inline uint64_t usp_perf_replay_lost(const struct usp_perf_replay *replay)
+{
+	return USP_MAX(replay->lost, replay->stated_losses.in_kernel) + replay->stated_losses.in_recorder;
+}
+
 void usp_perf_replay_deinit(struct usp_perf_replay *replay);
 void usp_perf_moment_deinit(struct usp_perf_moment *moment);

@@ -164,3 +164,24 @@ bool usp_simpleperf_event_name(const struct usp_perfdata *file, const struct per
 	}
 	return false;
 }
+
+/* The statistics are a list of "key=number" with commas between. */
+static uint64_t statistic(const char *list, const char *key)
+{
+	for (const char *item = list; item && *item; item += *item == ',') {
+		if (usp_starts_with(item, key) && item[strlen(key)] == '=')
+			return strtoull(item + strlen(key) + 1, NULL, 10);
+		item += strcspn(item, ",");
+	}
+	return 0;
+}
+
+struct usp_simpleperf_losses usp_simpleperf_losses(const struct usp_perfdata *file)
+{
+	const char *list = usp_perfdata_meta(file, "record_stat");
+	return (struct usp_simpleperf_losses){
+		.in_kernel = statistic(list, "kernelspace_lost_records"),
+		.in_recorder =
+			statistic(list, "userspace_lost_samples") + statistic(list, "userspace_lost_non_samples"),
+	};
+}

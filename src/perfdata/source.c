@@ -3,6 +3,8 @@
 #include <time.h>
 
 #include "perfdata/event_names.h"
+#include "perfdata/hybrid.h"
+#include "perfdata/off_cpu.h"
 #include "perfdata/replay.h"
 #include "perfdata/tracepoint.h"
 #include "perfdata/workers.h"
@@ -36,8 +38,11 @@ struct source {
 	struct usp_perf_replay replay;
 	struct usp_tracepoints *tracepoints;
 	USP_VEC(struct declared) declared; // By attribute.
+	struct usp_interner names;	   // Of the attributes, and of their sums.
+	struct usp_map sums; // From the id of a name to the event type that a hybrid CPU's events are summed as.
 	struct usp_fact facts[MOST_FACTS];
 	struct usp_event event;
+	int64_t last_time;	 // Of the last event that had one.
 	const struct item *item; // The sample that is being handed out.
 	uint32_t counts_left;	 // Of its counters.
 	struct usp_map totals;	 // By counter: its value at its last sample.
@@ -50,6 +55,18 @@ struct source {
 	struct usp_error failure;
 };
 
+/* An event's name without its modifiers, as in page-faults for page-faults:u. NULL if it has none, or if that name is
+ * another event's. */
+static const char *alias_of(const struct source *source, const char *name, struct usp_buffer *out)
+{
+	const char *colon = strrchr(name, ':');
+	if (!colon || !colon[1] || colon[1 + strspn(colon + 1, "ukhIGHpPSDWe")])
+		return NULL;
+	usp_buffer_append(out, name, colon - name);
+	const char *alias = usp_buffer_string(out);
+	return usp_interner_find(&source->names, alias, strlen(alias)) == USP_NO_ID ? alias : NULL;
+}
+
 static enum usp_status declare(struct source *source, struct usp_perf_attr *attr, struct usp_error *err)
 {
 	struct declared declared = { 0 };
@@ -60,16 +77,40 @@ static enum usp_status declare(struct source *source, struct usp_perf_attr *attr
 		attr->name = usp_tracepoint_name(declared.tracepoint);
 	bool off_cpu = usp_starts_with(attr->name, USP_PERF_OFF_CPU_EVENT) ||
 		       usp_perf_is_switch_event(source->replay.file, attr);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer alias = { 0 };
 	declared.type = usp_registry_declare(
-		source->registry, &(struct usp_event_type){ .name = attr->name,
-							    .unit = off_cpu ? "ns" : usp_perf_event_unit(&attr->attr),
-							    .off_cpu = off_cpu,
-							    .sampled = true });
-	if (!declared.type || !usp_vec_push(&source->declared, declared))
+		source->registry,
+		&(struct usp_event_type){ .name = attr->name,
+					  .alias = alias_of(source, attr->summed_name ?: attr->name, &alias),
+					  .unit = off_cpu ? "ns" : usp_perf_event_unit(&attr->attr),
+					  .off_cpu = off_cpu,
+					  .sampled = true });
+	if (!declared.type || alias.failed || !usp_vec_push(&source->declared, declared))
 		return usp_fail_nomem(err);
 	if (declared.tracepoint)
 		usp_tracepoint_describe(declared.tracepoint, declared.type);
 	return USP_OK;
+}
+
+/* False when out of memory. */
+static bool declare_sum(struct source *source, const struct usp_perf_attr *attr)
+{
+	struct usp_event_type *part = source->declared.items[attr->index].type;
+	uint32_t id = usp_interner_find(&source->names, attr->summed_name, strlen(attr->summed_name));
+	part->summed_as = usp_map_get_pointer(&source->sums, id);
+	if (part->summed_as)
+		return true;
+	struct usp_event_type sum = { .name = attr->summed_name,
+				      .description = "In a profile, the sum over all kinds of core",
+				      .unit = part->unit,
+				      .sampled = true };
+	part->summed_as = usp_registry_declare(source->registry, &sum);
+	return part->summed_as && usp_map_set_pointer(&source->sums, id, part->summed_as);
+}
+
+static bool note_name(struct source *source, const char *name)
+{
+	return !name || usp_intern(&source->names, name, strlen(name)) != USP_NO_ID;
 }
 
 /* A pipe can describe more events as it goes. */
@@ -77,8 +118,16 @@ static enum usp_status declare_new_events(struct source *source, struct usp_erro
 {
 	struct usp_perfdata *file = source->replay.file;
 	USP_TRY(usp_perfdata_name_events(file, err));
+	if (!usp_perf_unite_core_events(file))
+		return usp_fail_nomem(err);
+	USP_FOR_EACH(attr, &file->attrs.list)
+		if (!note_name(source, (*attr)->name) || !note_name(source, (*attr)->summed_name))
+			return usp_fail_nomem(err);
 	while (source->declared.count < file->attrs.list.count)
 		USP_TRY(declare(source, file->attrs.list.items[source->declared.count], err));
+	USP_FOR_EACH(attr, &file->attrs.list)
+		if ((*attr)->summed_name && !declare_sum(source, *attr))
+			return usp_fail_nomem(err);
 	return USP_OK;
 }
 
@@ -159,7 +208,7 @@ static enum usp_status next_share(struct source *source, struct share *out, stru
 			continue;
 		}
 		const struct item *item = source->item = next_item(source);
-		source->base.facts.lost = source->replay.lost;
+		source->base.facts.lost = usp_perf_replay_lost(&source->replay);
 		if (!item)
 			return end(source, err);
 		if (!item->built)
@@ -186,6 +235,11 @@ static enum usp_status next(struct usp_source *base, struct usp_event **out, str
 	const struct declared *declared = &source->declared.items[share.attr->index];
 	const struct usp_perf_sample *sample = &moment->sample;
 	uint64_t fields = moment->attr->attr.sample_type;
+	// perf's sums of waits happened at no one time or CPU. They keep their place after the other events.
+	if (sample->time >= USP_PERF_TIME_OF_SUMS && usp_perf_is_off_cpu_event(moment->attr))
+		fields &= ~(uint64_t)(PERF_SAMPLE_TIME | PERF_SAMPLE_CPU);
+	else
+		source->last_time = USP_MIN(sample->time, INT64_MAX);
 	source->event = (struct usp_event){
 		.type = declared->type,
 		.has = USP_HAS_PERIOD | (fields & PERF_SAMPLE_TIME ? USP_HAS_TIME : 0) |
@@ -194,7 +248,7 @@ static enum usp_status next(struct usp_source *base, struct usp_event **out, str
 		.pid = sample->pid,
 		.tid = sample->tid,
 		.cpu = sample->cpu,
-		.time = USP_MIN(sample->time, INT64_MAX),
+		.time = source->last_time,
 		.period = share.period,
 		.comm = moment->comm,
 		.stack = moment->stack,
@@ -216,6 +270,8 @@ static void destroy(struct usp_source *base)
 		usp_vec_deinit(&item->addresses);
 	}
 	usp_vec_deinit(&source->declared);
+	usp_interner_deinit(&source->names);
+	usp_map_deinit(&source->sums);
 	usp_map_deinit(&source->totals);
 	usp_tracepoints_destroy(source->tracepoints);
 	usp_perf_replay_deinit(&source->replay);
@@ -253,6 +309,7 @@ static void describe(struct source *source)
 					    .clock = clock_of(file),
 					    .has_last_time = file->last_time != 0,
 					    .last_time = USP_MIN(file->last_time, INT64_MAX),
+					    .command_words = file->command_words,
 					    .extra = source->facts };
 	const struct usp_fact known[MOST_FACTS] = {
 		{ "command_line", file->command_line },
@@ -273,14 +330,6 @@ static void describe(struct source *source)
 	for (size_t i = 0; i < USP_COUNT(known); i++)
 		if (known[i].value && *known[i].value)
 			source->facts[facts->extra_count++] = known[i];
-}
-
-static bool may_have_copies(const struct usp_perfdata *file)
-{
-	USP_FOR_EACH(attr, &file->attrs.list)
-		if ((*attr)->attr.sample_type & PERF_SAMPLE_STACK_USER)
-			return true;
-	return file->embedded.count > 0;
 }
 
 static enum usp_status read_tracing_data(struct source *source, struct usp_error *err)
@@ -312,7 +361,7 @@ enum usp_status usp_perfdata_source_open(const char *path, const struct usp_sour
 	if (source->replay.file->tracing_data.size)
 		USP_TRY(read_tracing_data(source, err));
 	USP_TRY(declare_new_events(source, err));
-	if (!options->no_stacks && may_have_copies(source->replay.file)) {
+	if (!options->no_stacks && source->replay.needs_walks) {
 		source->workers = usp_workers_create(options->jobs, build_item, source);
 		if (!source->workers)
 			return usp_fail_nomem(err);

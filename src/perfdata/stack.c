@@ -1,52 +1,13 @@
 #include "perfdata/stack.h"
 
+#include "perfdata/chain.h"
+#include "perfdata/link_register.h"
 #include "symbols/unwind_tables.h"
 
-static bool in_kernel(uint16_t misc)
-{
-	unsigned mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
-	return mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL;
-}
-
-/* Context markers, not addresses, say whose frames follow. Those of a hypervisor or a guest are left out.
- * In a chain of ours, the user's marker stands again before each guessed frame but the first. */
-static void read_chain(const struct usp_perf_unwinding *unwinding, const struct usp_perf_sample *sample,
-		       uint64_t *addresses, struct usp_guesses *guesses, struct usp_stack *stack)
-{
-	uint64_t context = in_kernel(sample->misc) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
-	uint32_t count = 0, kernel_count = 0;
-	if (sample->walk.first_guessed)
-		guesses->indices[guesses->count++] = sample->walk.first_guessed;
-	for (uint32_t i = 0; i < sample->chain_count; i++) {
-		uint64_t address = usp_load_u64(sample->chain + 8 * (size_t)i, unwinding->big_endian);
-		if (address >= PERF_CONTEXT_MAX) {
-			if (guesses->count && address == PERF_CONTEXT_USER &&
-			    count > guesses->indices[guesses->count - 1])
-				guesses->indices[guesses->count++] = count;
-			context = address;
-		} else if (context == PERF_CONTEXT_USER) {
-			addresses[count] = address;
-			count += address != 0;
-		} else if (context == PERF_CONTEXT_KERNEL && count == kernel_count) {
-			addresses[count] = address;
-			kernel_count = count += address != 0;
-		}
-	}
-	// The chain's first address is normally the sample's own. Where the CPU itself took the sample, that is more
-	// exact.
-	bool kernel_leaf = in_kernel(sample->misc);
-	if (count && kernel_leaf == (kernel_count > 0)) {
-		addresses[0] = sample->ip && (sample->misc & PERF_RECORD_MISC_EXACT_IP) ? sample->ip : addresses[0];
-	} else if (sample->ip && (kernel_leaf || !count)) {
-		memmove(addresses + 1, addresses, count++ * sizeof(*addresses));
-		addresses[0] = sample->ip;
-		kernel_count += kernel_leaf;
-	}
-	while (guesses->count && guesses->indices[guesses->count - 1] >= count)
-		guesses->count--;
-	stack->count = count;
-	stack->kernel_count = kernel_count;
-}
+enum {
+	NEARLY_LARGEST_COPY = 65000, // A record's other fields take the rest.
+	LONGEST_STEP_BACK = 4,	     // From a return address into its call. Each unwinder has its own.
+};
 
 /* Where a stack is put together. Each part takes the frames of the chain, and after them those of a walk. */
 struct room {
@@ -88,6 +49,41 @@ static uint64_t unused_address_bits(const struct usp_space *space)
 	return highest >> 63 ? 0 : ~(UINT64_MAX >> __builtin_clzll(highest | UINT32_MAX));
 }
 
+/* All of it but the registers and the mode. */
+static struct usp_stack_copy copy_of(const struct usp_perf_sample *sample, struct walk_context *context)
+{
+	return (struct usp_stack_copy){ .stack = sample->stack,
+					.stack_size = sample->stack_size,
+					.pac_mask = context->unwinding->pac_mask ?: unused_address_bits(context->space),
+					.generation =
+						context->space ? usp_space_generation(context->space) : UINT64_MAX,
+					.find_code = find_code,
+					.observe = context->unwinding->observe ? observe : NULL,
+					.context = context };
+}
+
+static bool is_interpreted(const struct usp_space *space, uint64_t address)
+{
+	const struct usp_mapping *mapping = usp_space_find(space, address);
+	return mapping && mapping->module && mapping->module->kind == USP_MODULE_DEX;
+}
+
+/* simpleperf's chains also have a frame for each method that ART interprets, which no walk of ours finds. If the chain
+ * has some, and is otherwise how our walk starts, this gives the number of our frames that it covers; else 0. */
+static uint32_t frames_covered(const struct usp_stack *stack, const uint64_t *chain, const uint64_t *ours,
+			       uint32_t our_count)
+{
+	uint32_t covered = 0;
+	for (uint32_t i = stack->kernel_count; i < stack->count; i++) {
+		if (is_interpreted(stack->space, chain[i]))
+			continue;
+		if (covered == our_count || ours[covered] - chain[i] + LONGEST_STEP_BACK > 2 * LONGEST_STEP_BACK)
+			return 0;
+		covered++;
+	}
+	return covered < stack->count - stack->kernel_count ? covered : 0;
+}
+
 static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
 		      const struct usp_perf_sample *sample, struct room *room, struct usp_stack *stack)
 {
@@ -95,34 +91,56 @@ static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	if (!read_registers(unwinding, sample, &registers))
 		return;
 	struct walk_context context = { unwinding, stack->space };
-	struct usp_stack_copy copy = { .registers = &registers,
-				       .stack = sample->stack,
-				       .stack_size = sample->stack_size,
-				       .mode = sample->walk.present ? sample->walk.mode & 3 : unwinding->mode,
-				       .pac_mask = unwinding->pac_mask ?: unused_address_bits(stack->space),
-				       .generation = stack->space ? usp_space_generation(stack->space) : UINT64_MAX,
-				       .find_code = find_code,
-				       .observe = unwinding->observe ? observe : NULL,
-				       .context = &context };
+	struct usp_stack_copy copy = copy_of(sample, &context);
+	copy.registers = &registers;
+	copy.mode = sample->walk.present ? sample->walk.mode & USP_PERF_WALK_MODE_BITS : unwinding->mode;
 	uint32_t kernel_count = stack->kernel_count;
 	uint32_t capacity = unwinding->max_frames > kernel_count ? unwinding->max_frames - kernel_count : 1;
 	uint64_t *frames = room->addresses + stack->count;
 	struct usp_guesses guesses = { .indices = room->guesses.indices + room->guesses.count };
 	struct usp_walk_result result = usp_walker_walk(walker, &copy, frames, capacity, &guesses);
-	// Where a binary is not at hand, the chain that its recorder found is the better one.
-	if (result.end == USP_END_FILE_MISSING && kernel_count + result.count < stack->count)
+
+	// The stored frames that stay, and the first of ours to follow them.
+	uint32_t skipped = sample->walk_again ? frames_covered(stack, room->addresses, frames, result.count) : 0;
+	uint32_t kept = skipped ? stack->count : kernel_count;
+	// Its recorder knew more than we do: it had a binary that we lack, say, or joined the chain to an earlier one.
+	if (kept + result.count - skipped < stack->count)
 		return;
 	// During an exec the user registers are still those of the program that has gone.
 	if (kernel_count && result.count == 1 && !usp_space_find(stack->space, frames[0]))
-		result.count = 0;
+		result.count = skipped;
 
-	memmove(room->addresses + kernel_count, frames, result.count * sizeof(*frames));
-	stack->unwound = true;
-	stack->count = kernel_count + result.count;
+	memmove(room->addresses + kept, frames + skipped, (result.count - skipped) * sizeof(*frames));
+	stack->unwound = stack->has_copy = true;
+	stack->count = kept + result.count - skipped;
 	stack->end = result.end;
+	stack->mode = copy.mode;
+	stack->largest_copy =
+		sample->stack_size >= NEARLY_LARGEST_COPY && sample->stack_size <= USP_PERF_MAX_RECORD_SIZE;
+	room->guesses = (struct usp_guesses){ .indices = guesses.indices };
 	for (uint32_t i = 0; i < guesses.count; i++)
-		guesses.indices[i] += kernel_count;
-	room->guesses = guesses;
+		if (guesses.indices[i] >= skipped)
+			guesses.indices[room->guesses.count++] = guesses.indices[i] - skipped + kept;
+}
+
+static void add_leafs_caller(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
+			     const struct usp_perf_sample *sample, uint64_t *addresses, struct usp_stack *stack)
+{
+	if (stack->count == stack->kernel_count || !stack->return_addresses)
+		return;
+	uint64_t *leaf = addresses + stack->kernel_count, caller;
+	size_t caller_count = stack->count - stack->kernel_count - 1;
+	size_t place = __builtin_popcountll(sample->register_mask & ((UINT64_C(1) << unwinding->arch->link) - 1));
+	uint64_t link = usp_load_u64(sample->registers + 8 * place, unwinding->big_endian);
+	struct walk_context context = { unwinding, stack->space };
+	if (!usp_perf_link_register_caller(walker, copy_of(sample, &context), *leaf, link, &caller))
+		return;
+	// A compiler may tell of a record later than it makes it. The chain then has the caller already.
+	if (caller_count && leaf[1] == caller)
+		return;
+	memmove(leaf + 2, leaf + 1, caller_count * sizeof(*leaf));
+	leaf[1] = caller;
+	stack->count++;
 }
 
 bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp_walker *walker,
@@ -130,17 +148,16 @@ bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp
 {
 	storage->count = 0;
 	bool may_walk = walker && unwinding->arch && usp_perf_sample_needs_walk(sample);
-	size_t most_frames = (size_t)sample->chain_count + 1 + (may_walk ? unwinding->max_frames : 0);
+	size_t most_frames = usp_perf_chain_room(sample) + (may_walk ? unwinding->max_frames : 0);
 	if (!usp_vec_reserve(storage, 2 * most_frames))
 		return false;
 	struct room room = { .addresses = storage->items, .guesses.indices = storage->items + most_frames };
-	read_chain(unwinding, sample, room.addresses, &room.guesses, stack);
-	stack->return_addresses = unwinding->return_addresses && sample->chain && !sample->walk.present;
-	stack->unwound = false;
-	stack->end = sample->walk.end;
+	usp_perf_chain_read(unwinding, sample, room.addresses, &room.guesses, stack);
 	// A chain that has user frames beyond the sampled one was unwound already, whatever else the sample holds.
 	bool unwound = stack->count - stack->kernel_count > 1 && !sample->walk_again;
-	if (may_walk && !unwound)
+	if (may_walk && sample->has_link_register)
+		add_leafs_caller(unwinding, walker, sample, room.addresses, stack);
+	else if (may_walk && !unwound)
 		walk_copy(unwinding, walker, sample, &room, stack);
 	stack->addresses = room.addresses;
 	stack->guesses = room.guesses.indices;

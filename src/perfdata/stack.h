@@ -12,6 +12,7 @@ struct usp_perf_unwinding {
 	enum usp_unwind_mode mode;
 	uint64_t pac_mask;
 	uint32_t max_frames;
+	uint32_t lbr_depth; // 0 if unknown.
 	bool big_endian;
 	bool return_addresses; // The recording's chains hold them, not addresses within the calls.
 	void (*observe)(void *context, const struct usp_unwind_step *step); // May be NULL.

@@ -16,11 +16,7 @@ static int32_t running_thread(const struct perf_event_attr *attr, const struct u
 	bool is_switch = record->type == PERF_RECORD_SWITCH || record->type == PERF_RECORD_SWITCH_CPU_WIDE;
 	if (!is_switch || (record->misc & PERF_RECORD_MISC_SWITCH_OUT))
 		return -1;
-	struct usp_cursor cur = usp_perf_record_body(record);
-	usp_cursor_seek(&cur, cur.size - usp_perf_trailer_size(attr));
-	usp_cursor_u32(&cur);
-	int32_t tid = usp_cursor_u32(&cur);
-	return cur.failed ? -1 : tid;
+	return usp_perf_record_thread(attr, record);
 }
 
 enum usp_status usp_perf_find_waits(struct usp_perfdata *file, usp_wait_list *out, struct usp_error *err)

@@ -13,6 +13,10 @@ STACKS = {"main;parse": [3, 4], "main;eval;add": [5]}
 FOLDED = {"demo;main;parse": 2, "demo;main;eval;add": 1}
 
 
+def counts(*arguments):
+    return folded("--weight", "samples", *arguments)
+
+
 class TestForms(unittest.TestCase):
     def setUp(self):
         self.path = scratch() / "a recording ü.data"
@@ -20,7 +24,7 @@ class TestForms(unittest.TestCase):
     def test_either_byte_order(self):
         for big_endian in (False, True):
             program(STACKS, big_endian=big_endian).write(self.path)
-            self.assertEqual(folded(self.path), FOLDED)
+            self.assertEqual(counts(self.path), FOLDED)
             self.assertEqual(unspool_json("report", self.path)["rows"][0]["self_weight"], 7)
 
     def test_a_recording_without_features_is_whole(self):
@@ -38,22 +42,22 @@ class TestForms(unittest.TestCase):
             recording.sample([0x1000], time=20)
         recording.comm("demo", time=5)
         recording.mmap("/old", 0x1000, 16, time=10)
-        self.assertEqual(folded(recording.write(self.path)), {"demo;new": 1, "demo;old": 3000})
+        self.assertEqual(counts(recording.write(self.path)), {"demo;new": 1, "demo;old": 3000})
 
     def test_exec_drops_the_mappings(self):
         recording = program({"main": [1]})
         recording.comm("other", time=2 * 10**9, misc=1 << 13)
         recording.sample([0x10010], time=3 * 10**9)
-        self.assertEqual(folded(recording.write(self.path)), {"demo;main": 1, "other;[unknown]": 1})
+        self.assertEqual(counts(recording.write(self.path)), {"demo;main": 1, "other;[unknown]": 1})
 
     def test_a_record_may_straddle_compressed_ones(self):
         need("zstd")
-        self.assertEqual(folded(specimens.compressed(program(STACKS)).write(self.path)), FOLDED)
+        self.assertEqual(counts(specimens.compressed(program(STACKS)).write(self.path)), FOLDED)
 
     def test_a_guests_sample_takes_no_name_from_the_host(self):
         recording = program({"main": [1]})
         recording.add(9, recording.records[-1][8:], misc=5)
-        self.assertEqual(folded(recording.write(self.path)), {"demo;main": 1, "demo;[unknown]": 1})
+        self.assertEqual(counts(recording.write(self.path)), {"demo;main": 1, "demo;[unknown]": 1})
 
     def test_filtered_samples_are_not_lost(self):
         recording = program(STACKS)
@@ -81,10 +85,10 @@ class TestForms(unittest.TestCase):
         del recording.records[2:]
         recording.features[24] = struct.pack("<Q", 1)
         recording.write(folder / "data")
-        self.assertEqual(folded(folder, "--strict"), FOLDED)
+        self.assertEqual(counts(folder, "--strict"), FOLDED)
         (folder / "data.1").rename(folder / "data.10")
         (folder / "data.txt").write_text("This is no part.")
-        self.assertEqual(folded(folder), FOLDED)
+        self.assertEqual(counts(folder), FOLDED)
         self.assertIn("data.1, which is missing", unspool("info", "--strict", folder, status=1).stderr)
 
     def test_a_named_pipe_is_not_opened_twice(self):
@@ -156,7 +160,7 @@ class TestDamage(unittest.TestCase):
         ends = [248 + sum(map(len, recording.records[:count])) for count in range(3, 6)]
         for size in list(range(248, len(whole), 13)) + ends:
             self.path.write_bytes(whole[:size])
-            result = unspool("export", "--format", "folded", self.path)
+            result = unspool("export", "--format", "folded", "--weight", "samples", self.path)
             self.assertEqual(sum(int(line.split()[-1]) for line in result.stdout.splitlines()), sum(end <= size for end in ends))
             self.assertIn("cut short", result.stderr, size)
         unspool("info", "--strict", self.path, status=1)
