@@ -1,9 +1,14 @@
-/* The stream that Android Studio opens: a header, then records that each follow their size, then a size of 0. */
+/* The stream that Android Studio opens: a header, then records that each follow their size, then a size of 0.
+ * A wait is written as simpleperf records one: a sample of sched:sched_switch where it starts, a switch off the CPU,
+ * and a switch onto it where it ends. */
 #include <endian.h>
 
 #include "export/formats.h"
 #include "export/protobuf.h"
 #include "export/simpleperf_report.pb-c.h"
+#include "profile/caveats.h"
+
+#define SWITCH_EVENT "sched:sched_switch"
 
 enum {
 	INTERPRETED = 1,
@@ -15,6 +20,19 @@ struct file {
 	USP_VEC(char *) symbols;
 };
 
+enum entry_kind {
+	ENTRY_SWITCH_ON, // In this order where they share a time.
+	ENTRY_SAMPLE,
+	ENTRY_SWITCH_OFF,
+};
+
+/* A record that has a time. */
+struct entry {
+	int64_t time;
+	uint32_t kind;
+	uint32_t index; // Of the profile's sample, or of the thread that switches.
+};
+
 struct writer {
 	struct usp_activity activity;
 	struct usp_arena arena;
@@ -23,6 +41,9 @@ struct writer {
 	Usp__Report__Frame *frames; // As in the profile.
 	uint32_t *event_indexes;    // By name_id.
 	USP_VEC(Usp__Report__Frame *) stack;
+	USP_VEC(struct entry) entries;
+	USP_VEC(int64_t) waited_until; // By thread.
+	struct usp_map wait_starts;    // By wait_key, for the waits whose own time is their end.
 	struct usp_buffer out;
 };
 
@@ -35,6 +56,9 @@ static void writer_deinit(struct writer *writer)
 		usp_vec_deinit(&file->symbols);
 	usp_vec_deinit(&writer->files);
 	usp_vec_deinit(&writer->stack);
+	usp_vec_deinit(&writer->entries);
+	usp_vec_deinit(&writer->waited_until);
+	usp_map_deinit(&writer->wait_starts);
 	usp_buffer_deinit(&writer->out);
 }
 
@@ -64,13 +88,14 @@ static bool place_function(struct writer *writer, const struct usp_function *fun
 	    (out->file == writer->files.count && !usp_vec_push(&writer->files, (struct file){ .path = path })))
 		return false;
 	struct file *file = &writer->files.items[out->file];
-	out->symbol = function->named ? (int32_t)file->symbols.count : -1;
+	bool named = function->named || function->marker;
+	out->symbol = named ? (int32_t)file->symbols.count : -1;
 	if (function->jit)
 		out->execution = COMPILED_AT_RUN_TIME;
 	else if (usp_function_is_dex(function))
 		out->execution = INTERPRETED;
 	out->has_execution = out->execution != 0;
-	return !function->named || usp_vec_push(&file->symbols, text(writer, function->name));
+	return !named || usp_vec_push(&file->symbols, text(writer, function->name));
 }
 
 static bool place_frames(struct writer *writer)
@@ -87,6 +112,67 @@ static bool place_frames(struct writer *writer)
 		writer->frames[i] = functions[table->frames.items[i].function];
 		writer->frames[i].address = table->frames.items[i].address;
 	}
+	return true;
+}
+
+static uint64_t wait_key(uint32_t thread, int64_t time)
+{
+	return usp_hash_u64(time) + thread;
+}
+
+static enum usp_status note_wait(void *context, const struct usp_event *event, uint32_t thread, struct usp_error *err)
+{
+	struct writer *writer = context;
+	if (!event->type->off_cpu || !(event->has & USP_HAS_TIME) || event->tid <= 0)
+		return USP_OK;
+	if (!usp_vec_extend_to(&writer->waited_until, (size_t)thread + 1) || !usp_vec_reserve(&writer->entries, 2))
+		return usp_fail_nomem(err);
+	// simpleperf stamps a wait with its start, and perf and we with its end.
+	bool stamped_at_end = !usp_starts_with(event->type->name, SWITCH_EVENT);
+	int64_t time = USP_MAX(event->time, 0), length = USP_MIN(event->period, INT64_MAX);
+	// One of ours may stand for several short waits, and then overlap the one before it.
+	int64_t start = USP_MAX(stamped_at_end ? time - length : time, writer->waited_until.items[thread]);
+	int64_t end = start + USP_MIN(length, INT64_MAX - start);
+	writer->waited_until.items[thread] = end;
+	writer->entries.items[writer->entries.count++] = (struct entry){ start, ENTRY_SWITCH_OFF, thread };
+	if (length) // Else it lasted beyond the recording.
+		writer->entries.items[writer->entries.count++] = (struct entry){ end, ENTRY_SWITCH_ON, thread };
+	if (stamped_at_end && !usp_map_set(&writer->wait_starts, wait_key(thread, event->time), start))
+		return usp_fail_nomem(err);
+	return USP_OK;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+	return USP_COMPARE(a->time, b->time) ?: USP_COMPARE(a->kind, b->kind) ?: USP_COMPARE(a->index, b->index);
+}
+
+/* The stream has the profile's own event, and any waiting beside it. False when out of memory. */
+static bool list_samples(struct writer *writer)
+{
+	struct usp_profile *profile = writer->activity.profile;
+	bool has_switches = writer->entries.count > 0;
+	USP_FOR_EACH(total, &profile->events) {
+		if (total->type && total->type->off_cpu && !total->chosen) {
+			total->chosen = true;
+			profile->count += total->count;
+		}
+	}
+	for (size_t i = 0; i < profile->samples.count; i++) {
+		struct entry entry = { profile->samples.items[i].time, ENTRY_SAMPLE, i };
+		uint32_t context = profile->buckets.items[profile->samples.items[i].bucket].context;
+		const struct usp_event_type *type = profile->contexts.items[context].type;
+		uint64_t key = wait_key(writer->activity.context_threads[context], entry.time);
+		if (type->off_cpu) {
+			entry.time = (int64_t)usp_map_get(&writer->wait_starts, key) ?: entry.time;
+			usp_map_remove(&writer->wait_starts, key); // A sum of waits may follow with the same time.
+		}
+		if (profile->events.items[type->name_id].chosen && !usp_vec_push(&writer->entries, entry))
+			return false;
+	}
+	if (has_switches)
+		usp_vec_sort(&writer->entries, compare_entries);
 	return true;
 }
 
@@ -108,32 +194,50 @@ static bool write_meta(struct writer *writer)
 	if (!meta.events || !writer->event_indexes)
 		return false;
 	USP_FOR_EACH(total, &profile->events) {
-		if (!total->chosen)
+		meta.off_cpu |= total->chosen && total->type->off_cpu;
+		if (!total->chosen || total->type->off_cpu)
 			continue;
 		writer->event_indexes[total->type->name_id] = meta.n_events;
 		meta.events[meta.n_events++] = text(writer, total->type->name);
 	}
+	// Readers take the first event for the running, and know the waiting by its name.
+	USP_FOR_EACH(total, &profile->events)
+		if (total->chosen && total->type->off_cpu)
+			writer->event_indexes[total->type->name_id] = meta.n_events;
+	if (meta.off_cpu)
+		meta.events[meta.n_events++] = SWITCH_EVENT;
+	meta.has_off_cpu = meta.off_cpu;
 	meta.package_name = text(writer, package_name(&writer->activity));
 	PUT_RECORD(writer, meta, &meta);
 	return true;
 }
 
-static void write_sample(struct writer *writer, const struct usp_timed_sample *timed)
+static void write_sample(struct writer *writer, const struct entry *entry)
 {
 	const struct usp_activity *activity = &writer->activity;
+	const struct usp_timed_sample *timed = &activity->profile->samples.items[entry->index];
 	const struct usp_bucket *bucket = &activity->profile->buckets.items[timed->bucket];
 	const struct usp_node *nodes = activity->profile->stacks.nodes.items;
 	writer->stack.count = 0;
 	for (uint32_t node = bucket->stack; node != USP_ROOT; node = nodes[node].parent)
 		writer->out.failed |= !usp_vec_push(&writer->stack, &writer->frames[nodes[node].label]);
 	Usp__Report__Sample sample = USP__REPORT__SAMPLE__INIT;
-	sample.time = timed->time;
+	sample.time = entry->time;
 	sample.tid = usp_thread_number(activity, activity->context_threads[bucket->context]);
 	sample.n_frames = writer->stack.count;
 	sample.frames = writer->stack.items;
 	sample.weight = timed->weight;
 	sample.event = writer->event_indexes[activity->profile->contexts.items[bucket->context].type->name_id];
 	PUT_RECORD(writer, sample, &sample);
+}
+
+static void write_switch(struct writer *writer, const struct entry *entry)
+{
+	Usp__Report__Switch change = USP__REPORT__SWITCH__INIT;
+	change.on = entry->kind == ENTRY_SWITCH_ON;
+	change.time = entry->time;
+	change.tid = usp_thread_number(&writer->activity, entry->index);
+	PUT_RECORD(writer, context_switch, &change);
 }
 
 static void write_tables(struct writer *writer)
@@ -164,14 +268,21 @@ enum usp_status usp_export_simpleperf(struct usp_export *job, struct usp_error *
 {
 	static const char header[12] = "SIMPLEPERF\1"; // The version is a 16-bit number.
 	USP_AUTO_DEINIT(writer) struct writer writer = { 0 };
-	struct usp_activity_options options = { .profile = job->profile };
+	struct usp_activity_options options = { .profile = job->profile, .observe = note_wait, .context = &writer };
 	options.profile.detail = USP_DETAIL_ADDRESS;
-	USP_TRY(usp_export_activity(job, options, &writer.activity, err));
+	options.profile.all_events = true;
+	USP_TRY(usp_activity_read(job->trace, job->symbolizer, &options, &writer.activity, err));
+	if (!list_samples(&writer))
+		return usp_fail_nomem(err);
+	usp_profile_explain(writer.activity.profile, job->profile.all_events, &job->notices);
 	usp_buffer_append(&writer.out, header, sizeof(header));
 	if (!place_frames(&writer) || !write_meta(&writer))
 		return usp_fail_nomem(err);
-	USP_FOR_EACH(sample, &writer.activity.profile->samples) {
-		write_sample(&writer, sample);
+	USP_FOR_EACH(entry, &writer.entries) {
+		if (entry->kind == ENTRY_SAMPLE)
+			write_sample(&writer, entry);
+		else
+			write_switch(&writer, entry);
 		USP_TRY(usp_buffer_flush_if_full(&writer.out, job->file, err));
 	}
 	write_tables(&writer);
