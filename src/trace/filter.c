@@ -66,6 +66,8 @@ static enum usp_status parse_numbers(struct usp_word_list list, const char *opti
 
 bool usp_filter_keeps_type(const struct usp_filter *filter, const struct usp_event_type *type)
 {
+	if (type->summed_as && any_matches(&filter->events, type->summed_as->name))
+		return true;
 	return any_matches(&filter->events, type->name) || any_matches(&filter->events, type->alias);
 }
 

@@ -76,7 +76,7 @@ class TestFormats(unittest.TestCase):
         self.assertEqual(stacks, WEIGHTS)
 
     def test_firefox(self):
-        self.assertEqual(gecko_stacks(json.loads(export(self.path, ".firefox.json").read_text())), dict(zip(WEIGHTS, (3, 1, 1))))
+        self.assertEqual(gecko_stacks(json.loads(export(self.path, ".firefox.json").read_text())), WEIGHTS)
         markers = json.loads(export(self.trace, ".firefox.json").read_text())["threads"][0]["markers"]["data"]
         self.assertEqual(markers[0][1:4], [0, 0.003, 1])
         self.assertEqual(markers[2][5], {"type": "Event", "fields": "n = -3"})
@@ -98,9 +98,9 @@ class TestFormats(unittest.TestCase):
         entries = json.loads(unspool("export", "--format", "chrome", self.trace, "--during", "app:request_begin..app:work").stdout)
         self.assertEqual([e["dur"] for e in entries["traceEvents"] if e["ph"] == "X"], [1.5])
 
-    def test_firefox_tells_of_lost_weights(self):
-        self.assertIn("no weights", unspool("export", "--format", "firefox", self.path, "--weight", "time").stderr)
-        self.assertEqual(unspool("export", "--format", "firefox", self.path, "--weight", "samples").stderr, "")
+    def test_firefox_can_count_samples(self):
+        profile = json.loads(unspool("export", "--format", "firefox", self.path, "--weight", "samples").stdout)
+        self.assertEqual(gecko_stacks(profile), dict(zip(WEIGHTS, (3, 1, 1))))
 
     def test_simpleperf(self):
         need("protoc")
