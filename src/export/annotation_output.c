@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "export/json.h"
+#include "export/source_text.h"
 #include "export/words.h"
 
 enum {
@@ -35,13 +36,30 @@ static void put_source(struct usp_buffer *out, const char *text)
 	usp_text_printable(out, usp_words_part(out, &spaced));
 }
 
+static bool starts_file(const struct usp_body *body, const struct usp_annotated *line)
+{
+	return line == body->lines.items || strcmp(line[-1].file, line->file) != 0;
+}
+
+static void warn_if_newer(struct usp_buffer *out, const char *path, struct usp_module *module)
+{
+	if (!usp_source_is_newer(path, module))
+		return;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	usp_buffer_printf(&text, "warning: this file " USP_NEWER_SOURCE_WARNING, module->name);
+	usp_buffer_fill(out, ' ', strlen("    Self   Total      Line  "));
+	usp_text_printable(out, usp_words_part(out, &text));
+	usp_buffer_char(out, '\n');
+}
+
 static void put_lines(struct usp_buffer *out, const struct usp_body *body, bool colour)
 {
 	USP_FOR_EACH(line, &body->lines) {
-		if (line == body->lines.items || strcmp(line[-1].file, line->file) != 0) {
+		if (starts_file(body, line)) {
 			usp_buffer_text(out, "\n    Self   Total      Line  ");
 			usp_text_printable(out, line->file);
 			usp_buffer_char(out, '\n');
+			warn_if_newer(out, line->file, body->function->module);
 		}
 		put_shares(out, &line->cost, body, colour);
 		usp_buffer_printf(out, "%10u%s", line->line, line->text ? "  " : "");
@@ -125,6 +143,15 @@ static json_object *rows_value(const usp_annotated_list *rows, bool addresses)
 	return list;
 }
 
+static json_object *newer_sources_value(const struct usp_body *body)
+{
+	json_object *paths = json_object_new_array();
+	USP_FOR_EACH(line, &body->lines)
+		if (starts_file(body, line) && usp_source_is_newer(line->file, body->function->module))
+			usp_json_push(paths, usp_json_text(line->file));
+	return paths;
+}
+
 enum usp_status usp_annotation_write_json(const struct usp_annotation *annotation, FILE *file, struct usp_error *err)
 {
 	USP_AUTO_JSON json_object *root = json_object_new_object();
@@ -136,6 +163,11 @@ enum usp_status usp_annotation_write_json(const struct usp_annotation *annotatio
 		set_if_known(value, "inlined_into", container_of(body));
 		usp_json_set_cost(value, &body->cost);
 		set_if_known(value, "why_no_code", body->why_no_code);
+		json_object *newer = newer_sources_value(body);
+		if (!newer || json_object_array_length(newer))
+			usp_json_set(value, "newer_sources", newer);
+		else
+			json_object_put(newer);
 		usp_json_set(value, "lines", rows_value(&body->lines, false));
 		usp_json_set(value, "instructions", rows_value(&body->instructions, true));
 		usp_json_push(functions, value);

@@ -11,6 +11,7 @@ enum {
 
 struct place {
 	uint32_t file, line;
+	struct usp_module *module;
 };
 
 static int compare_places(const void *left, const void *right)
@@ -47,13 +48,31 @@ static json_object *quote_lines(struct usp_source_text *source, const struct pla
 	return lines;
 }
 
+/* One file may have been compiled into several modules, at different times. */
+static void warn_if_newer(const struct usp_page *page, const char *path, const struct place *hits, size_t count,
+			  json_object *source)
+{
+	for (size_t i = 0; i < count; i++) {
+		struct usp_module *module = hits[i].module;
+		if ((i && module == hits[i - 1].module) || !usp_source_is_newer(path, module))
+			continue;
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+		usp_buffer_printf(&text, "This file " USP_NEWER_SOURCE_WARNING ".", module->name);
+		usp_json_set(source, "warning", usp_json_buffer(&text));
+		usp_notice(&page->job->notices, "warning: %s " USP_NEWER_SOURCE_WARNING, path, module->name);
+		return;
+	}
+}
+
 json_object *usp_page_sources(const struct usp_page *page)
 {
 	USP_AUTO_VEC USP_VEC(struct place) places = { 0 };
-	USP_FOR_EACH(frame, &page->activity.profile->table.frames) {
+	const struct usp_frame_table *table = &page->activity.profile->table;
+	USP_FOR_EACH(frame, &table->frames) {
 		if (!frame->file)
 			continue;
-		struct place place = { usp_interner_find(&page->files, frame->file, strlen(frame->file)), frame->line };
+		struct place place = { usp_interner_find(&page->files, frame->file, strlen(frame->file)), frame->line,
+				       table->functions.items[frame->function].module };
 		if (!usp_vec_push(&places, place))
 			return NULL;
 	}
@@ -70,6 +89,8 @@ json_object *usp_page_sources(const struct usp_page *page)
 		json_object *source = json_object_new_object();
 		usp_json_set(source, "path", usp_json_text(path));
 		usp_json_set(source, "lines", quote_lines(&text, places.items + start, end - start));
+		if (text.bytes.count)
+			warn_if_newer(page, path, places.items + start, end - start, source);
 		usp_json_push(sources, source);
 	}
 	return USP_MOVE(sources);

@@ -81,3 +81,24 @@ class TestPrivacy(Recorded):
         }.items():
             self.assertEqual(title(recorded_by(*line.split())), expected, line)
         self.assertEqual(title(recorded_by("unspool", "record", "--dur", "1", "--qui", "prog", "secret")), "prog")
+
+
+class TestNewerSource(Recorded):
+    def outputs(self):
+        function = unspool_json("annotate", "main", self.path)["functions"][0]
+        page = unspool("export", "--format", "html", "--source", self.path, text=False)
+        return unspool("annotate", "main", self.path).stdout, function, unpacked(page.stdout), page.stderr
+
+    def test_it_is_quoted_with_a_warning(self):
+        text, function, page, said = self.outputs()
+        self.assertNotIn("newer", text)
+        self.assertNotIn("newer_sources", function)
+        self.assertNotIn(b"is newer", page + said)
+
+        later = self.program.stat().st_mtime + 1
+        os.utime(self.source, (later, later))
+        text, function, page, said = self.outputs()
+        self.assertRegex(text, r"server\.c\n +warning: this file is newer than server,.*\n.*trade secret")
+        self.assertEqual(function["newer_sources"], [str(self.source)])
+        self.assertIn(b"This file is newer than server", page)
+        self.assertIn(b"server.c is newer than server", said)

@@ -4,6 +4,8 @@ import gzip
 import json
 import os
 import re
+import shutil
+import time
 import unittest
 from pathlib import Path
 
@@ -32,9 +34,12 @@ class TestBrowser(unittest.TestCase):
         overlapping = ctf.write_trace([ctf.begin(0, 11, 1), ctf.begin(200, 11, 2), ctf.end(500, 11, 1), ctf.end(1000, 12, 2)])
         unspool("export", overlapping, "--span-key", "id", "-o", folder / "keyed.html")
         unspool("diff", known, hostile, "-o", folder / "diff.html")
-        unspool("record", "-o", folder / "real.data", "--", compile_program(Path(__file__).with_name("hot_line.c"), "-g"))
+        source = Path(shutil.copy(Path(__file__).with_name("hot_line.c"), folder))
+        unspool("record", "-o", folder / "real.data", "--", compile_program(source, "-g"))
         unspool("export", folder / "real.data", "-o", folder / "source.html", "--source")
         unspool("export", folder / "real.data", "-o", folder / "no-source.html")
+        os.utime(source, (time.time() + 1,) * 2)
+        unspool("export", folder / "real.data", "-o", folder / "newer-source.html", "--source")
         run("node", ROOT / "viewer/test/pages.test.js", env={**os.environ, "PAGES": str(folder)}, stdout=None)
 
 

@@ -23,7 +23,7 @@ const KINDS = /** @type {const} */ (["native", "kernel", "JIT", "inlined", "unna
  * @property {string[]} notes
  * @property {string[]} names By function.
  * @property {{name: string, path: string, unnamed?: string}[]} modules
- * @property {{path: string, lines: Record<number, string>}[]} sources By file.
+ * @property {{path: string, lines: Record<number, string>, warning?: string}[]} sources By file.
  * @property {{name: string, pid: number, tid: number}[]} threads
  * @property {(EventType | null)[]} types
  * @property {{name: string, type: number, fields: {name: string, type: string}[]}[]} layouts

@@ -48,7 +48,7 @@ function sourceListing({ selection, state }) {
   const hits = selection.sourceLines(state.func);
   const peak = Math.max(...hits.map((hit) => hit.total));
   return [...new Set(hits.map((hit) => hit.file))].flatMap((file) => {
-    const { path, lines } = selection.model.data.sources[file];
+    const { path, lines, warning } = selection.model.data.sources[file];
     const costs = new Map(hits.filter((hit) => hit.file === file).map((hit) => [hit.line, hit]));
     const shown = new Set(costs.keys());
     for (const line of costs.keys())
@@ -69,6 +69,7 @@ function sourceListing({ selection, state }) {
     const head = make("tr", {}, ...["Total", "Self", "Line"].map((text) => make("th", { className: "number" }, text)));
     return [
       make("h3", { title: path }, "Source ", make("span", { className: "code" }, path.replace(/.*\//, ""))),
+      ...(warning ? [make("p", { className: "bad" }, warning)] : []),
       make("div", { className: "source" }, make("table", {}, head, ...rows)),
     ];
   });

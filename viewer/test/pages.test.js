@@ -144,6 +144,10 @@ await test("shows source lines with their cost", async () => {
   await open("source.html");
   await page.locator("#hottest tr", { hasText: "stir inlined" }).click();
   assert.match(await page.locator(".source tr", { hasText: "The hot line" }).innerText(), /^[\d.]+%\s+[\d.]+%\s+6\s/);
+  assert.equal(await page.getByText("is newer than").count(), 0);
+  await open("newer-source.html");
+  await page.locator("#hottest tr", { hasText: "stir inlined" }).click();
+  assert.ok(await page.getByText("This file is newer than hot_line").isVisible());
   await open("no-source.html");
   await page.locator("#hottest tr", { hasText: "stir inlined" }).click();
   await shows(".source td:nth-child(n+3)", "6", "");
