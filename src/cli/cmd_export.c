@@ -75,6 +75,7 @@ static enum usp_status write_input(cli_exporter *write, const struct cli_export_
 	struct cli_output output;
 	USP_TRY(cli_output_open_for(&output, wanted->path, input, 1, wanted->secret, err));
 	job.file = output.file;
+	job.on_source_read = (struct usp_notices){ cli_output_note_input, &output };
 	return cli_output_close(&output, write(&job, err), err);
 }
 

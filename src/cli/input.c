@@ -66,7 +66,7 @@ const struct usp_filter_options *cli_input_filter(void)
 	return &given.filter;
 }
 
-static bool leads_to(const char *path, const struct stat *file)
+bool cli_path_leads_to(const char *path, const struct stat *file)
 {
 	struct stat other;
 	return path && stat(path, &other) == 0 && other.st_dev == file->st_dev && other.st_ino == file->st_ino;
@@ -74,17 +74,17 @@ static bool leads_to(const char *path, const struct stat *file)
 
 bool cli_input_reads(const struct cli_input *input, const struct stat *file)
 {
-	if (leads_to(given.symbols.vmlinux, file) || leads_to(given.symbols.kallsyms, file))
+	if (cli_path_leads_to(given.symbols.vmlinux, file) || cli_path_leads_to(given.symbols.kallsyms, file))
 		return true;
 	USP_FOR_EACH(path, &given.proguard)
-		if (leads_to(*path, file))
+		if (cli_path_leads_to(*path, file))
 			return true;
 	for (size_t i = 0; i < usp_trace_source_count(input->trace); i++)
 		if (usp_trace_source_has_file(input->trace, i, file))
 			return true;
 	const struct usp_module *module;
 	for (size_t i = 0; (module = usp_symbolizer_module_at(input->symbolizer, i)); i++)
-		if (leads_to(module->path, file))
+		if (cli_path_leads_to(module->path, file))
 			return true;
 	return false;
 }

@@ -32,11 +32,21 @@ static enum usp_status check_place(const struct cli_output *output, struct usp_e
 	struct stat file;
 	if (stat(output->path, &file) != 0 || !S_ISREG(file.st_mode))
 		return USP_OK;
-	for (size_t i = 0; i < output->input_count; i++)
-		if (cli_input_reads(&output->inputs[i], &file))
-			return usp_fail(err, USP_E_EXISTS, "%s is an input, and would be lost: give -o another name",
-					output->path);
+	bool is_input = output->is_input;
+	for (size_t i = 0; i < output->input_count && !is_input; i++)
+		is_input = cli_input_reads(&output->inputs[i], &file);
+	if (is_input)
+		return usp_fail(err, USP_E_EXISTS, "%s is an input, and would be lost: give -o another name",
+				output->path);
 	return USP_OK;
+}
+
+void cli_output_note_input(void *context, const char *path)
+{
+	struct cli_output *output = context;
+	struct stat file;
+	if (output->target && stat(output->target, &file) == 0 && cli_path_leads_to(path, &file))
+		output->is_input = true;
 }
 
 /* Such a name stands for a file that the shell has opened, and has emptied if that was wanted. */

@@ -9,6 +9,7 @@ struct cli_output {
 	char *target, *temporary; // NULL if we write straight to the path.
 	const struct cli_input *inputs;
 	size_t input_count;
+	bool is_input; // As cli_output_note_input found.
 };
 
 static inline bool cli_is_standard_output(const char *path)
@@ -28,6 +29,9 @@ struct cli_input;
  *  read. They stay open until the output is closed. A `secret` file can be read by its owner alone. */
 enum usp_status cli_output_open_for(struct cli_output *output, const char *path, const struct cli_input *inputs,
 				    size_t count, bool secret, struct usp_error *err);
+
+/** Tells a struct cli_output of one more file that the command has read, and which it must not replace. */
+void cli_output_note_input(void *output, const char *path);
 
 /** Keeps the file if `status` is USP_OK and all of it was written. Returns the final status. */
 enum usp_status cli_output_close(struct cli_output *output, enum usp_status status, struct usp_error *err);

@@ -12,7 +12,8 @@ struct usp_export {
 	struct usp_spans_options named_spans;
 	struct usp_notices notices;
 	const char *title;
-	bool source; // A page quotes source files.
+	bool source;			   // A page quotes source files.
+	struct usp_notices on_source_read; // Hears the path of each.
 	FILE *file;
 };
 

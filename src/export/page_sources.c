@@ -89,8 +89,12 @@ json_object *usp_page_sources(const struct usp_page *page)
 		json_object *source = json_object_new_object();
 		usp_json_set(source, "path", usp_json_text(path));
 		usp_json_set(source, "lines", quote_lines(&text, places.items + start, end - start));
-		if (text.bytes.count)
+		if (text.bytes.count) {
+			const struct usp_notices *listener = &page->job->on_source_read;
+			if (listener->handler)
+				listener->handler(listener->context, path);
 			warn_if_newer(page, path, places.items + start, end - start, source);
+		}
 		usp_json_push(sources, source);
 	}
 	return USP_MOVE(sources);

@@ -135,6 +135,20 @@ static enum usp_status pair_event(struct reader *reader, const struct usp_event 
 	return USP_OK;
 }
 
+/* The same for an event that the filters dropped, which may yet end a span or a thread. */
+static enum usp_status pair_dropped(void *context, const struct usp_event *event, struct usp_error *err)
+{
+	struct reader *reader = context;
+	struct usp_span_change change = { 0 };
+	for (enum pairing pairing = NAMED; pairing < PAIRINGS && !change.ended; pairing++) {
+		if (reader->spans[pairing])
+			USP_TRY(usp_spans_feed_dropped(reader->spans[pairing], event, &change, err));
+		if (change.ended && !keep_span(reader, pairing, change.ended))
+			return usp_fail_nomem(err);
+	}
+	return USP_OK;
+}
+
 static enum usp_status observe(void *context, const struct usp_event *event, struct usp_error *err)
 {
 	struct reader *reader = context;
@@ -217,7 +231,11 @@ enum usp_status usp_activity_read(struct usp_trace *trace, struct usp_symbolizer
 	wanted.timeline = wanted.by_cpu = true;
 	wanted.observe = observe;
 	wanted.context = &reader;
-	USP_TRY(usp_profile_create(trace, symbolizer, &wanted, &out->profile, err));
+	if (reader.spans[NAMED] || reader.spans[OTHERS])
+		usp_trace_show_dropped(trace, pair_dropped, &reader);
+	enum usp_status status = usp_profile_create(trace, symbolizer, &wanted, &out->profile, err);
+	usp_trace_show_dropped(trace, NULL, NULL);
+	USP_TRY(status);
 	USP_TRY(finish_spans(&reader, trace, err));
 	return link_samples(out) ? USP_OK : usp_fail_nomem(err);
 }
@@ -231,7 +249,7 @@ void usp_activity_explain(const struct usp_activity *activity, const struct usp_
 			   " of the %zu spans never ended%s: an unfinished span is drawn to the end "
 			   "of its thread at the latest",
 			   activity->unfinished_spans, activity->spans.count,
-			   usp_trace_is_filtered(trace) ? ", or a filter dropped their end" : "");
+			   usp_trace_ends_early(trace) ? " within --time" : "");
 }
 
 void usp_activity_deinit(struct usp_activity *activity)

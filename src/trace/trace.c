@@ -122,11 +122,6 @@ bool usp_trace_ends_early(const struct usp_trace *trace)
 	return trace->filter.window.end != INT64_MAX;
 }
 
-bool usp_trace_is_filtered(const struct usp_trace *trace)
-{
-	return trace->filter.active || trace->filter.has_window;
-}
-
 enum usp_status usp_trace_finish_spans(const struct usp_trace *trace, struct usp_spans *spans, struct usp_error *err)
 {
 	return usp_finish_spans(&trace->timeline, spans, err);

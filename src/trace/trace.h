@@ -62,9 +62,6 @@ void usp_trace_show_dropped(struct usp_trace *trace, usp_event_handler *handler,
 /** Whether --time may have ended the trace before its inputs did. */
 bool usp_trace_ends_early(const struct usp_trace *trace);
 
-/** Whether a filter may have dropped an event. */
-bool usp_trace_is_filtered(const struct usp_trace *trace);
-
 struct usp_spans;
 
 /** Once the trace has ended: usp_spans_finish for spans that were fed its events. */

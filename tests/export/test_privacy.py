@@ -61,6 +61,10 @@ class TestPrivacy(Recorded):
         self.assertIn(b"trade secret", exported("--format", "html", "--source", self.path))
         self.assertNotIn(b"trade secret", exported("--format", "html", "--no-source", self.path))
 
+    def test_a_page_does_not_replace_the_source_that_it_quotes(self):
+        self.assertIn("is an input", unspool("view", "--no-open", self.path, "-o", self.source, status=1).stderr)
+        self.assertEqual(self.source.read_text(), SOURCE)
+
     def test_a_page_of_view_has_source_and_is_private(self):
         earlier = scratch() / "earlier.html"
         earlier.touch(0o644)
@@ -80,6 +84,7 @@ class TestPrivacy(Recorded):
             "/bin/simpleperf record -f 1000 --duration 1 -g prog secret": "prog", "simpleperf record -z prog secret": "prog",
         }.items():
             self.assertEqual(title(recorded_by(*line.split())), expected, line)
+        self.assertEqual(title(recorded_by("perf", "record", "-o", "a b", "/my dir/my prog", "secret")), "my prog")
         self.assertEqual(title(recorded_by("unspool", "record", "--dur", "1", "--qui", "prog", "secret")), "prog")
 
 

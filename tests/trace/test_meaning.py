@@ -118,6 +118,7 @@ class TestUnfinishedSpans(unittest.TestCase):
         for cpu, length in ((0, 10), (1, 100)):
             rows = unspool_json("report", "--spans", "--cpu", cpu, trace)["rows"]
             self.assertEqual([(row["count"], row["total"], row["unfinished"]) for row in rows], [(1, length, 0)])
+            self.assertEqual(slices(trace, "--cpu", cpu), ([(11, length)], ""))
 
     def trace_on_the_clock_of(self, path):
         """Makes the recording's clock the monotonic one, and returns a trace whose thread 1 begins a span at 1 s."""
