@@ -41,13 +41,29 @@ bool usp_image_init(struct usp_image *image, const void *data, size_t size)
 	       (image->segments && FIELD(image, header, Ehdr, e_phentsize) == SIZE_OF(image, Phdr));
 }
 
+bool usp_image_header_address(const struct usp_image *image, uint64_t *out)
+{
+	// It need not be in the first segment: a section can be given any address.
+	uint64_t lowest_offset = UINT64_MAX;
+	for (size_t i = 0; i < image->segment_count; i++) {
+		struct usp_segment segment = usp_image_segment(image, i);
+		if (segment.type == PT_LOAD && segment.file_size && segment.offset < lowest_offset) {
+			lowest_offset = segment.offset;
+			*out = segment.address - segment.offset;
+		}
+		if (!lowest_offset)
+			break;
+	}
+	return lowest_offset != UINT64_MAX;
+}
+
 bool usp_image_init_loaded(struct usp_image *image, const void *header, size_t size)
 {
-	struct usp_segment first;
+	uint64_t own_address = 0;
 	if (!usp_image_init(image, header, size) || image->arch != usp_arch_host() ||
-	    !usp_image_find_segment(image, PT_LOAD, &first))
+	    !usp_image_header_address(image, &own_address))
 		return false;
-	image->bias = (uintptr_t)header - (first.address - first.offset);
+	image->bias = (uintptr_t)header - own_address;
 	image->loaded = true;
 	return true;
 }

@@ -44,6 +44,8 @@ bool usp_image_init_loaded(struct usp_image *image, const void *header, size_t s
 struct usp_segment usp_image_segment(const struct usp_image *image, size_t index);
 /** The first segment of a type. */
 bool usp_image_find_segment(const struct usp_image *image, uint32_t type, struct usp_segment *out);
+/** The file's own address for its ELF header. False if nothing of it is loaded. */
+bool usp_image_header_address(const struct usp_image *image, uint64_t *out);
 /** The PT_LOAD that holds an address. */
 bool usp_image_find_load(const struct usp_image *image, uint64_t address, struct usp_segment *out);
 bool usp_image_is_code(const struct usp_image *image, uint64_t address);

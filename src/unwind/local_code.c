@@ -109,15 +109,14 @@ static void remember_region(const struct region *region, uint64_t tag)
 static uintptr_t find_header(const struct usp_maps_line *line, uint64_t address)
 {
 	struct usp_image image;
-	struct usp_segment first;
-	uint64_t bias;
+	uint64_t bias, own_address;
 	if (!usp_local_is_readable(line->header) ||
 	    !usp_image_init(&image, (const void *)(uintptr_t)line->header, USP_MIN_PAGE) ||
 	    !usp_image_bias(&image, line->start, line->offset - line->header_offset, &bias) ||
-	    !usp_image_find_segment(&image, PT_LOAD, &first))
+	    !usp_image_header_address(&image, &own_address))
 		return 0;
 	usp_image_bias_at(&image, address, address - line->start + line->offset - line->header_offset, &bias);
-	return bias + first.address - first.offset;
+	return bias + own_address;
 }
 
 /** `context` is a region whose start is the address that is sought. */

@@ -81,6 +81,9 @@ class Layouts:
                 with self.subTest(layout=layout, kind=kind):
                     self.check(build(self.linker, layout, kind)[0])
 
+    def test_code_below_the_headers(self):
+        self.check(build(self.linker, "--section-start=.first=0x100100", "-no-pie")[0])
+
     def test_a_search_table_in_any_order(self):
         program, library = build(self.linker, FAR, "-shared")
         shuffle_search_table(library)
