@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "perfdata/features.h"
 #include "perfdata/link_register.h"
 #include "perfdata/off_cpu.h"
 #include "symbols/kernel.h"
@@ -40,7 +41,9 @@ enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char 
 	USP_TRY(usp_perf_reader_create(file, &replay->reader, err));
 	USP_TRY(usp_perfdata_name_events(file, err));
 	replay->deferred = (struct usp_perf_deferred){ .file = file, .reader = replay->reader };
-	replay->stated_losses = usp_simpleperf_losses(file);
+	struct usp_simpleperf_losses stated = usp_simpleperf_losses(file);
+	replay->lost_in_all = stated.in_kernel;
+	replay->lost_in_recorder = stated.in_recorder;
 	replay->tasks = (struct usp_perf_tasks){ .machine = usp_machine_create(symbolizer),
 						 .exec_keeps_maps = file->dialect != USP_PERFDATA_PERF };
 	if (!replay->tasks.machine)
@@ -85,13 +88,16 @@ static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_rec
 	case PERF_RECORD_LOST_SAMPLES:
 		if (record->misc & USP_PERF_MISC_FILTERED)
 			return USP_OK;
-		// perf ends a recording with such a record, of no time, that counts its LOST records again.
-		replay->lost += record->time || !replay->lost ? usp_cursor_u64(&cur) : 0;
+		// perf ends a recording with such records, of no time, that count again what its LOST records told.
+		if (record->time)
+			replay->lost += usp_cursor_u64(&cur);
+		else
+			replay->lost_in_all += usp_cursor_u64(&cur);
 		return USP_OK;
 	case USP_RECORD_KERNEL_SYMBOL: {
 		struct usp_cursor text = usp_cursor_slice(&cur, usp_cursor_u32(&cur));
-		return text.size ? usp_symbolizer_store_kallsyms(replay->modules.symbolizer, (const char *)text.data,
-								 text.size, err)
+		return text.size ? usp_perf_modules_store_kallsyms(&replay->modules, (const char *)text.data, text.size,
+								   err)
 				 : USP_OK;
 	}
 	case USP_RECORD_UNWINDING_RESULT:

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "perfdata/deferred.h"
-#include "perfdata/features.h"
 #include "perfdata/jit_cache.h"
 #include "perfdata/modules.h"
 #include "perfdata/stack.h"
@@ -17,10 +16,10 @@ struct usp_perf_replay {
 	struct usp_perf_modules modules;
 	struct usp_perf_unwinding unwinding;
 	struct usp_jit_caches jit_caches;
-	bool needs_walks;  // Some samples may have to be unwound.
-	bool keeps_exited; // Samples may come long after their threads have ended.
-	uint64_t lost;	   // As the records say so far.
-	struct usp_simpleperf_losses stated_losses;
+	bool needs_walks;	    // Some samples may have to be unwound.
+	bool keeps_exited;	    // Samples may come long after their threads have ended.
+	uint64_t lost, lost_in_all; // By the kernel: as it said at the time, and as the recorder summed up in the end.
+	uint64_t lost_in_recorder;
 	usp_wait_list waits;
 	size_t waits_taken;
 	struct usp_perf_record unwinding_result; // The last one, until its sample comes.
@@ -48,7 +47,7 @@ enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_
 /** How many events were lost, as far as is known by now. */
 static inline uint64_t usp_perf_replay_lost(const struct usp_perf_replay *replay)
 {
-	return USP_MAX(replay->lost, replay->stated_losses.in_kernel) + replay->stated_losses.in_recorder;
+	return USP_MAX(replay->lost, replay->lost_in_all) + replay->lost_in_recorder;
 }
 
 void usp_perf_replay_deinit(struct usp_perf_replay *replay);
