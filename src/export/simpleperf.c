@@ -1,12 +1,14 @@
 /* The stream that Android Studio opens: a header, then records that each follow their size, then a size of 0.
  * A wait is written as simpleperf records one: a sample of sched:sched_switch where it starts, a switch off the CPU,
- * and a switch onto it where it ends. */
+ * and a switch onto it where it ends. A recording that has switches of its own gives those. */
 #include <endian.h>
 
 #include "export/formats.h"
 #include "export/protobuf.h"
 #include "export/simpleperf_report.pb-c.h"
+#include "perfdata/switches.h"
 #include "profile/caveats.h"
+#include "trace/timeline.h"
 
 #define SWITCH_EVENT "sched:sched_switch"
 
@@ -142,6 +144,41 @@ static enum usp_status note_wait(void *context, const struct usp_event *event, u
 	return USP_OK;
 }
 
+/* Filters hold for these too: they are kept for the threads and the stretch of time that have events.
+ * False when out of memory. */
+static bool replace_switches(struct writer *writer, const struct usp_perf_switches *recorded)
+{
+	const struct usp_activity *activity = &writer->activity;
+	uint64_t first = activity->profile->first_time, last = activity->profile->last_time;
+	if (first <= recorded->first_sample_time)
+		first = 0;
+	if (last >= recorded->last_sample_time)
+		last = INT64_MAX;
+	writer->entries.count = 0;
+	USP_FOR_EACH(change, &recorded->list) {
+		uint64_t key = usp_event_thread(&(struct usp_event){ .has = USP_HAS_TID, .tid = change->tid });
+		uint32_t thread = usp_interner_find(&activity->thread_keys, &key, sizeof(key));
+		struct entry entry = { change->time, change->on ? ENTRY_SWITCH_ON : ENTRY_SWITCH_OFF, thread };
+		bool kept = change->tid > 0 && thread != USP_NO_ID && change->time >= first && change->time <= last;
+		if (kept && !usp_vec_push(&writer->entries, entry))
+			return false;
+	}
+	return true;
+}
+
+/* They take a second pass, and are on their recording's own clock. */
+static enum usp_status take_recorded_switches(struct writer *writer, const struct usp_trace *trace,
+					      struct usp_error *err)
+{
+	const char *path = usp_trace_source_path(trace, 0);
+	if (usp_trace_source_count(trace) > 1 || usp_path_is_pipe(path) ||
+	    !usp_ends_with(usp_trace_source_facts(trace, 0)->format, "perf"))
+		return USP_OK;
+	USP_AUTO_DEINIT(usp_perf_switches) struct usp_perf_switches recorded = { 0 };
+	USP_TRY(usp_perf_switches_read(path, &recorded, err));
+	return !recorded.list.count || replace_switches(writer, &recorded) ? USP_OK : usp_fail_nomem(err);
+}
+
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
@@ -272,6 +309,7 @@ enum usp_status usp_export_simpleperf(struct usp_export *job, struct usp_error *
 	options.profile.detail = USP_DETAIL_ADDRESS;
 	options.profile.all_events = true;
 	USP_TRY(usp_activity_read(job->trace, job->symbolizer, &options, &writer.activity, err));
+	USP_TRY(take_recorded_switches(&writer, job->trace, err));
 	if (!list_samples(&writer))
 		return usp_fail_nomem(err);
 	usp_profile_explain(writer.activity.profile, job->profile.all_events, &job->notices);

@@ -152,15 +152,28 @@ def decode(data):
     return fields
 
 
-def exported(path):
+def exported(*arguments):
     """The stream's records, by their kind."""
-    data, at = unspool("export", "--format", "simpleperf-proto", path, text=False).stdout, 12
+    data, at = unspool("export", "--format", "simpleperf-proto", *arguments, text=False).stdout, 12
     records = collections.defaultdict(list)
     while size := struct.unpack_from("<I", data, at)[0]:
         (kind, (message,)), = decode(data[at + 4:at + 4 + size]).items()
         records[kind].append(decode(message))
         at += 4 + size
     return records
+
+
+def stored_switches(path):
+    """(time, thread, on) of each, where a record's trailer starts with the process, the thread and the time."""
+    data = path.read_bytes()
+    at, size = struct.unpack_from("<QQ", data, 40)
+    end = at + size
+    while at < end:
+        kind, misc, size = struct.unpack_from("<IHH", data, at)
+        if kind == 14:
+            _, tid, time = struct.unpack_from("<IIQ", data, at + 8)
+            yield time, tid, int(not misc & 0x2000)
+        at += size + (misc << 16 if kind >= 32768 else 0)
 
 
 class TestExport(unittest.TestCase):
@@ -183,8 +196,18 @@ class TestExport(unittest.TestCase):
         waits = [event for event in ours if event["name"].startswith("sched:")]
         self.assertEqual([sample[1][0] for sample in records[1]], [event["time"] for event in ours])
         self.assertEqual(sum(sample[4][0] for sample in records[1] if sample[5] == [1]), sum(wait["period"] for wait in waits))
-        self.assertEqual(sorted((switch[2][0], switch[3][0]) for switch in records[6] if switch[1] == [1]),
-                         sorted((wait["time"] + wait["period"], wait["tid"]) for wait in waits if wait["period"]))
+        self.assertEqual(sorted((*switch[2], *switch[3], *switch[1]) for switch in records[6]), sorted(stored_switches(path)))
+
+    def test_filters_hold_for_recorded_switches(self):
+        recording = Several()
+        recording.add_event("cpu-clock", flags=(26,))
+        for second in range(1, 6):
+            for tid in 1, 2:
+                recording.add(14, recording.trailer(1, tid, second * 10**9 - 1), 0)
+                recording.sample(1, AT["main"], second * 10**9, recording.chain("main"), tid=tid)
+        path = recording.write(scratch() / "perf.data")
+        self.assertEqual(len(exported(path)[6]), 10)
+        self.assertEqual([(*switch[2], *switch[3]) for switch in exported(path, "--tid", 2, "--time", "2,3")[6]], [(3 * 10**9 - 1, 2)])
 
     def test_what_is_not_known_is_a_frame(self):
         recording = Several()
