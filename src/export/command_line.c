@@ -20,7 +20,8 @@ static const struct recorder {
 	  " app duration call-graph cpu clockid symfs size-limit user-buffer-size cpu-percent addr-filter add-counter "
 	  "add-meta-info aux-buffer-size binary callchain-joiner-min-matching-nodes delay exclude-pid exclude-tid "
 	  "exclude-process-name exclude-thread-name exclude-uid include-pid include-tid include-process-name "
-	  "include-thread-name include-uid group kprobe log tp-filter start_profiling_fd stop-signal-fd ",
+	  "include-thread-name include-uid group kprobe log tp-filter start_profiling_fd stop-signal-fd "
+	  "out-fd tracepoint-events ",
 	  false },
 	{ "hiperf", "cdefgjmops",
 	  " app call-stack clockid cpu-limit data-limit exclude-thread period symbol-dir chkms ", false },
