@@ -52,8 +52,9 @@ static void read_chain(const struct usp_perf_unwinding *unwinding, const struct 
 
 /* Under `perf record --call-graph lbr` the callers are the sources of the calls that have not returned. They take the
  * place of the chain's, which come from frame pointers that the program need not keep. */
-static void read_calls(const struct usp_perf_unwinding *unwinding, const struct usp_perf_sample *sample,
-		       uint64_t *addresses, struct usp_stack *stack)
+__attribute__((noinline)) static void read_calls(const struct usp_perf_unwinding *unwinding,
+						 const struct usp_perf_sample *sample, uint64_t *addresses,
+						 struct usp_stack *stack)
 {
 	bool has_leaf = stack->count > stack->kernel_count;
 	uint32_t count = stack->kernel_count + has_leaf;

@@ -115,11 +115,11 @@ static bool pass_turn(struct usp_perf_deferred *deferred, struct usp_perf_record
 	return true;
 }
 
-enum usp_status usp_perf_deferred_next(struct usp_perf_deferred *deferred, struct usp_perf_record *out,
-				       struct usp_error *err)
+enum usp_status usp_perf_deferred_follow(struct usp_perf_deferred *deferred, struct usp_perf_record *out,
+					 struct usp_error *err)
 {
 	uint64_t next_turn = 0;
-	if (USP_LIKELY(!deferred->held.count)) {
+	if (!deferred->held.count) {
 		USP_TRY(usp_perf_reader_next(deferred->reader, out, err));
 	} else {
 		struct usp_perf_held first = take_held(deferred);
@@ -146,6 +146,7 @@ static bool read_half(const struct usp_perf_record *record, uint64_t cookie, str
 enum usp_status usp_perf_deferred_join(struct usp_perf_deferred *deferred, struct usp_perf_sample *sample,
 				       struct usp_buffer *storage, struct usp_error *err)
 {
+	deferred->in_use = true;
 	sample->chain_count--;
 	uint64_t cookie = usp_load_u64(sample->chain + 8 * (size_t)sample->chain_count, deferred->file->big_endian);
 	const struct thread *thread = get_thread(deferred, sample->tid);

@@ -20,13 +20,22 @@ struct usp_perf_deferred {
 	USP_VEC(struct usp_perf_held) held; // Each is numbered `dropped` + its index + 1.
 	size_t taken, bytes;
 	uint64_t dropped;
+	bool in_use;		// A sample has asked for its other half.
 	bool ended;		// Reading ahead has reached the end, or a fault.
 	struct usp_map threads; // By thread id.
 };
 
+enum usp_status usp_perf_deferred_follow(struct usp_perf_deferred *deferred, struct usp_perf_record *out,
+					 struct usp_error *err);
+
 /** As usp_perf_reader_next. */
-enum usp_status usp_perf_deferred_next(struct usp_perf_deferred *deferred, struct usp_perf_record *out,
-				       struct usp_error *err);
+static inline enum usp_status usp_perf_deferred_next(struct usp_perf_deferred *deferred, struct usp_perf_record *out,
+						     struct usp_error *err)
+{
+	// Most recordings defer nothing. A second half never comes before the first sample that needs one.
+	return deferred->in_use ? usp_perf_deferred_follow(deferred, out, err)
+				: usp_perf_reader_next(deferred->reader, out, err);
+}
 
 static inline bool usp_perf_chain_is_deferred(const struct usp_perf_sample *sample, bool big_endian)
 {

@@ -191,7 +191,8 @@ static enum usp_status take_sample(struct usp_perf_replay *replay, struct usp_pe
 				"the fields of the sample at byte %" PRIu64 " do not fit in its record",
 				moment->record.offset);
 	moment->attr = attr;
-	USP_TRY(complete_chain(replay, moment, err));
+	if (sample->chain_count || sample->last_word)
+		USP_TRY(complete_chain(replay, moment, err));
 	if (replay->waits_taken < replay->waits.count && usp_perf_is_switch_event(replay->file, attr))
 		sample->period = replay->waits.items[replay->waits_taken++];
 	if (replay->unwinding_result.data)

@@ -57,8 +57,8 @@ static char *make_room(struct usp_perf_window *window)
 	return room;
 }
 
-/* Has `size` bytes ready, unless the input ends first. Memory grows only as bytes arrive. */
-static enum usp_status fill_outer(struct usp_perf_scanner *scanner, uint64_t size, struct usp_error *err)
+/* Memory grows only as bytes arrive. */
+static enum usp_status read_outer(struct usp_perf_scanner *scanner, uint64_t size, struct usp_error *err)
 {
 	while (left(&scanner->outer) < size && scanner->part.fd >= 0) {
 		scanner->outer_offset += scanner->outer.pos;
@@ -75,8 +75,14 @@ static enum usp_status fill_outer(struct usp_perf_scanner *scanner, uint64_t siz
 	return USP_OK;
 }
 
-static enum usp_status parse_header(const uint8_t *data, bool big_endian, uint64_t offset, struct usp_perf_record *out,
-				    struct usp_error *err)
+/* Has `size` bytes ready, unless the input ends first. */
+static inline enum usp_status fill_outer(struct usp_perf_scanner *scanner, uint64_t size, struct usp_error *err)
+{
+	return USP_LIKELY(left(&scanner->outer) >= size) ? USP_OK : read_outer(scanner, size, err);
+}
+
+static inline enum usp_status parse_header(const uint8_t *data, bool big_endian, uint64_t offset,
+					   struct usp_perf_record *out, struct usp_error *err)
 {
 	*out = (struct usp_perf_record){ .data = data,
 					 .offset = offset,

@@ -49,7 +49,7 @@ static struct usp_unwind_table *table_of(struct usp_module *module)
 /** ART describes what it compiles by ELF images that hold no code, and whose tables have run-time addresses. */
 static struct usp_code find_generated_code(const struct usp_mapping *mapping)
 {
-	if (!usp_module_is_managed(mapping->module) || mapping->module->kind != USP_MODULE_ELF)
+	if (!mapping->module || mapping->module->kind != USP_MODULE_ELF || !usp_module_is_managed(mapping->module))
 		return (struct usp_code){ .kind = USP_CODE_GENERATED };
 	struct usp_unwind_table *table = table_of(mapping->module);
 	return (struct usp_code){ .kind = table ? USP_CODE_TABLE : USP_CODE_FILE_MISSING, .table = table };
