@@ -42,24 +42,40 @@ static uint32_t pmu_of_generic(const struct perf_event_attr *attr)
 	return generic ? attr->config >> PERF_PMU_TYPE_SHIFT : 0;
 }
 
-/* Writes what an event counts, and where. False if it is not of a core's PMU. */
+/* Without the modifiers that older releases of perf put there, and with one spelling for a generic event. */
+static void put_event(const struct spelling *name, struct usp_buffer *out)
+{
+	const char *colon = memchr(name->event, ':', name->event_length);
+	size_t length = colon ? (size_t)(colon - name->event) : name->event_length;
+	for (const struct usp_perf_generic_event *known = usp_perf_generic_events; known->name; known++) {
+		if (known->alias && strlen(known->alias) == length && memcmp(known->alias, name->event, length) == 0) {
+			usp_buffer_text(out, known->name);
+			return;
+		}
+	}
+	usp_buffer_append(out, name->event, length);
+}
+
+/* Writes what an event counts, and where. How precisely it is sampled does not matter, since PMUs differ in that.
+ * False if it is not of a core's PMU. */
 static bool describe(const struct usp_perfdata *file, const struct usp_perf_attr *event, struct usp_buffer *what,
 		     struct usp_buffer *where)
 {
 	const struct perf_event_attr *attr = &event->attr;
 	struct spelling name;
+	bool names_pmu = split_name(event->name, &name);
 	what->count = where->count = 0;
-	if (pmu_of_generic(attr)) {
-		usp_buffer_printf(what, "/%u %u %d%d", attr->type, (uint32_t)attr->config, (int)attr->exclude_user,
-				  (int)attr->exclude_kernel);
-		usp_buffer_printf(where, "/%u", pmu_of_generic(attr));
-		return true;
-	}
-	// Each PMU has a code of its own for such an event, so only the name tells.
-	if (attr->type == PERF_TYPE_SOFTWARE || !split_name(event->name, &name) || !is_core_pmu(file, &name))
+	if (pmu_of_generic(attr))
+		usp_perf_event_name(attr, what);
+	else if (names_pmu && attr->type != PERF_TYPE_SOFTWARE && is_core_pmu(file, &name))
+		put_event(&name, what); // Each PMU has a code of its own for it, so only the name tells.
+	else
 		return false;
-	usp_buffer_text(what, name.event);
-	usp_buffer_append(where, name.pmu, name.pmu_length);
+	usp_buffer_printf(what, "/%d%d%d", (int)attr->exclude_user, (int)attr->exclude_kernel, (int)attr->exclude_host);
+	if (names_pmu)
+		usp_buffer_append(where, name.pmu, name.pmu_length);
+	else
+		usp_buffer_printf(where, "/%u", pmu_of_generic(attr));
 	return true;
 }
 

@@ -92,20 +92,19 @@ static enum usp_status declare(struct source *source, struct usp_perf_attr *attr
 	return USP_OK;
 }
 
-/* False when out of memory. */
-static bool declare_sum(struct source *source, const struct usp_perf_attr *attr)
+/* The type that a hybrid CPU's event is summed as, which is declared when first asked for. NULL when out of memory. */
+static const struct usp_event_type *sum_of(struct source *source, const struct usp_perf_attr *attr)
 {
-	struct usp_event_type *part = source->declared.items[attr->index].type;
 	uint32_t id = usp_interner_find(&source->names, attr->summed_name, strlen(attr->summed_name));
-	part->summed_as = usp_map_get_pointer(&source->sums, id);
-	if (part->summed_as)
-		return true;
-	struct usp_event_type sum = { .name = attr->summed_name,
-				      .description = "In a profile, the sum over all kinds of core",
-				      .unit = part->unit,
-				      .sampled = true };
-	part->summed_as = usp_registry_declare(source->registry, &sum);
-	return part->summed_as && usp_map_set_pointer(&source->sums, id, part->summed_as);
+	const struct usp_event_type *known = usp_map_get_pointer(&source->sums, id);
+	if (known)
+		return known;
+	struct usp_event_type prototype = { .name = attr->summed_name,
+					    .description = "In a profile, the sum over all kinds of core",
+					    .unit = usp_perf_event_unit(&attr->attr),
+					    .sampled = true };
+	const struct usp_event_type *sum = usp_registry_declare(source->registry, &prototype);
+	return sum && usp_map_set_pointer(&source->sums, id, sum) ? sum : NULL;
 }
 
 static bool note_name(struct source *source, const char *name)
@@ -123,11 +122,15 @@ static enum usp_status declare_new_events(struct source *source, struct usp_erro
 	USP_FOR_EACH(attr, &file->attrs.list)
 		if (!note_name(source, (*attr)->name) || !note_name(source, (*attr)->summed_name))
 			return usp_fail_nomem(err);
-	while (source->declared.count < file->attrs.list.count)
-		USP_TRY(declare(source, file->attrs.list.items[source->declared.count], err));
-	USP_FOR_EACH(attr, &file->attrs.list)
-		if ((*attr)->summed_name && !declare_sum(source, *attr))
+	// A profile is of the event that was declared first, so a sum takes the place of its first part.
+	USP_FOR_EACH(attr, &file->attrs.list) {
+		const struct usp_event_type *sum = NULL;
+		if ((*attr)->summed_name && !(sum = sum_of(source, *attr)))
 			return usp_fail_nomem(err);
+		if ((*attr)->index == source->declared.count)
+			USP_TRY(declare(source, *attr, err));
+		source->declared.items[(*attr)->index].type->summed_as = sum;
+	}
 	return USP_OK;
 }
 

@@ -42,6 +42,7 @@ class TestHybrid(unittest.TestCase):
             ("cpu_cycles:u", ("armv8_cortex_a53/cpu_cycles/u", 8, 17), ("armv8_cortex_a72/cpu_cycles/u", 9, 17)),
             ("mem-loads,ldlat=30:P", ("cpu_atom/mem-loads,ldlat=30/P", 10, 0x5D0), ("cpu_core/mem-loads,ldlat=30/P", 4, 0x1CD)),
             ("LLC-loads", ("armv8_pmuv3_0/LLC-loads/", 3, 8 << 32 | 2), ("armv8_pmuv3_1/LLC-loads/", 3, 9 << 32 | 2)),
+            ("cycles:pp", ("cpu_atom/cycles/pp", 0, 10 << 32), ("cpu_core/cpu-cycles/ppp", 4, 0x3C)),
             ("cycles", ("little", 0, 10 << 32), ("big", 0, 4 << 32)),
         ]:
             with self.subTest(name):
@@ -63,6 +64,10 @@ class TestHybrid(unittest.TestCase):
                                        (f"cpu_atom/{second}", 0, 10 << 32 | config), (f"cpu_core/{second}", 0, 4 << 32 | config)))
             self.assertEqual(by_samples(path, "--event", "cycles"), {"demo;other": 1, "demo;leaf": 2})
             self.assertEqual(by_samples(path, "--event", f"*/{second}"), {"demo;inner": 3, "demo;outer": 4})
+
+    def test_the_sum_is_the_first_event_as_its_parts_were(self):
+        path = save(self.recording(("cpu_atom/cycles/", 0, 10 << 32), ("cpu_core/cycles/", 0, 4 << 32), ("page-faults", 1, 2)))
+        self.assertEqual(by_samples(path), {"demo;other": 1, "demo;leaf": 2})
 
     def test_other_pmus_stay_apart(self):
         path = save(self.recording(("ibs_op/l3missonly=1/", 11, 1), ("ibs_fetch/l3missonly=1/", 12, 1)))
