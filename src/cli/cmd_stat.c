@@ -221,7 +221,9 @@ const struct cli_command cli_stat = {
 	.name = "stat",
 	.summary = "count events while a program runs",
 	.operands = "[--] [COMMAND [ARGUMENT...]]",
-	.details = "Exits as the command did. A count that shared the hardware's counters is scaled to the whole time.",
+	.details =
+		"Exits as the command did. A count that shared the hardware's counters is scaled to the whole time.\n"
+		"On a CPU with several kinds of core, a count is the sum over all, unless the event names one PMU.",
 	.examples = "unspool stat -- make\n"
 		    "unspool stat -r 5 -e '{cycles,instructions}:u' -- ./program\n"
 		    "unspool stat -p 1234 -I 1000 -x,",
