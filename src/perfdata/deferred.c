@@ -3,7 +3,8 @@
 #include "perfdata/tasks.h"
 
 enum {
-	MOST_HELD_BYTES = 256 << 20
+	MOST_HELD_BYTES = 256 << 20,
+	LONGEST_HALF = 510, // The frames that the kernel has room for.
 };
 
 /* A "turn" is a record after which the user's stack that a thread entered the kernel with can no longer come: a
@@ -166,7 +167,7 @@ enum usp_status usp_perf_deferred_join(struct usp_perf_deferred *deferred, struc
 		return usp_fail_nomem(err);
 	sample->chain = (const uint8_t *)storage->items;
 	sample->chain_count = storage->count / 8;
-	sample->chain_is_cut = !found;
+	sample->chain_is_cut = !found || half.size / 8 == LONGEST_HALF;
 	return USP_OK;
 }
 

@@ -1,28 +1,34 @@
 #include "perfdata/jit_cache.h"
 
+#include <limits.h>
+#include <stdarg.h>
+
 #include "elf/handle.h"
 #include "symbols/files.h"
+#include "symbols/symfs.h"
 
-/* Where a path says that its image is. */
+enum {
+	MOST_PATHS = 256 // A recording has two, unless it was merged from several.
+};
+
+/* The bytes of the file that a path names. */
 struct place {
+	char path[PATH_MAX];
 	const char *suffix;
-	const char *name; // Without its folder, and followed by the range.
-	int name_length;
 	uint64_t start, end;
 };
 
 static bool parse_place(const char *path, struct place *out)
 {
 	static const char *const suffixes[] = { "_jit_app_cache", "_jit_zygote_cache" };
-	const char *name = usp_base_name(path), *colon = strrchr(name, ':');
-	if (!colon)
+	const char *colon = strrchr(path, ':');
+	if (!colon || colon - path >= PATH_MAX)
 		return false;
-	*out = (struct place){ .name = name, .name_length = colon - name };
-	for (size_t i = 0; i < USP_COUNT(suffixes); i++) {
-		size_t length = strlen(suffixes[i]);
-		if ((size_t)out->name_length >= length && memcmp(colon - length, suffixes[i], length) == 0)
+	snprintf(out->path, sizeof(out->path), "%.*s", (int)(colon - path), path);
+	out->suffix = NULL;
+	for (size_t i = 0; i < USP_COUNT(suffixes); i++)
+		if (usp_ends_with(out->path, suffixes[i]))
 			out->suffix = suffixes[i];
-	}
 	char *rest;
 	out->start = strtoull(colon + 1, &rest, 10);
 	if (*rest != '-')
@@ -31,25 +37,37 @@ static bool parse_place(const char *path, struct place *out)
 	return out->suffix && !*rest && out->start < out->end;
 }
 
-/* The two files may have been renamed together, or the recording alone. NULL when out of memory. */
-static const struct usp_mapped_file *find_file(struct usp_jit_caches *caches, const char *recording,
-					       const struct place *place)
+/* Keeps the file if there is one. False when out of memory. */
+USP_PRINTF(3) static bool try_path(struct usp_jit_caches *caches, uint32_t path_id, const char *format, ...)
 {
-	USP_FOR_EACH(file, &caches->files)
-		if (file->suffix == place->suffix)
-			return &file->mapping;
-	if (!usp_vec_push(&caches->files, (struct usp_jit_cache_file){ .suffix = place->suffix }))
-		return NULL;
-	struct usp_mapped_file *mapping = &caches->files.items[caches->files.count - 1].mapping;
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer path = { 0 };
-	usp_buffer_printf(&path, "%s%s", recording, place->suffix);
-	if (usp_file_map(usp_buffer_string(&path), mapping, NULL) == USP_OK)
-		return mapping;
-	path.count = 0;
-	usp_buffer_printf(&path, "%.*s%.*s", (int)(usp_base_name(recording) - recording), recording, place->name_length,
-			  place->name);
-	enum usp_status status = usp_file_map(usp_buffer_string(&path), mapping, NULL);
-	return path.failed || status == USP_E_NOMEM ? NULL : mapping;
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	size_t length = vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	if (!usp_vec_reserve(&caches->files, 1))
+		return false;
+	struct usp_jit_cache_file file = { .path_id = path_id };
+	enum usp_status status = length < sizeof(path) ? usp_file_map(path, &file.mapping, NULL) : USP_E_NOT_FOUND;
+	if (status == USP_OK)
+		caches->files.items[caches->files.count++] = file;
+	return status != USP_E_NOMEM;
+}
+
+/* False when out of memory. */
+static bool look_for(struct usp_jit_caches *caches, const struct place *place)
+{
+	uint32_t id = usp_intern(&caches->paths, place->path, strlen(place->path));
+	const char *recording = caches->recording, *name = usp_base_name(place->path), *symfs;
+	int folder_length = usp_base_name(recording) - recording;
+	// The two files may have been renamed together, or the recording alone.
+	if (id == USP_NO_ID || !try_path(caches, id, "%s%s", recording, place->suffix) ||
+	    !try_path(caches, id, "%.*s%s", folder_length, recording, name))
+		return false;
+	for (size_t i = 0; (symfs = usp_symbolizer_symfs(caches->symbolizer, i)); i++)
+		if (!try_path(caches, id, "%s/%s", symfs, place->path) || !try_path(caches, id, "%s/%s", symfs, name))
+			return false;
+	return place->path[0] != '/' || try_path(caches, id, "%s", place->path);
 }
 
 /* The file may be that of another recording. An image has no build id, but it tells where its code lay. */
@@ -62,19 +80,25 @@ static bool describes(const uint8_t *image, size_t size, const struct usp_mappin
 	return mapping->start - text.header.sh_addr < text.header.sh_size;
 }
 
-enum usp_status usp_jit_caches_supply(struct usp_jit_caches *caches, const struct usp_perfdata *recording,
-				      const struct usp_mapping *mapping, struct usp_error *err)
+enum usp_status usp_jit_caches_supply(struct usp_jit_caches *caches, const struct usp_mapping *mapping,
+				      struct usp_error *err)
 {
 	struct place place;
 	if (!mapping->jit || !mapping->module || !parse_place(mapping->module->path, &place))
 		return USP_OK;
-	const struct usp_mapped_file *file = find_file(caches, recording->path, &place);
-	if (!file)
+	size_t length = strlen(place.path), size = place.end - place.start;
+	bool is_new = usp_interner_find(&caches->paths, place.path, length) == USP_NO_ID;
+	if (is_new && caches->paths.keys.count < MOST_PATHS && !look_for(caches, &place))
 		return usp_fail_nomem(err);
-	size_t size = place.end - place.start;
-	if (place.end > file->size || !describes(file->data + place.start, size, mapping))
-		return USP_OK;
-	return usp_only_nomem(usp_module_use_memory(mapping->module, file->data + place.start, size, true, NULL), err);
+	uint32_t id = usp_interner_find(&caches->paths, place.path, length);
+	USP_FOR_EACH(file, &caches->files) {
+		if (file->path_id != id || place.end > file->mapping.size)
+			continue;
+		const uint8_t *image = file->mapping.data + place.start;
+		if (describes(image, size, mapping))
+			return usp_only_nomem(usp_module_use_memory(mapping->module, image, size, true, NULL), err);
+	}
+	return USP_OK;
 }
 
 void usp_jit_caches_deinit(struct usp_jit_caches *caches)
@@ -82,4 +106,5 @@ void usp_jit_caches_deinit(struct usp_jit_caches *caches)
 	USP_FOR_EACH(file, &caches->files)
 		usp_mapped_file_deinit(&file->mapping);
 	usp_vec_deinit(&caches->files);
+	usp_interner_deinit(&caches->paths);
 }

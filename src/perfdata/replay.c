@@ -41,6 +41,7 @@ enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char 
 	USP_TRY(usp_perf_reader_create(file, &replay->reader, err));
 	USP_TRY(usp_perfdata_name_events(file, err));
 	replay->deferred = (struct usp_perf_deferred){ .file = file, .reader = replay->reader };
+	replay->jit_caches = (struct usp_jit_caches){ .recording = file->path, .symbolizer = symbolizer };
 	struct usp_simpleperf_losses stated = usp_simpleperf_losses(file);
 	replay->lost_in_all = stated.in_kernel;
 	replay->lost_in_recorder = stated.in_recorder;
@@ -71,7 +72,7 @@ static enum usp_status apply_mapping(struct usp_perf_replay *replay, const struc
 	    !usp_perf_map_parse(record, &map))
 		return USP_OK;
 	const struct usp_mapping *added = usp_space_find(usp_machine_space(replay->tasks.machine, map.pid), map.start);
-	return added ? usp_jit_caches_supply(&replay->jit_caches, replay->file, added, err) : USP_OK;
+	return added ? usp_jit_caches_supply(&replay->jit_caches, added, err) : USP_OK;
 }
 
 static enum usp_status apply(struct usp_perf_replay *replay, struct usp_perf_record *record, struct usp_error *err)

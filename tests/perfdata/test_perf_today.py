@@ -177,6 +177,12 @@ class TestDeferred(unittest.TestCase):
         self.assertEqual(stacks(path), [[], ["leaf"], []])
         self.assertEqual(unspool_json("info", path)["stacks"]["truncated"], 2)
 
+    def test_a_half_that_fills_the_kernels_room_is_cut(self):
+        for cookie in 509, 510:
+            self.sample(cookie)
+            self.half(cookie, *["inner"] * cookie)
+        self.assertEqual({stack.count(";inner"): "[truncated]" in stack for stack in by_samples(save(self.recording))}, {509: False, 510: True})
+
     def test_the_program_after_an_exec_did_not_call_it(self):
         self.sample(5)
         self.recording.comm("next", time=self.now(), misc=1 << 13)

@@ -49,8 +49,8 @@ def from_simpleperf(meta=b""):
     return recording
 
 
-def names(path):
-    return [[frame.get("symbol") for frame in event["stack"] if "module" in frame] for event in events(path)]
+def names(*arguments):
+    return [[frame.get("symbol") for frame in event["stack"] if "module" in frame] for event in events(*arguments)]
 
 
 class TestArt(unittest.TestCase):
@@ -105,6 +105,9 @@ class TestArt(unittest.TestCase):
         others = (jit_image(name, address + 0x1000, False) for name, address in METHODS.items())
         self.path.with_name("perf.data_jit_app_cache").write_bytes(b"".join(others))
         self.assertEqual(names(recording.write(self.path)), [[None]])
+        symfs = scratch()
+        (symfs / "perf.data_jit_app_cache").write_bytes(b"".join(images.values()))
+        self.assertEqual(names(self.path, "--symfs", symfs), [[*METHODS, "main"]])
 
     def with_stored_chain(self, chain, depth):
         recording, images = self.recording(fields=CALLCHAIN)
