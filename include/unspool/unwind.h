@@ -128,6 +128,7 @@ enum usp_frame_method {
 	USP_FOUND_SIGNAL = 3,	     // In the context that the kernel saved for a signal.
 	USP_FOUND_FRAME_POINTER = 4, // A guess.
 	USP_FOUND_LEAF = 5,	     // A guess: in the link register, or on top of the stack.
+	USP_FOUND_CODE = 6,	     // Where the instructions of a function without a table will return through.
 };
 
 /** This layout never changes. */

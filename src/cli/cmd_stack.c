@@ -39,12 +39,12 @@ struct named_frame {
 	bool guessed;
 };
 
-static void name_frame(const struct usp_space *space, const struct usp_frame *frame, struct named_frame *out)
+static void name_frame(const struct usp_space *space, const struct usp_thread_frame *frame, struct named_frame *out)
 {
-	uint64_t address = frame->pc - frame->after_call;
+	uint64_t address = frame->found.pc - frame->found.after_call;
 	const struct usp_mapping *mapping = usp_space_find(space, address);
 	out->module = mapping ? mapping->module : NULL;
-	out->guessed = frame->method == USP_FOUND_FRAME_POINTER || frame->method == USP_FOUND_LEAF;
+	out->guessed = frame->guessed;
 	out->names[0] = (struct usp_name){ 0 };
 	out->count = 1;
 	if (out->module)
@@ -82,7 +82,7 @@ static enum usp_status print_text(const struct usp_process_stacks *stacks, struc
 		for (size_t i = 0; i < thread->count; i++) {
 			struct named_frame frame;
 			name_frame(stacks->space, &thread->frames[i], &frame);
-			append_frame(&text, i, thread->frames[i].pc, &frame);
+			append_frame(&text, i, thread->frames[i].found.pc, &frame);
 		}
 		if (thread->failure)
 			usp_buffer_printf(&text, "  [%s]\n", thread->failure);
@@ -120,11 +120,11 @@ static json_object *thread_json(const struct usp_space *space, const struct usp_
 	for (size_t i = 0; i < thread->count; i++) {
 		struct named_frame frame;
 		name_frame(space, &thread->frames[i], &frame);
-		push_frame(stack, thread->frames[i].pc, &frame);
+		push_frame(stack, thread->frames[i].found.pc, &frame);
 	}
 	usp_json_set(object, "tid", json_object_new_int(thread->tid));
 	usp_json_set(object, "comm", usp_json_text(thread->comm));
-	usp_json_set(object, "complete", json_object_new_boolean(thread->end == USP_END_ROOT));
+	usp_json_set(object, "complete", json_object_new_boolean(thread->end == USP_END_ROOT && !thread->has_guess));
 	usp_json_set(object, "end", usp_json_text(usp_unwind_end_text(thread->end)));
 	if (thread->failure)
 		usp_json_set(object, "error", usp_json_text(thread->failure));

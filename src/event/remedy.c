@@ -33,11 +33,12 @@ struct usp_stack_break usp_stack_find_break(const struct usp_stack *stack, bool 
 			usp_space_find(space, usp_stack_lookup_address(stack, sure_frames - 1));
 		cause.module = last ? last->module : NULL;
 	}
-	if (waiting)
+	// Breaks that have one remedy are counted as one.
+	if (waiting && (cause.end == USP_END_STACK_EXHAUSTED || cause.end == USP_END_MISSING_REGISTER))
 		cause.circumstances |= USP_BREAK_WAITING;
 	if (stack->mode != USP_UNWIND_MIX)
 		cause.circumstances |= USP_BREAK_OTHER_MODE;
-	if (stack->largest_copy)
+	if (stack->largest_copy && cause.end == USP_END_STACK_EXHAUSTED)
 		cause.circumstances |= USP_BREAK_LARGEST_COPY;
 	if (stack->has_copy)
 		cause.circumstances |= USP_BREAK_HAS_COPY;
@@ -68,8 +69,8 @@ static const char *remedy_for_short_copy(const struct usp_stack_break *cause)
 		return "the kernel copies at most 64 KiB; 'record --sampler ptrace' reads deep stacks whole";
 	if (cause->circumstances & USP_BREAK_WAITING)
 		return "at most 256 KiB of a waiting thread's stack are copied";
-	return "the copy was made small, by --stack-size, --call-graph or a low 'ulimit -l'; or the code ran on a "
-	       "second stack, as a handler on a sigaltstack does";
+	return "the kernel's copy ends at a page that the program never touched, which 'record --sampler ptrace' gets "
+	       "past; or --stack-size, --call-graph or 'ulimit -l' kept it small; or the code ran on a sigaltstack";
 }
 
 static const char *remedy_for_code(const struct usp_stack_break *cause)

@@ -2,6 +2,7 @@
 
 #include "perfdata/chain.h"
 #include "perfdata/link_register.h"
+#include "symbols/frame_pointers.h"
 #include "symbols/unwind_tables.h"
 
 enum {
@@ -59,7 +60,8 @@ static struct usp_stack_copy copy_of(const struct usp_perf_sample *sample, struc
 						context->space ? usp_space_generation(context->space) : UINT64_MAX,
 					.find_code = find_code,
 					.observe = context->unwinding->observe ? observe : NULL,
-					.context = context };
+					.context = context,
+					.knowledge = usp_space_frame_knowledge(context->space) };
 }
 
 static bool is_interpreted(const struct usp_space *space, uint64_t address)
@@ -93,6 +95,7 @@ static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	struct walk_context context = { unwinding, stack->space };
 	struct usp_stack_copy copy = copy_of(sample, &context);
 	copy.registers = &registers;
+	copy.knowledge.live_code = unwinding->live_code;
 	copy.mode = sample->walk.present ? sample->walk.mode & USP_PERF_WALK_MODE_BITS : unwinding->mode;
 	uint32_t kernel_count = stack->kernel_count;
 	uint32_t capacity = unwinding->max_frames > kernel_count ? unwinding->max_frames - kernel_count : 1;

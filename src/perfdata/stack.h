@@ -17,6 +17,7 @@ struct usp_perf_unwinding {
 	bool return_addresses; // The recording's chains hold them, not addresses within the calls.
 	void (*observe)(void *context, const struct usp_unwind_step *step); // May be NULL.
 	void *context;
+	struct usp_code_source live_code; // All zero unless the sample's process runs now.
 };
 
 enum {

@@ -2,7 +2,9 @@
 
 #include "record/system.h"
 #include "symbols/files.h"
+#include "symbols/frame_pointers.h"
 #include "symbols/process.h"
+#include "unwind/walk.h"
 
 USP_DEFINE_AUTO(usp_target)
 
@@ -18,10 +20,30 @@ static enum usp_status list_threads(int32_t pid, struct usp_process_stacks *stac
 	return status;
 }
 
-static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
-				   struct usp_frame *frames, struct usp_arena *arena, struct usp_thread_stack *thread,
-				   struct usp_error *err)
+static void walk_thread(const struct usp_walk_options *options, const struct usp_space *space,
+			struct usp_thread_frame *frames, size_t capacity, struct usp_thread_stack *thread)
 {
+	struct usp_unwind_cursor cursor;
+	usp_unwind_cursor_init(&cursor, options);
+	struct usp_walk *walk = (struct usp_walk *)&cursor;
+	walk->purpose = USP_FOR_GUESSES;
+	walk->knowledge = usp_space_frame_knowledge(space);
+	for (struct usp_frame frame; usp_walk_next(walk, &frame);) {
+		if (thread->count == capacity) {
+			thread->end = USP_END_DEPTH_LIMIT;
+			return;
+		}
+		frames[thread->count++] = (struct usp_thread_frame){ frame, walk->frame.guessed };
+		thread->has_guess |= walk->frame.guessed;
+	}
+	thread->end = walk->end;
+}
+
+static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
+				   struct usp_thread_frame *frames, struct usp_process_stacks *stacks,
+				   struct usp_thread_stack *thread, struct usp_error *err)
+{
+	struct usp_arena *arena = &stacks->arena;
 	char comm[USP_LINE_SIZE];
 	usp_read_line(comm, "/proc/%d/task/%d/comm", options->pid, thread->tid);
 	thread->comm = usp_arena_strdup(arena, comm);
@@ -29,7 +51,7 @@ static enum usp_status take_thread(const struct usp_process_stacks_options *opti
 		return usp_fail_nomem(err);
 	struct usp_walk_options walk = { .size = sizeof(walk), .mode = options->mode };
 	USP_TRY(usp_target_copy_thread(target, thread->tid, &walk, err));
-	thread->count = usp_walk(&walk, frames, options->max_frames, &thread->end);
+	walk_thread(&walk, stacks->space, frames, options->max_frames, thread);
 	thread->frames = usp_arena_copy(arena, frames, thread->count * sizeof(*frames));
 	return thread->frames ? USP_OK : usp_fail_nomem(err);
 }
@@ -54,6 +76,15 @@ static enum usp_status share_files(const struct usp_space *space, struct usp_tar
 	return USP_OK;
 }
 
+static bool runtime_keeps_frame_pointers(const struct usp_space *space, int32_t pid)
+{
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end))
+		if (usp_runtime_keeps_frame_pointers(pid, mapping))
+			return true;
+	return false;
+}
+
 enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options *options,
 					struct usp_process_stacks *out, struct usp_error *err)
 {
@@ -63,7 +94,9 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 	USP_TRY(usp_target_open_process(living, &target, err));
 	USP_TRY(usp_process_space(options->symbolizer, living, &out->space, err));
 	USP_TRY(share_files(out->space, target, err));
-	USP_AUTO_FREE struct usp_frame *frames = calloc(options->max_frames, sizeof(*frames));
+	if (runtime_keeps_frame_pointers(out->space, living) && !usp_space_set_keeps_frame_pointers(&out->space))
+		return usp_fail_nomem(err);
+	USP_AUTO_FREE struct usp_thread_frame *frames = calloc(options->max_frames, sizeof(*frames));
 	if (!frames)
 		return usp_fail_nomem(err);
 
@@ -71,7 +104,7 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 	size_t kept = 0, walked = 0;
 	USP_FOR_EACH(thread, &out->threads) {
 		struct usp_error cause;
-		enum usp_status status = take_thread(options, target, frames, &out->arena, thread, &cause);
+		enum usp_status status = take_thread(options, target, frames, out, thread, &cause);
 		if (status == USP_E_NOT_FOUND)
 			continue;
 		if (status != USP_OK) {

@@ -7,13 +7,19 @@
 #include "base/vec.h"
 #include "symbols/space.h"
 
+struct usp_thread_frame {
+	struct usp_frame found;
+	bool guessed; // A caller may be missing between it and the frame before.
+};
+
 struct usp_thread_stack {
 	int32_t tid;
 	const char *comm;
 	const char *failure; // If not NULL, why the thread could not be read.
-	const struct usp_frame *frames;
+	const struct usp_thread_frame *frames;
 	size_t count;
 	enum usp_unwind_end end;
+	bool has_guess;
 };
 
 struct usp_process_stacks {

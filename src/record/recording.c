@@ -13,6 +13,7 @@ enum {
 enum usp_status usp_recording_init(struct usp_recording *recording, struct usp_error *err)
 {
 	USP_TRY(usp_tracker_init(&recording->tracker, &recording->sampling->notices, err));
+	recording->unwinding.live_code = usp_live_code_source(&recording->live_code);
 	recording->walker = usp_walker_create();
 	return recording->walker ? USP_OK : usp_fail_nomem(err);
 }
@@ -240,6 +241,7 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 				   .stack = { .space = usp_machine_space(tasks->machine, sample.pid),
 					      .kernel_space = usp_machine_space(tasks->machine, USP_KERNEL_PID) } };
 	struct usp_stack *stack = &event.stack;
+	usp_live_code_enter(&recording->live_code, sample.pid);
 	if (!usp_perf_stack_build(&recording->unwinding, recording->walker, &sample, &recording->addresses, stack))
 		return usp_fail_nomem(err);
 	// A kernel thread, or a task past the end of its memory, has no user side.

@@ -4,6 +4,7 @@
 #include "event/stack_health.h"
 #include "perfdata/queue.h"
 #include "perfdata/stack.h"
+#include "record/live_code.h"
 #include "record/output.h"
 #include "record/tracker.h"
 
@@ -32,6 +33,7 @@ struct usp_recording {
 	struct usp_tracker tracker;
 	struct usp_perf_queue queue;
 	struct usp_walker *walker;
+	struct usp_live_code live_code;
 	usp_address_list addresses, chain;
 	struct usp_buffer record;
 	char kernel_path[64]; // With the name of the symbol that it starts at.

@@ -1,6 +1,8 @@
+#include "symbols/frame_pointers.h"
 #include "symbols/space.h"
 
 #include "base/table.h"
+#include "symbols/frame_pointers.h"
 #include "symbols/symbolizer.h"
 
 enum {
@@ -107,7 +109,9 @@ static void replace_space(struct process *process, struct usp_space *space)
 bool usp_machine_map(struct usp_machine *machine, int32_t pid, const struct usp_mapping *mapping)
 {
 	struct process *process = get_process(machine, pid);
-	return process && usp_space_map(&process->space, mapping);
+	if (!process || !usp_space_map(&process->space, mapping))
+		return false;
+	return !usp_runtime_keeps_frame_pointers(pid, mapping) || usp_space_set_keeps_frame_pointers(&process->space);
 }
 
 bool usp_machine_comm(struct usp_machine *machine, int32_t pid, int32_t tid, const char *comm, bool exec)

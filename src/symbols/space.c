@@ -21,6 +21,7 @@ struct run {
 struct usp_space {
 	atomic_size_t references;
 	uint64_t generation;
+	bool keeps_frame_pointers;
 	USP_VEC(struct run *) runs; // Their mappings are sorted, and apart.
 };
 
@@ -105,10 +106,24 @@ static bool make_writable(struct usp_space **slot)
 	}
 	copy->runs.count = count;
 	copy->references = 1;
+	copy->keeps_frame_pointers = usp_space_keeps_frame_pointers(shared);
 	// The two may now gain different mappings at one address.
 	copy->generation = new_generation();
 	usp_space_unref(shared);
 	*slot = copy;
+	return true;
+}
+
+bool usp_space_keeps_frame_pointers(const struct usp_space *space)
+{
+	return space && space->keeps_frame_pointers;
+}
+
+bool usp_space_set_keeps_frame_pointers(struct usp_space **slot)
+{
+	if (!make_writable(slot))
+		return false;
+	(*slot)->keeps_frame_pointers = true;
 	return true;
 }
 

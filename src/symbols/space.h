@@ -27,6 +27,11 @@ void usp_space_unref(struct usp_space *space);
 /** Adds to *space, which may be NULL, and is replaced by a copy if others hold it. False when out of memory. */
 USP_MUST_CHECK bool usp_space_map(struct usp_space **space, const struct usp_mapping *mapping);
 
+/** Whether the process's runtime is known to keep a frame pointer in the code that it makes. Accepts NULL. */
+bool usp_space_keeps_frame_pointers(const struct usp_space *space);
+/** For a space that has mappings. It is replaced as by usp_space_map. */
+USP_MUST_CHECK bool usp_space_set_keeps_frame_pointers(struct usp_space **space);
+
 /** The state of one machine, as its records are applied in time order. What returns bool is false when out of memory.
  */
 struct usp_machine;

@@ -33,6 +33,8 @@ struct usp_idiom {
 	struct usp_rule rule;
 };
 
+struct usp_code_source;
+
 struct usp_arch {
 	const char *name;
 	enum usp_arch_id id;
@@ -56,6 +58,9 @@ struct usp_arch {
 	bool record_floats;		    // A record may lie anywhere in its frame, so it only bounds the CFA.
 	const struct usp_idiom *idioms;	    // The first match wins. A NULL `code` ends them.
 	const char *const *calls;	    // What precedes a return address, spelt as idioms are. NULL ends them.
+
+	/** Reads the rule from the instructions that follow an address. May be NULL. */
+	struct usp_rule (*read_frame)(const struct usp_code_source *source, uint64_t address, bool interrupted);
 };
 
 extern const struct usp_arch usp_arch_x86_64, usp_arch_x86, usp_arch_arm64, usp_arch_arm, usp_arch_riscv64;

@@ -1,4 +1,5 @@
 #include "unwind/arch_table.h"
+#include "unwind/x86_frame.h"
 
 // clang-format off
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15, RIP };
@@ -55,4 +56,5 @@ const struct usp_arch usp_arch_x86_64 = {
 	.records = { { RBP, 0, 8, 16 } },
 	.idioms = idioms,
 	.calls = usp_x86_calls,
+	.read_frame = usp_x86_read_frame,
 };

@@ -5,7 +5,12 @@
 #include "unwind/walk.h"
 
 enum {
-	LONGEST_SEARCH = 8 << 10 // Bytes of the stack.
+	/* In bytes of the stack. */
+	LONGEST_SEARCH = 8 << 10,
+	LARGEST_START_FRAME = 256,
+
+	MOST_ARGUMENTS = 1 << 16, // With the variables of the environment.
+	LAST_AUXILIARY_KEY = 63,
 };
 
 enum finding {
@@ -48,6 +53,62 @@ bool usp_walk_is_outermost(struct usp_walk *walk, uint64_t sp)
 	return walk->purpose == USP_FOR_ADDRESSES || search(walk, sp, LONGEST_SEARCH) != FOUND_RETURN_ADDRESS;
 }
 
+/** Moves past pointers into the stack further up, and past the 0 that ends them. Returns how many; -1 for another word.
+ */
+static int64_t skip_strings(struct usp_walk *walk, uint64_t *address)
+{
+	const size_t word_size = walk->arch->word_size;
+	for (int64_t count = 0; count < MOST_ARGUMENTS; count++) {
+		uint64_t word;
+		if (usp_memory_read(&walk->memory, *address, word_size, &word) != USP_END_UNKNOWN)
+			return -1;
+		*address += word_size;
+		if (!word)
+			return count;
+		if (word < *address)
+			return -1;
+	}
+	return -1;
+}
+
+/** The kernel starts a process on its argument count, the arguments, the environment and the auxiliary vector. */
+static bool holds_arguments(struct usp_walk *walk, uint64_t address, uint64_t count)
+{
+	address += walk->arch->word_size;
+	if (!count || count >= MOST_ARGUMENTS || skip_strings(walk, &address) != (int64_t)count)
+		return false;
+	// setenv may have replaced the environment's strings with ones in the heap.
+	uint64_t word = 1;
+	for (size_t i = 0; word && i < MOST_ARGUMENTS; i++, address += walk->arch->word_size)
+		if (usp_memory_read(&walk->memory, address, walk->arch->word_size, &word) != USP_END_UNKNOWN)
+			return false;
+	return usp_memory_read(&walk->memory, address, walk->arch->word_size, &word) == USP_END_UNKNOWN && word &&
+	       word <= LAST_AUXILIARY_KEY;
+}
+
+/* musl calls main, and the function of a thread, from code that has no table and never returns. */
+bool usp_walk_is_at_start(struct usp_walk *walk, const struct usp_frame_state *frame)
+{
+	if (walk->purpose == USP_FOR_ADDRESSES || frame->link)
+		return false;
+	const size_t word_size = walk->arch->word_size;
+	bool at_start = false;
+	walk->searching = true;
+	for (uint64_t address = frame->sp; address - frame->sp < LARGEST_START_FRAME && !at_start;
+	     address += word_size) {
+		uint64_t word;
+		if (usp_memory_read(&walk->memory, address, word_size, &word) != USP_END_UNKNOWN)
+			break;
+		if (may_be_return_address(walk, word)) {
+			at_start = usp_walk_rule(walk, word & walk->code_mask, false).kind == USP_RULE_ROOT;
+			break;
+		}
+		at_start = holds_arguments(walk, address, word);
+	}
+	walk->searching = false;
+	return at_start;
+}
+
 /** For a walk by frame records through code that has tables. `record` is the address of the one that was followed. */
 static bool table_shows_record(const struct usp_walk *walk, const struct usp_frame_state *callee, uint64_t record)
 {
@@ -58,9 +119,9 @@ static bool table_shows_record(const struct usp_walk *walk, const struct usp_fra
 	return return_address_slot == record + walk->arch->word_size;
 }
 
-bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_state *callee)
+bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_state *callee,
+			      const struct usp_frame_state *caller)
 {
-	const struct usp_frame_state *caller = &walk->frame;
 	if (caller->method == USP_FOUND_LEAF)
 		return false;
 	uint64_t record = caller->sp - 2 * (uint64_t)walk->arch->word_size;
@@ -70,5 +131,9 @@ bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_stat
 	if (callee->link && (callee->link & walk->code_mask) != caller->pc)
 		return false;
 	uint64_t size = record - callee->sp;
+	// Even such code has no record of its own while it starts or ends. Its return address is then at the very top.
+	const struct usp_frame_knowledge *knowledge = &walk->knowledge;
+	if (knowledge->keeps_frame_pointer && knowledge->keeps_frame_pointer(knowledge->context, callee->pc))
+		size = USP_MIN(size, callee->interrupted ? 2 * (uint64_t)walk->arch->word_size : 0);
 	return size <= LONGEST_SEARCH && search(walk, callee->sp, size) == FOUND_NONE;
 }

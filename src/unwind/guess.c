@@ -1,4 +1,5 @@
-/* From a frame to its caller where no table describes it: by its frame record, or as a leaf that has none. */
+/* From a frame to its caller where no table describes it: by what its instructions show, or else by a guess from its
+ * frame record, or as a leaf that has none. */
 #include "unwind/walk.h"
 
 enum {
@@ -82,7 +83,7 @@ static bool may_be_stale(struct usp_walk *walk, const struct usp_frame_state *le
 	return kind == USP_RULE_NO_INFO || kind == USP_RULE_FILE_MISSING;
 }
 
-enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state *frame)
+static enum usp_unwind_end guess(struct usp_walk *walk, struct usp_frame_state *frame)
 {
 	struct usp_frame_state leaf = *frame;
 	bool is_leaf = step_as_leaf(walk, &leaf);
@@ -94,5 +95,53 @@ enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state
 	if (!is_leaf || (end == USP_END_UNKNOWN && (frame->pc == leaf.pc || may_be_stale(walk, &leaf))))
 		return end;
 	*frame = leaf;
+	return USP_END_UNKNOWN;
+}
+
+/** A reading is believed if it leads to a return address. */
+static enum usp_unwind_end step_by_reading(struct usp_walk *walk, struct usp_rule reading,
+					   struct usp_frame_state *frame)
+{
+	if (reading.kind == USP_RULE_NO_INFO)
+		return USP_END_NO_INFO;
+	USP_STEP(usp_step_quick(walk, reading, frame));
+	frame->method = USP_FOUND_CODE;
+	enum usp_rule_kind kind = usp_walk_rule(walk, frame->pc, false).kind;
+	if (kind == USP_RULE_SIGNAL || kind == USP_RULE_INTERPRET_SIGNAL || kind == USP_RULE_PLANTED_ROOT)
+		return USP_END_UNKNOWN;
+	return kind != USP_RULE_NOT_CODE && usp_walk_follows_call(walk, frame->pc) ? USP_END_UNKNOWN : USP_END_NO_INFO;
+}
+
+/** Only the code can tell whether an interrupted function has made its frame yet. */
+static struct usp_rule read_live_code(const struct usp_walk *walk, const struct usp_frame_state *frame)
+{
+	const struct usp_code_source *live_code = &walk->knowledge.live_code;
+	if (!frame->interrupted || !live_code->fetch || !walk->arch->read_frame || walk->rule.kind != USP_RULE_NO_INFO)
+		return usp_rule_of_kind(USP_RULE_NO_INFO);
+	return walk->arch->read_frame(live_code, frame->pc, true);
+}
+
+enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state *frame)
+{
+	const struct usp_frame_state callee = *frame;
+	enum usp_unwind_end end = guess(walk, frame);
+	bool found = end == USP_END_UNKNOWN;
+	struct usp_rule reading = usp_rule_of_kind(USP_RULE_NO_INFO);
+	if (usp_rule_has_reading(walk->rule)) {
+		reading = usp_rule_reading(walk->rule);
+	} else if (walk->purpose == USP_FOR_GUESSES) {
+		if (found && usp_walk_step_is_certain(walk, &callee, frame))
+			return end;
+		reading = read_live_code(walk, &callee);
+	}
+	struct usp_frame_state read = callee;
+	enum usp_unwind_end failure = step_by_reading(walk, reading, &read);
+	if (failure != USP_END_UNKNOWN) {
+		frame->guessed = true;
+		return !found && failure == USP_END_STACK_EXHAUSTED ? failure : end;
+	}
+	if (found && frame->pc == read.pc && frame->sp == read.sp)
+		read.method = frame->method;
+	*frame = read;
 	return USP_END_UNKNOWN;
 }

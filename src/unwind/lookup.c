@@ -90,6 +90,13 @@ static bool starts_function(struct usp_unwind_table *table, uint64_t address)
 	       next.fde.start == address;
 }
 
+static const uint8_t *fetch_from_image(void *image, uint64_t address, size_t *size)
+{
+	struct usp_span code = usp_image_bytes(image, address);
+	*size = usp_image_is_code(image, address) ? code.size : 0;
+	return code.data;
+}
+
 /** The rule that the code at `pc` gives away, where the tables have none or are not to be trusted. */
 static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *code, uint64_t pc, bool interrupted,
 				  const struct usp_description *found)
@@ -112,6 +119,10 @@ static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *
 	if (has_table && !interrupted && !may_follow_call(walk->arch, &window) &&
 	    starts_function(code->table, pc - code->bias))
 		return usp_rule_of_kind(USP_RULE_PLANTED_ROOT);
+	if (has_table && unknown && !code->table->lacks_code && walk->arch->read_frame) {
+		struct usp_code_source source = { fetch_from_image, &code->table->image };
+		return usp_rule_wrap_reading(walk->arch->read_frame(&source, pc - code->bias, interrupted));
+	}
 	return usp_rule_of_kind(USP_RULE_NO_INFO);
 }
 
@@ -139,7 +150,7 @@ static void describe_place(struct usp_walk *walk, uint64_t pc, bool interrupted,
 	if (by_cfi && out->rule.kind != USP_RULE_INTERPRET_SIGNAL && (interrupted || !out->ends_function))
 		return;
 	struct usp_rule rule = synthesize(walk, code, pc, interrupted, out);
-	if (rule.kind != USP_RULE_NO_INFO) {
+	if (rule.kind != USP_RULE_NO_INFO || usp_rule_has_reading(rule)) {
 		out->rule = rule;
 		out->source = USP_SOURCE_SYNTHESIZED;
 	}

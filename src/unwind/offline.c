@@ -36,6 +36,7 @@ static void observe(struct usp_walk *walk, const struct usp_frame *frame, bool i
 		[USP_FOUND_SIGNAL] = "signal context",
 		[USP_FOUND_FRAME_POINTER] = "frame pointer",
 		[USP_FOUND_LEAF] = "leaf",
+		[USP_FOUND_CODE] = "reading the code",
 	};
 	static const char *const sources[] = {
 		[USP_SOURCE_NONE] = "none",
@@ -89,6 +90,7 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 		.context = copy,
 		.mode = copy->mode,
 		.purpose = USP_FOR_GUESSES,
+		.knowledge = copy->knowledge,
 		.code_mask = usp_arch_code_mask(arch, copy->pac_mask),
 		.cache = &walker->cache,
 		.tag = usp_cache_tag(copy->generation, arch->id),

@@ -41,9 +41,23 @@ struct usp_code {
 /** One step of a walk, for people. The strings last until the observer returns. */
 struct usp_unwind_step {
 	uint64_t address, sp; // Of the frame that is being left. `address` is the one that the walk stores.
-	const char *method;   // "quick table", "interpreter", "signal context", "frame pointer", "leaf", or "none".
+	const char *method;   // Such as "quick table", "frame pointer" or "none".
 	const char *source;   // ".eh_frame", ".debug_frame", "EXIDX", "synthesized", or "none".
 	const char *rule;
+};
+
+/** Where instructions are read from. */
+struct usp_code_source {
+	/** The bytes from an address on, which last until the next call. *size is 0 if there are none. */
+	const uint8_t *(*fetch)(void *context, uint64_t address, size_t *size);
+	void *context;
+};
+
+/** What a walk's user knows of code that has no table. All zero knows nothing. */
+struct usp_frame_knowledge {
+	bool (*keeps_frame_pointer)(const void *context, uint64_t address);
+	const void *context;
+	struct usp_code_source live_code; // Of the process as it is now. It is slow, and asked only in doubt.
 };
 
 struct usp_stack_copy {
@@ -58,6 +72,7 @@ struct usp_stack_copy {
 	struct usp_code (*find_code)(void *context, uint64_t address);
 	void (*observe)(void *context, const struct usp_unwind_step *step); // May be NULL. Slows the walk.
 	void *context;
+	struct usp_frame_knowledge knowledge;
 };
 
 /** The frames that a guess led to, so that a caller may be missing just before each. */

@@ -41,6 +41,28 @@ static inline struct usp_rule usp_rule_of_kind(enum usp_rule_kind kind)
 	return (struct usp_rule){ .kind = kind };
 }
 
+/* A rule that was read from the code's instructions is believed only once the stack bears it out. So it travels within
+ * one of the kind USP_RULE_NO_INFO, with its own kind in a member that x86_64 has no use for. */
+
+static inline struct usp_rule usp_rule_wrap_reading(struct usp_rule reading)
+{
+	reading.thumb_fp_offset = (int8_t)reading.kind;
+	reading.kind = USP_RULE_NO_INFO;
+	return reading;
+}
+
+static inline bool usp_rule_has_reading(struct usp_rule rule)
+{
+	return rule.kind == USP_RULE_NO_INFO && rule.ra_offset;
+}
+
+static inline struct usp_rule usp_rule_reading(struct usp_rule rule)
+{
+	rule.kind = rule.thumb_fp_offset;
+	rule.thumb_fp_offset = 0;
+	return rule;
+}
+
 static inline uint64_t usp_rule_offset(struct usp_rule rule)
 {
 	return (uint64_t)rule.units * USP_RULE_UNIT;

@@ -44,6 +44,8 @@ static enum usp_unwind_end step_without_rule(struct usp_walk *walk, struct usp_f
 	enum usp_unwind_end end = USP_END_NO_INFO;
 	if (walk->mode == USP_UNWIND_MIX || walk->mode == USP_UNWIND_FP || kind == USP_RULE_NOT_CODE)
 		end = usp_step_guess(walk, frame);
+	if (end != USP_END_UNKNOWN && kind == USP_RULE_NO_INFO && usp_walk_is_at_start(walk, frame))
+		return USP_END_ROOT;
 	if (end == USP_END_NO_INFO && kind == USP_RULE_FILE_MISSING)
 		return USP_END_FILE_MISSING;
 	return end == USP_END_NO_INFO && kind == USP_RULE_NOT_CODE ? USP_END_BAD_ADDRESS : end;
@@ -85,22 +87,21 @@ static enum usp_unwind_end end_at_zero(struct usp_walk *walk)
 static enum usp_unwind_end move_to_caller(struct usp_walk *walk)
 {
 	struct usp_frame_state *frame = &walk->frame;
-	const struct usp_frame_state callee = *frame;
+	frame->guessed = false;
+	uint64_t callee_sp = frame->sp;
+	bool callee_interrupted = frame->interrupted;
 	USP_STEP(find_caller(walk, frame));
-	if (frame->sp <= callee.sp) {
-		bool allowed = frame->interrupted || (callee.interrupted && frame->sp == callee.sp);
+	if (frame->sp <= callee_sp) {
+		bool allowed = frame->interrupted || (callee_interrupted && frame->sp == callee_sp);
 		if (!frame->pc && !frame->interrupted)
 			return end_at_zero(walk);
 		if (!allowed || ++walk->stalls > MAX_STALLS)
 			return USP_END_NO_PROGRESS;
 	}
-	frame->guessed = false;
-	if (frame->method == USP_FOUND_QUICK) {
+	if (frame->method == USP_FOUND_QUICK)
 		walk->behind++;
-	} else if (usp_method_is_guess(frame->method)) {
+	else if (usp_method_lacks_table(frame->method))
 		usp_walk_forget_registers(walk);
-		frame->guessed = walk->purpose == USP_FOR_GUESSES && !usp_walk_step_is_certain(walk, &callee);
-	}
 	return USP_END_UNKNOWN;
 }
 

@@ -51,6 +51,7 @@ struct __attribute__((may_alias)) usp_walk { // A public cursor is one in disgui
 	struct usp_memory memory;
 	enum usp_unwind_mode mode;
 	enum usp_walk_purpose purpose;
+	struct usp_frame_knowledge knowledge; // Read only for USP_FOR_GUESSES.
 	uint64_t code_mask;
 	bool searching; // The addresses that are looked up are any words of the stack, so few of them are code.
 
@@ -86,9 +87,9 @@ size_t usp_walk_addresses(struct usp_walk *walk, uint64_t *addresses, size_t cap
 /** For a walk of this thread that has just begun: leaves out the innermost frame. */
 size_t usp_walk_callers(struct usp_walk *walk, void **pcs, size_t capacity);
 
-static inline bool usp_method_is_guess(enum usp_frame_method method)
+static inline bool usp_method_lacks_table(enum usp_frame_method method)
 {
-	return method == USP_FOUND_FRAME_POINTER || method == USP_FOUND_LEAF;
+	return method == USP_FOUND_FRAME_POINTER || method == USP_FOUND_LEAF || method == USP_FOUND_CODE;
 }
 
 /** What quick rules track of `registers`. */
@@ -121,11 +122,15 @@ bool usp_walk_follows_call(struct usp_walk *walk, uint64_t pc);
 
 /* evidence.c */
 
+/** For a frame that no table describes and no guess leads out of: whether the stack shows that it is the outermost. */
+bool usp_walk_is_at_start(struct usp_walk *walk, const struct usp_frame_state *frame);
+
 /** For a return address or a frame pointer of 0: whether the stack from `sp` upwards shows no further caller. */
 bool usp_walk_is_outermost(struct usp_walk *walk, uint64_t sp);
 
-/** After usp_step_guess has led from `callee` to the current frame: whether no caller can lie between the two. */
-bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_state *callee);
+/** For a guess that led from `callee`, whose rule is the walk's, to `caller`: whether no frame can lie between them. */
+bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_state *callee,
+			      const struct usp_frame_state *caller);
 
 /* step.c and guess.c. Each returns why there is no caller, or USP_END_UNKNOWN. */
 
@@ -133,7 +138,8 @@ bool usp_walk_step_is_certain(struct usp_walk *walk, const struct usp_frame_stat
 enum usp_unwind_end usp_step_quick(struct usp_walk *walk, struct usp_rule rule, struct usp_frame_state *frame);
 /** Moves `registers` to the caller's, by the interpreter or from a signal's context, and describes that in `frame`. */
 enum usp_unwind_end usp_step_exact(struct usp_walk *walk, struct usp_frame_state *frame);
-/** Guesses the caller of `frame` where no table describes it. */
+/** Finds the caller of `frame` where no table describes it. Sets `guessed` unless the code or the stack bears it out.
+ */
 enum usp_unwind_end usp_step_guess(struct usp_walk *walk, struct usp_frame_state *frame);
 
 /** Brings `registers` up to the current frame. What cannot be recovered becomes unknown. */

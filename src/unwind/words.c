@@ -31,6 +31,8 @@ void usp_rule_format(struct usp_rule rule, char *text, size_t size)
 		[USP_RULE_FILE_MISSING] = "file missing",
 		[USP_RULE_NOT_CODE] = "not executable",
 	};
+	if (usp_rule_has_reading(rule))
+		rule = usp_rule_reading(rule);
 	unsigned offset = usp_rule_offset(rule);
 	if (rule.kind <= USP_RULE_THUMB_FP)
 		format_slots(rule, words[rule.kind], text, size);

@@ -249,8 +249,10 @@ static void test_corrupt_tables(USP_UNUSED void **state)
 		for (uint32_t walk = 0; walk < 100; walk++) {
 			uint64_t addresses[32], guessed[32];
 			sample.registers.values[arch->pc] = test_random(&seed) % (1 << 20);
-			struct usp_stack_copy copy = { &sample.registers, sample.stack, 4096, walk % 4, 0, round,
-						       find_anywhere,	  NULL,		table };
+			struct usp_stack_copy copy = {
+				&sample.registers, sample.stack, 4096, walk % 4, 0, round, find_anywhere, NULL,
+				.context = table
+			};
 			struct usp_walk_result result = usp_walker_walk(walker, &copy, addresses, 32,
 									&(struct usp_guesses){ .indices = guessed });
 			assert_in_range(result.end, USP_END_ROOT, USP_END_BAD_ADDRESS);

@@ -1,0 +1,9 @@
+/* The rule for x86_64 code that has no unwind table, as musl and much assembly have none. Safe in a signal handler. */
+#pragma once
+
+#include "unwind/offline.h"
+#include "unwind/rule.h"
+
+/** `address` is that of the next instruction to run. Yields USP_RULE_NO_INFO where the code does not tell.
+ */
+struct usp_rule usp_x86_read_frame(const struct usp_code_source *source, uint64_t address, bool interrupted);
