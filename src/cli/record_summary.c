@@ -44,7 +44,7 @@ static void explain_losses(const struct usp_recording *recording)
 	const char *remedy = "raise -m";
 	if (totals->dropped * 2 > totals->lost || !recording->sampling->locked_bytes)
 		remedy = "give the recorder more of the CPU";
-	else if (!usp_ring_can_lock(2 * recording->sampling->locked_bytes))
+	else if (!usp_ring_can_lock(3 * recording->sampling->locked_bytes)) // Twice as much, and the small rings.
 		remedy = "raise 'ulimit -l', which keeps the buffers small";
 	cli_notice("samples came faster than they could be taken: %s, lower -F or --stack-size, or run a command that "
 		   "has many busy threads under nice",

@@ -2,6 +2,10 @@
 
 #define LONGEST_TICK_NS UINT64_C(10000000)
 
+enum {
+	SHORT_LIFE = 20 // In periods.
+};
+
 static bool read_clock(const struct usp_accounts *accounts, int32_t id, struct usp_cpu_time *out)
 {
 	return accounts->by_thread ? usp_cpu_time_of_thread(id, out) : usp_cpu_time_of_process(id, out);
@@ -70,11 +74,12 @@ void usp_accounts_read(struct usp_accounts *accounts, bool all)
 }
 
 /* A sample can be missing for other reasons too, such as a full ring. So no more is put down to the kernel than it has
- * itself counted, with a margin, since that is only an estimate. */
+ * itself counted, which is only an estimate, and so has a margin until samples are lost. */
 static enum usp_marker marker_for_gap(const struct usp_accounts *accounts, const struct usp_account *account,
 				      uint64_t kernel_time)
 {
-	uint64_t most = kernel_time + kernel_time / 8 + 2 * LONGEST_TICK_NS;
+	uint64_t margin = accounts->lost_samples ? 0 : kernel_time / 8 + 2 * LONGEST_TICK_NS;
+	uint64_t most = kernel_time + margin;
 	bool in_kernel = accounts->hides_kernel && (uint64_t)account->in_kernel < most;
 	return in_kernel ? USP_MARKER_KERNEL : USP_MARKER_UNSAMPLED;
 }
@@ -120,7 +125,10 @@ void usp_accounts_put_missed(struct usp_accounts *accounts, struct usp_stand_in 
 		account->limit_round = accounts->round + 1;
 	}
 	// A thread whose CPU the hypervisor has taken away gets no samples, and is not charged for that time.
-	if (account->covered + accounts->period / 2 > (int64_t)account->limit.all) {
+	// But a short process may get a whole period for the rests of many others.
+	int64_t limit = account->limit.all;
+	bool stands_for_others = missed.marker == USP_MARKER_UNSAMPLED && limit < SHORT_LIFE * accounts->period;
+	if (!stands_for_others && account->covered + accounts->period / 2 > limit) {
 		account->counted -= accounts->period;
 		return;
 	}

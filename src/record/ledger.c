@@ -207,6 +207,12 @@ void usp_ledger_enter(struct usp_ledger *ledger, struct usp_ledger_entry entry)
 		ledger->entries.count = 0;
 }
 
+void usp_ledger_note_loss(struct usp_ledger *ledger)
+{
+	if (ledger)
+		ledger->accounts.lost_samples = true;
+}
+
 void usp_ledger_read_clocks(struct usp_ledger *ledger, bool all)
 {
 	uint64_t now = usp_now();

@@ -41,6 +41,9 @@ bool usp_ledger_follows(const struct usp_ledger *ledger, const struct usp_event_
 /** Takes entries in any order. */
 void usp_ledger_enter(struct usp_ledger *ledger, struct usp_ledger_entry entry);
 
+/** Says that samples may have been lost, which then are not taken for ones that fell into the kernel. */
+void usp_ledger_note_loss(struct usp_ledger *ledger);
+
 /* A round is: read the clocks, take the time, enter all that happened until then, and settle up to that time. */
 
 /** Unless `all`, it reads them only now and then, and only those that may have moved. */

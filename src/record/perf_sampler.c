@@ -15,6 +15,7 @@ enum {
 	BATCH_BYTES = 2 << 20,
 	// From when the kernel stamps a record to when it is in the ring, on a virtual CPU that stalls.
 	LAG_NS = 20000000,
+	SAMPLE_HEAD = 2048, // More than a sample has beside its copy of the stack.
 };
 
 struct perf_sampler {
@@ -85,7 +86,9 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	usp_perf_encode_sample(&copy, attr, &sample);
 	sampler->unsettled_bytes += copy.count;
 	bool kept = usp_inbox_put(&sampler->sampling->inbox, &copy, sample.time);
-	if (kept && usp_ledger_follows(sampler->ledger, spec))
+	if (!kept)
+		usp_ledger_note_loss(sampler->ledger);
+	else if (usp_ledger_follows(sampler->ledger, spec))
 		enter(sampler, USP_LEDGER_SAMPLED, sample.pid, sample.tid, sample.time);
 }
 
@@ -160,6 +163,10 @@ static uint64_t take_round(struct perf_sampler *sampler, bool read_all_clocks)
 	usp_ledger_read_clocks(sampler->ledger, read_all_clocks);
 	uint64_t now = usp_now();
 	USP_FOR_EACH(rings, &sampler->events.rings) {
+		// The kernel tells of a loss only later.
+		if (rings->samples.page &&
+		    usp_ring_room(&rings->samples) <= sampler->sampling->stack_size + SAMPLE_HEAD)
+			usp_ledger_note_loss(sampler->ledger);
 		drain_ring(sampler, &rings->samples, take_record);
 		drain_ring(sampler, &rings->switches, take_switch);
 	}

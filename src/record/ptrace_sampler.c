@@ -183,7 +183,10 @@ static void take_stop(struct ptrace_sampler *sampler, int32_t tid, int status)
 		ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former_tid);
 		usp_tracees_exec(&sampler->tracees, tid, former_tid);
 	}
+	bool is_newborn = event == PTRACE_EVENT_STOP && !usp_map_get(&sampler->tracees.threads, tid);
 	struct usp_tracee *tracee = usp_tracees_find(&sampler->tracees, tid);
+	if (tracee && is_newborn)
+		tracee->cpu_time = 0; // Its way to this first stop counts too.
 	// Any stop uses up an interrupt.
 	bool interrupted = tracee && tracee->interrupted;
 	if (tracee)

@@ -55,6 +55,12 @@ bool usp_ring_can_lock(size_t bytes)
 	return locked;
 }
 
+size_t usp_ring_room(const struct usp_ring *ring)
+{
+	uint32_t used = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->page->data_tail;
+	return ring->size - used;
+}
+
 void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
 		    void *context)
 {

@@ -19,6 +19,8 @@ void usp_ring_close(struct usp_ring *ring);
 /** Whether this user could lock that much memory for rings, beside those that are open. */
 bool usp_ring_can_lock(size_t bytes);
 
+size_t usp_ring_room(const struct usp_ring *ring);
+
 /** Visits each record that is there, and makes its room free again. The record is valid during the visit. */
 void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
 		    void *context);
