@@ -99,7 +99,7 @@ static bool settle_quantum(struct writer *writer, bool weight_was_asked_for)
 	uint64_t divisor = 0;
 	USP_FOR_EACH(sample, &profile->samples)
 		divisor = common_divisor(divisor, sample->weight);
-	writer->quantum = USP_MAX(finest, divisor);
+	writer->quantum = USP_MAX(USP_MAX(finest, divisor), 1);
 	writer->remainders = calloc(profile->buckets.count, sizeof(*writer->remainders));
 	// Each stack starts at another point of the quantum, so that rounding favours neither light nor heavy ones.
 	for (size_t i = 0; writer->remainders && i < profile->buckets.count; i++)
