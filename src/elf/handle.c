@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 
+#include "base/cursor.h"
 #include "unwind/image.h"
 
 bool usp_is_elf(const void *data, size_t size)
@@ -84,6 +85,47 @@ static enum usp_status read_segments(struct usp_elf *elf, struct usp_error *err)
 	return USP_OK;
 }
 
+static bool open_section(struct usp_elf *elf, const char *name, struct usp_cursor *out)
+{
+	const void *data;
+	size_t size;
+	if (!usp_elf_has_section(elf, name) || usp_elf_section(elf, name, &data, &size, NULL) != USP_OK)
+		return false;
+	*out = usp_cursor_over(data, size, usp_elf_is_big_endian(elf));
+	return true;
+}
+
+static bool read_id(struct usp_cursor *cur, uint64_t size, struct usp_build_id *out)
+{
+	const uint8_t *bytes = usp_cursor_bytes(cur, size);
+	if (!bytes || !size)
+		return false;
+	*out = (struct usp_build_id){ .size = USP_MIN(size, sizeof(out->bytes)) };
+	memcpy(out->bytes, bytes, out->size);
+	return true;
+}
+
+/** DWARF 5's .debug_sup. The supplement has one too, with the same checksum, in place of a build id. */
+static bool read_debug_sup(struct usp_elf *elf, bool of_supplement, const char **name, struct usp_build_id *id)
+{
+	struct usp_cursor cur;
+	if (!open_section(elf, ".debug_sup", &cur))
+		return false;
+	usp_cursor_u16(&cur); // The version.
+	bool is_supplement = usp_cursor_u8(&cur);
+	*name = usp_cursor_string(&cur);
+	return is_supplement == of_supplement && read_id(&cur, usp_cursor_uleb(&cur), id);
+}
+
+bool usp_elf_supplement_link(struct usp_elf *elf, const char **name, struct usp_build_id *id)
+{
+	struct usp_cursor cur;
+	if (!open_section(elf, ".gnu_debugaltlink", &cur))
+		return read_debug_sup(elf, false, name, id);
+	*name = usp_cursor_string(&cur);
+	return read_id(&cur, usp_cursor_left(&cur), id);
+}
+
 struct usp_build_id usp_elf_identity(const struct usp_elf *elf)
 {
 	struct usp_image image;
@@ -141,6 +183,9 @@ enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, con
 	struct usp_elf_section text;
 	elf->has_code = !usp_elf_find_section(elf, ".text", &text) || text.header.sh_type != SHT_NOBITS;
 	USP_TRY(read_segments(elf, err));
+	const char *link;
+	if (!elf->build_id.size)
+		read_debug_sup(elf, true, &link, &elf->build_id);
 	USP_TRY(check_build_id(elf, expected, err));
 	*out = USP_MOVE(elf);
 	return USP_OK;

@@ -39,6 +39,9 @@ enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, con
 /** Its build id, or else a digest, for which much of the file is read. Empty if we do not know its architecture. */
 struct usp_build_id usp_elf_identity(const struct usp_elf *elf);
 
+/** The name and the id of the file that dwz has moved some of this one's DWARF into. False if it names none. */
+bool usp_elf_supplement_link(struct usp_elf *elf, const char **name, struct usp_build_id *id);
+
 /** The loaded segment whose bytes in the file hold this offset, or whose memory this address; else NULL. */
 const struct usp_elf_segment *usp_elf_segment_at_offset(const struct usp_elf *elf, uint64_t offset);
 const struct usp_elf_segment *usp_elf_segment_at_address(const struct usp_elf *elf, uint64_t vaddr);

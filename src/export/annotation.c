@@ -4,6 +4,7 @@
 #include "export/disassembler.h"
 #include "export/source_text.h"
 #include "profile/names.h"
+#include "symbols/namesakes.h"
 
 /* A stack may pass through a body, a line or an address many times, and counts once. */
 struct tally {
@@ -38,10 +39,19 @@ static void annotator_deinit(struct annotator *annotator)
 static bool is_short_for(const char *name, const char *function)
 {
 	const char *parameters = function + usp_name_bare_length(function);
+	const char *mark = function + usp_unmarked_length(function);
 	for (const char *at = function; *name && (at = strstr(at, name)) && at <= parameters; at++)
-		if ((at == function || strchr(": ", at[-1])) && strchr("(<.[", at[strlen(name)]))
+		if ((at == function || strchr(": ", at[-1])) &&
+		    (at + strlen(name) == mark || strchr("(<.[", at[strlen(name)])))
 			return true;
 	return false;
+}
+
+/* A name without a mark stands for all the functions that share it. */
+static bool is_exactly(const char *name, const char *function)
+{
+	return strcmp(name, function) == 0 ||
+	       (usp_starts_with(function, name) && strlen(name) == usp_unmarked_length(function));
 }
 
 static enum usp_status pick_functions(struct annotator *annotator, const char *name, struct usp_error *err)
@@ -51,12 +61,12 @@ static enum usp_status pick_functions(struct annotator *annotator, const char *n
 		return usp_fail_nomem(err);
 	bool exact = false;
 	USP_FOR_EACH(function, &table->functions)
-		exact |= function->named && strcmp(function->name, name) == 0;
+		exact |= function->named && is_exactly(name, function->name);
 	for (size_t i = 0; i < table->functions.count; i++) {
 		const struct usp_function *function = &table->functions.items[i];
 		annotator->wanted.items[i] =
 			function->named && function->module &&
-			(exact ? strcmp(function->name, name) == 0 : is_short_for(name, function->name));
+			(exact ? is_exactly(name, function->name) : is_short_for(name, function->name));
 	}
 	return USP_OK;
 }

@@ -1,6 +1,7 @@
 #include "profile/names.h"
 
 #include "base/util.h"
+#include "symbols/namesakes.h"
 
 enum {
 	RUST_HASH_DIGITS = 16
@@ -11,7 +12,8 @@ size_t usp_name_bare_length(const char *name)
 	const char *opening = strchrnul(name, '(');
 	while (usp_starts_with(opening, "(anonymous namespace)") || usp_starts_with(opening, "()("))
 		opening = strchrnul(opening + 1, '('); // The second is the end of operator().
-	return opening - name;
+	size_t unmarked = usp_unmarked_length(name);
+	return USP_MIN((size_t)(opening - name), unmarked);
 }
 
 /* `length`, less that of an ending which is `mark` and then so many hex digits. */

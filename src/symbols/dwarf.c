@@ -1,13 +1,15 @@
 #include "symbols/dwarf.h"
 
-#include <dwarf.h>
-#include <elfutils/libdw.h>
-
 #include "elf/debug_view.h"
+#include "symbols/dwarf_namesakes.h"
+#include "symbols/dwarf_split.h"
 #include "symbols/range_index.h"
 
 enum {
-	MAX_NESTING = 128
+	MAX_NESTING = 128,
+	// Up to here, all units are read at once, so that every function with a namesake is known to have one.
+	FEW_UNITS = 64,
+	FEW_BYTES = 1 << 20,
 };
 
 /** A function, or a call that was inlined into its parent. */
@@ -22,7 +24,9 @@ struct scope {
 struct unit {
 	Dwarf_Die die;
 	bool listed; // In .debug_aranges.
-	bool indexed;
+	bool indexed, split_tried;
+	struct usp_split_unit *split;
+	struct usp_elf *split_file; // Unless it is in a package.
 	USP_VEC(struct scope) scopes;
 	struct usp_range_index by_address;
 };
@@ -34,7 +38,10 @@ struct debug_file {
 
 struct usp_dwarf {
 	struct debug_file main, supplement;
-	bool lines, out_of_memory;
+	struct usp_dwarf_source source;
+	USP_VEC(struct usp_elf *) packages;
+	struct usp_function_names names;
+	bool all_indexed, out_of_memory;
 	uint64_t lowest_address; // Linkers move the code that they discard to 0 or 1.
 	USP_VEC(struct unit) units;
 	struct usp_range_index by_address;
@@ -68,6 +75,25 @@ static bool add_ranges(const struct usp_dwarf *dwarf, Dwarf_Die *die, uint32_t i
 		if (!add_range(dwarf, (struct usp_range){ start, end, id }, index))
 			return false;
 	return true;
+}
+
+struct range_target {
+	const struct usp_dwarf *dwarf;
+	struct unit *unit;
+};
+
+static bool add_split_range(void *context, uint64_t start, uint64_t end)
+{
+	struct range_target *to = context;
+	return add_range(to->dwarf, (struct usp_range){ start, end, to->unit->scopes.count }, &to->unit->by_address);
+}
+
+/** Adds the ranges of the scope that is about to be added. */
+static bool add_scope_ranges(const struct usp_dwarf *dwarf, struct unit *unit, Dwarf_Die *die)
+{
+	if (unit->split)
+		return usp_split_unit_ranges(unit->split, die, add_split_range, &(struct range_target){ dwarf, unit });
+	return add_ranges(dwarf, die, unit->scopes.count, &unit->by_address);
 }
 
 static int compare_with_offset(const void *offset, const void *unit)
@@ -105,7 +131,8 @@ static bool index_units(struct usp_dwarf *dwarf)
 	Dwarf_Die die;
 	uint8_t type;
 	for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf->main.libdw, unit, &unit, NULL, &type, &die, NULL) == 0;)
-		if ((type == DW_UT_compile || type == DW_UT_skeleton) &&
+		// libdw takes a skeleton of DWARF 4 for the split unit itself, if clang has left inlined calls in it.
+		if ((type == DW_UT_compile || type == DW_UT_skeleton || type == DW_UT_split_compile) &&
 		    !usp_vec_push(&dwarf->units, (struct unit){ .die = die }))
 			return false;
 	if (!add_listed_ranges(dwarf))
@@ -125,26 +152,38 @@ static struct unit *unit_at(struct usp_dwarf *dwarf, uint64_t vaddr)
 	return id == USP_NO_ID ? NULL : &dwarf->units.items[dwarf->units.count - 1 - id];
 }
 
-enum usp_status usp_dwarf_create(struct usp_elf *elf, struct usp_elf *supplement, bool lines, struct usp_dwarf **out,
-				 struct usp_error *err)
+static bool is_small(struct usp_elf *elf)
 {
-	if (!supplement && usp_elf_has_section(elf, ".gnu_debugaltlink"))
+	struct usp_elf_section entries;
+	if (!usp_elf_find_section(elf, ".debug_info", &entries))
+		return false;
+	return entries.header.sh_size <= (usp_elf_section_is_packed(&entries) ? FEW_BYTES / 4 : FEW_BYTES);
+}
+
+enum usp_status usp_dwarf_create(const struct usp_dwarf_source *source, struct usp_dwarf **out, struct usp_error *err)
+{
+	struct usp_elf *elf = source->elf;
+	if (!source->supplement &&
+	    (usp_elf_has_section(elf, ".gnu_debugaltlink") || usp_elf_has_section(elf, ".debug_sup")))
 		return usp_fail(err, USP_E_NOT_FOUND, "%s: the file that dwz made for it was not found", elf->name);
 	USP_AUTO(usp_dwarf) struct usp_dwarf *dwarf = calloc(1, sizeof(*dwarf));
 	if (!dwarf)
 		return usp_fail_nomem(err);
-	USP_TRY(debug_file_init(&dwarf->main, elf, lines, err));
-	if (supplement) {
-		USP_TRY(debug_file_init(&dwarf->supplement, supplement, lines, err));
+	dwarf->source = *source;
+	bool small = is_small(elf);
+	USP_TRY(debug_file_init(&dwarf->main, elf, source->lines || small, err));
+	if (source->supplement) {
+		USP_TRY(debug_file_init(&dwarf->supplement, source->supplement, source->lines || small, err));
 		dwarf_setalt(dwarf->main.libdw, dwarf->supplement.libdw);
 	}
-	dwarf->lines = lines;
 	dwarf->lowest_address = UINT64_MAX;
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
 		if (section.header.sh_flags & SHF_EXECINSTR)
 			dwarf->lowest_address = USP_MIN(dwarf->lowest_address, section.header.sh_addr);
 	if (!index_units(dwarf))
 		return usp_fail_nomem(err);
+	dwarf->names.bare = source->bare_names;
+	dwarf->names.reads_files = small && dwarf->units.count <= FEW_UNITS;
 	*out = USP_MOVE(dwarf);
 	return USP_OK;
 }
@@ -156,8 +195,14 @@ void usp_dwarf_destroy(struct usp_dwarf *dwarf)
 	USP_FOR_EACH(unit, &dwarf->units) {
 		usp_vec_deinit(&unit->scopes);
 		usp_range_index_deinit(&unit->by_address);
+		usp_split_unit_destroy(unit->split);
+		usp_elf_destroy(unit->split_file);
 	}
 	usp_vec_deinit(&dwarf->units);
+	USP_FOR_EACH(package, &dwarf->packages)
+		usp_elf_destroy(*package);
+	usp_vec_deinit(&dwarf->packages);
+	usp_function_names_deinit(&dwarf->names);
 	usp_range_index_deinit(&dwarf->by_address);
 	usp_map_deinit(&dwarf->full_paths);
 	usp_arena_deinit(&dwarf->arena);
@@ -202,7 +247,7 @@ static bool index_children(const struct usp_dwarf *dwarf, struct unit *unit, Dwa
 		if (tag == DW_TAG_subprogram || (tag == DW_TAG_inlined_subroutine && scope != USP_NO_ID)) {
 			size_t before = unit->by_address.ranges.count;
 			struct scope added = { .die = die, .parent = tag == DW_TAG_subprogram ? USP_NO_ID : scope };
-			if (!add_ranges(dwarf, &die, unit->scopes.count, &unit->by_address))
+			if (!add_scope_ranges(dwarf, unit, &die))
 				return false;
 			inner = unit->by_address.ranges.count > before ? unit->scopes.count : USP_NO_ID;
 			if (inner != USP_NO_ID && !usp_vec_push(&unit->scopes, added))
@@ -214,21 +259,81 @@ static bool index_children(const struct usp_dwarf *dwarf, struct unit *unit, Dwa
 	return true;
 }
 
-static bool index_unit(const struct usp_dwarf *dwarf, struct unit *unit)
+struct split_search {
+	struct usp_dwarf *dwarf;
+	struct unit *unit;
+};
+
+static bool take_split(struct usp_dwarf *dwarf, struct unit *unit, struct usp_elf *file)
 {
-	unit->indexed = true;
-	uint8_t type;
-	Dwarf_Die split = { 0 }; // libdw finds it in a .dwo file.
-	bool is_split = dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL) == 0 &&
-			type == DW_UT_skeleton && split.addr;
-	return index_children(dwarf, unit, is_split ? &split : &unit->die, USP_NO_ID, 0) &&
-	       usp_range_index_finish(&unit->by_address);
+	enum usp_status status = usp_split_unit_open(dwarf->main.view, &unit->die, file, &unit->split, NULL);
+	dwarf->out_of_memory |= status == USP_E_NOMEM;
+	return status == USP_OK;
 }
 
-static const char *text_of(Dwarf_Die *die, unsigned name)
+static bool try_split_file(void *context, const char *path)
 {
-	Dwarf_Attribute attribute;
-	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+	struct split_search *search = context;
+	USP_AUTO(usp_elf) struct usp_elf *file = NULL;
+	if (usp_elf_open(path, NULL, &file, NULL) != USP_OK || !usp_vec_reserve(&search->dwarf->packages, 1) ||
+	    !take_split(search->dwarf, search->unit, file))
+		return false;
+	if (usp_elf_has_section(file, ".debug_cu_index"))
+		search->dwarf->packages.items[search->dwarf->packages.count++] = USP_MOVE(file);
+	else
+		search->unit->split_file = USP_MOVE(file);
+	return true;
+}
+
+/** A unit whose file is missing is left with what its skeleton has. */
+static void find_split(struct usp_dwarf *dwarf, struct unit *unit)
+{
+	struct split_search search = { dwarf, unit };
+	struct usp_split_wish wish = { .try_file = try_split_file, .context = &search };
+	if (unit->split_tried || !usp_is_skeleton(&unit->die, &wish.id, &wish.name))
+		return;
+	unit->split_tried = true;
+	USP_FOR_EACH(package, &dwarf->packages)
+		if (take_split(dwarf, unit, *package))
+			return;
+	wish.folder = usp_die_text(&unit->die, DW_AT_comp_dir);
+	dwarf->source.find_split(dwarf->source.context, &wish);
+}
+
+enum usp_status usp_dwarf_visit_split_files(struct usp_dwarf *dwarf, usp_split_file_visitor *visit, void *context,
+					    struct usp_error *err)
+{
+	USP_FOR_EACH(unit, &dwarf->units) {
+		uint64_t id;
+		const char *name;
+		find_split(dwarf, unit);
+		if (unit->split_file && usp_is_skeleton(&unit->die, &id, &name))
+			USP_TRY(visit(context, unit->split_file, id, err));
+	}
+	USP_FOR_EACH(package, &dwarf->packages)
+		USP_TRY(visit(context, *package, 0, err));
+	return dwarf->out_of_memory ? usp_fail_nomem(err) : USP_OK;
+}
+
+static void index_unit(struct usp_dwarf *dwarf, struct unit *unit)
+{
+	if (unit->indexed)
+		return;
+	unit->indexed = true;
+	find_split(dwarf, unit);
+	dwarf->out_of_memory |=
+		!index_children(dwarf, unit, unit->split ? &unit->split->die : &unit->die, USP_NO_ID, 0) ||
+		!usp_range_index_finish(&unit->by_address);
+}
+
+static void learn_all_functions(struct usp_dwarf *dwarf)
+{
+	dwarf->all_indexed = true;
+	USP_FOR_EACH(unit, &dwarf->units) {
+		index_unit(dwarf, unit);
+		USP_FOR_EACH(scope, &unit->scopes)
+			usp_function_names_add(&dwarf->names, &scope->die, &unit->die);
+	}
 }
 
 static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *out)
@@ -237,12 +342,16 @@ static bool number_of(Dwarf_Die *die, unsigned name, Dwarf_Word *out)
 	return dwarf_formudata(dwarf_attr(die, name, &attribute), out) == 0;
 }
 
-static const char *name_of(struct scope *scope)
+static const char *name_of(struct usp_dwarf *dwarf, struct unit *unit, struct scope *scope)
 {
-	static const unsigned attributes[] = { DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name };
-	for (size_t i = 0; !scope->named && !scope->name && i < USP_COUNT(attributes); i++)
-		scope->name = text_of(&scope->die, attributes[i]);
+	if (scope->named)
+		return scope->name;
+	if (!dwarf->all_indexed && dwarf->names.reads_files && !dwarf->names.bare && dwarf->units.count > 1 &&
+	    !usp_die_has(&scope->die, DW_AT_external))
+		learn_all_functions(dwarf);
+	scope->name = usp_function_name(&dwarf->names, &scope->die, &unit->die);
 	scope->named = true;
+	dwarf->out_of_memory |= dwarf->names.out_of_memory;
 	return scope->name;
 }
 
@@ -254,7 +363,7 @@ static const char *full_path(struct usp_dwarf *dwarf, struct unit *unit, const c
 	if (full)
 		return full;
 	// Builds that map their paths have a relative folder, which libdw may have put in front already.
-	const char *folder = text_of(&unit->die, DW_AT_comp_dir);
+	const char *folder = usp_die_text(&unit->die, DW_AT_comp_dir);
 	bool complete = !folder || !*folder || (usp_starts_with(path, folder) && path[strlen(folder)] == '/');
 	full = complete ? path : usp_arena_printf(&dwarf->arena, "%s/%s", folder, path);
 	dwarf->out_of_memory |= !full || !usp_map_set_pointer(&dwarf->full_paths, (uintptr_t)path, full);
@@ -286,30 +395,31 @@ static struct usp_name place_of_call(struct usp_dwarf *dwarf, struct unit *unit,
 	return (struct usp_name){ .file = call->call_file, .line = call->call_line };
 }
 
-static size_t names_in_unit(struct usp_dwarf *dwarf, struct unit *unit, uint64_t vaddr,
+static size_t names_in_unit(struct usp_dwarf *dwarf, struct unit *unit, uint64_t vaddr, bool has_symbol,
 			    struct usp_name names[USP_MAX_NAMES])
 {
 	size_t last = 0;
-	names[0] = dwarf->lines ? place_of_address(dwarf, unit, vaddr) : (struct usp_name){ 0 };
+	names[0] = dwarf->source.lines ? place_of_address(dwarf, unit, vaddr) : (struct usp_name){ 0 };
 	for (uint32_t id = usp_range_index_find(&unit->by_address, vaddr); id != USP_NO_ID;) {
 		struct scope *scope = &unit->scopes.items[id];
-		names[last].function = name_of(scope);
 		id = scope->parent;
+		names[last].function = id == USP_NO_ID && has_symbol ? NULL : name_of(dwarf, unit, scope);
 		if (id == USP_NO_ID)
 			break;
 		// When there is no more room, each caller replaces the last, so that the function itself comes out.
 		last += last + 1 < USP_MAX_NAMES;
-		names[last] = dwarf->lines ? place_of_call(dwarf, unit, scope) : (struct usp_name){ 0 };
+		names[last] = dwarf->source.lines ? place_of_call(dwarf, unit, scope) : (struct usp_name){ 0 };
 	}
 	return last + 1;
 }
 
-bool usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, struct usp_name names[USP_MAX_NAMES], size_t *count)
+bool usp_dwarf_names(struct usp_dwarf *dwarf, uint64_t vaddr, bool has_symbol, struct usp_name names[USP_MAX_NAMES],
+		     size_t *count)
 {
 	struct unit *unit = unit_at(dwarf, vaddr);
-	if (unit && !unit->indexed && !index_unit(dwarf, unit))
-		dwarf->out_of_memory = true;
-	size_t found = unit && !dwarf->out_of_memory ? names_in_unit(dwarf, unit, vaddr, names) : 0;
+	if (unit)
+		index_unit(dwarf, unit);
+	size_t found = unit && !dwarf->out_of_memory ? names_in_unit(dwarf, unit, vaddr, has_symbol, names) : 0;
 	*count = dwarf->out_of_memory ? 0 : found;
 	return !dwarf->out_of_memory;
 }

@@ -1,5 +1,6 @@
 /* A module's symbols from its ELF files. */
 #include "symbols/go.h"
+#include "symbols/namesakes.h"
 #include "symbols/symbolizer.h"
 
 struct loader {
@@ -18,12 +19,13 @@ static void loader_deinit(struct loader *loader)
 }
 
 /** A symbol without a size may reach as far as `end`. */
-static bool add(struct loader *loader, struct usp_symbol symbol, uint64_t end, enum usp_visibility visibility)
+static bool add(struct loader *loader, struct usp_symbol symbol, uint64_t end, enum usp_visibility visibility,
+		const char *file)
 {
 	uint64_t room = end - USP_MIN(end, symbol.address);
 	symbol.address = usp_module_address_of(&loader->state->module, symbol.address);
 	uint32_t rank = loader->state->symbolizer->options.as_addr2line ? loader->candidates.count : 0;
-	struct usp_symbol_candidate candidate = { symbol, symbol.address + room, visibility, rank };
+	struct usp_symbol_candidate candidate = { symbol, symbol.address + room, visibility, rank, file };
 	loader->failed |= !symbol.name || !usp_vec_push(&loader->candidates, candidate);
 	return !loader->failed;
 }
@@ -50,7 +52,7 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 		loader->failed |=
 			!usp_map_set_pointer(&loader->state->source_files, (uintptr_t)symbol->name, symbol->file);
 	return add(loader, (struct usp_symbol){ symbol->vaddr, symbol->size, symbol->name },
-		   loader->complete ? symbol->section_end : 0, visibility_of(symbol));
+		   loader->complete ? symbol->section_end : 0, visibility_of(symbol), symbol->file);
 }
 
 static bool add_stub(void *context, const struct usp_elf_stub *stub)
@@ -60,7 +62,7 @@ static bool add_stub(void *context, const struct usp_elf_stub *stub)
 	if (!target)
 		return true;
 	const char *name = usp_arena_printf(&loader->state->arena, "%.*s@plt", (int)strcspn(target, "@"), target);
-	return add(loader, (struct usp_symbol){ stub->vaddr, stub->size, name }, 0, USP_LOCAL);
+	return add(loader, (struct usp_symbol){ stub->vaddr, stub->size, name }, 0, USP_LOCAL, NULL);
 }
 
 static void add_stubs(struct loader *loader, const struct usp_elf *elf)
@@ -69,12 +71,12 @@ static void add_stubs(struct loader *loader, const struct usp_elf *elf)
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);)
 		if (usp_elf_section_holds_stubs(&section))
 			add(loader, (struct usp_symbol){ section.header.sh_addr, 0, "@plt" },
-			    section.header.sh_addr + section.header.sh_size, USP_LOCAL);
+			    section.header.sh_addr + section.header.sh_size, USP_LOCAL, NULL);
 }
 
 static bool add_go_function(void *context, const struct usp_symbol *function)
 {
-	return add(context, *function, 0, USP_LOCAL);
+	return add(context, *function, 0, USP_LOCAL, NULL);
 }
 
 static void add_symbols(struct loader *loader, struct usp_elf *elf)
@@ -109,6 +111,9 @@ void usp_load_elf_symbols(struct usp_module_state *state)
 	}
 	USP_AUTO_DEINIT(loader) struct loader loader = { .state = state };
 	add_symbols(&loader, source);
+	if (loader.complete && state->module.kind == USP_MODULE_ELF && !state->module.jit &&
+	    !state->symbolizer->options.as_addr2line)
+		loader.failed |= !usp_mark_namesakes(&loader.candidates, &state->arena);
 	if (binary && !loader.complete) {
 		state->go = usp_go_open(binary);
 		if (state->go)

@@ -3,8 +3,8 @@
 #include "symbols/demangle.h"
 #include "symbols/dwarf.h"
 
-enum usp_status usp_dwarf_create(struct usp_elf *elf USP_UNUSED, struct usp_elf *supplement USP_UNUSED,
-				 bool lines USP_UNUSED, struct usp_dwarf **out USP_UNUSED, struct usp_error *err)
+enum usp_status usp_dwarf_create(const struct usp_dwarf_source *source USP_UNUSED, struct usp_dwarf **out USP_UNUSED,
+				 struct usp_error *err)
 {
 	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder reads no lines or inlined calls");
 }
@@ -13,11 +13,18 @@ void usp_dwarf_destroy(struct usp_dwarf *dwarf USP_UNUSED)
 {
 }
 
-bool usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED,
+bool usp_dwarf_names(struct usp_dwarf *dwarf USP_UNUSED, uint64_t vaddr USP_UNUSED, bool has_symbol USP_UNUSED,
 		     struct usp_name names[USP_MAX_NAMES] USP_UNUSED, size_t *count)
 {
 	*count = 0;
 	return true;
+}
+
+enum usp_status usp_dwarf_visit_split_files(struct usp_dwarf *dwarf USP_UNUSED,
+					    usp_split_file_visitor *visit USP_UNUSED, void *context USP_UNUSED,
+					    struct usp_error *err USP_UNUSED)
+{
+	return USP_OK;
 }
 
 enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED,

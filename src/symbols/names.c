@@ -3,6 +3,7 @@
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
 #include "symbols/jit.h"
+#include "symbols/namesakes.h"
 #include "symbols/proguard.h"
 #include "symbols/shown_name.h"
 #include "symbols/symbolizer.h"
@@ -53,6 +54,12 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 	return USP_OK;
 }
 
+static bool is_same_name(const char *a, const char *b)
+{
+	size_t length = usp_unmarked_length(a);
+	return length == usp_unmarked_length(b) && memcmp(a, b, length) == 0;
+}
+
 /** Without an identity, only the stored symbols can tell that a binary has been rebuilt since. */
 static bool binary_disagrees(const struct usp_module_state *state)
 {
@@ -68,7 +75,7 @@ static bool binary_disagrees(const struct usp_module_state *state)
 			return true;
 		// Other recorders choose differently among aliases, and so does a table that strip has cut down.
 		if (state->origin->names_are_ours && usp_elf_has_section(state->binary.elf, ".symtab") &&
-		    (found->size != stored->size || !usp_starts_with(stored->name, found->name)))
+		    (found->size != stored->size || !is_same_name(stored->name, found->name)))
 			return true;
 	}
 	return false;
@@ -208,6 +215,21 @@ const char *usp_module_symbol_name(struct usp_module *module, const struct usp_s
 	return shown ? shown : "";
 }
 
+static bool find_split(void *context, const struct usp_split_wish *wish)
+{
+	struct usp_module_state *state = context;
+	if (usp_state_find_split(state, wish))
+		return true;
+	struct usp_error err;
+	usp_error_set(&err, USP_E_NOT_FOUND,
+		      "inlined calls may be missing from %s: found neither %s.dwp nor %s of the same build",
+		      state->module.path, usp_base_name(state->module.path), wish->name);
+	if (!state->split_told)
+		usp_symbolizer_tell(state->symbolizer, err.message);
+	state->split_told = true;
+	return false;
+}
+
 static void open_dwarf(struct usp_module_state *state, bool lines, struct usp_dwarf **out)
 {
 	USP_LOCK(state);
@@ -218,24 +240,38 @@ static void open_dwarf(struct usp_module_state *state, bool lines, struct usp_dw
 	if (!state->module.identity.size)
 		usp_state_symbols(state);
 	struct usp_error err;
-	if (!state->outdated &&
-	    usp_dwarf_create(file->elf, usp_state_supplement(state, file)->elf, lines, out, &err) != USP_OK) {
+	if (state->outdated)
+		return;
+	struct usp_dwarf_source source = { .elf = file->elf,
+					   .supplement = usp_state_supplement(state, file)->elf,
+					   .lines = lines,
+					   .bare_names = state->symbolizer->options.as_addr2line,
+					   .find_split = find_split,
+					   .context = state };
+	if (usp_dwarf_create(&source, out, &err) != USP_OK) {
 		usp_error_prefix(&err, "no lines or inlined calls");
 		usp_symbolizer_tell(state->symbolizer, err.message);
 	}
 }
 
-/** What the debug information says, with mangled names. */
-static size_t source_names(struct usp_module_state *state, uint64_t address, bool lines,
-			   struct usp_name names[USP_MAX_NAMES])
+struct usp_dwarf *usp_state_dwarf(struct usp_module_state *state, bool lines)
 {
 	struct usp_lazy_dwarf *lazy = lines ? &state->lines : &state->functions;
 	if (!lazy->tried)
 		open_dwarf(state, lines, &lazy->dwarf);
 	lazy->tried = true;
-	if (lazy->dwarf) {
+	return lazy->dwarf;
+}
+
+/** What the debug information says, with mangled names. */
+static size_t source_names(struct usp_module_state *state, uint64_t address, bool lines, bool has_symbol,
+			   struct usp_name names[USP_MAX_NAMES])
+{
+	struct usp_dwarf *dwarf = usp_state_dwarf(state, lines);
+	if (dwarf) {
 		size_t count;
-		if (!usp_dwarf_names(lazy->dwarf, usp_module_file_address(&state->module, address), names, &count))
+		if (!usp_dwarf_names(dwarf, usp_module_file_address(&state->module, address), has_symbol, names,
+				     &count))
 			usp_state_out_of_memory(state);
 		return count;
 	}
@@ -250,7 +286,7 @@ size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines,
 	struct usp_module_state *state = usp_state_of(module);
 	bool inlines = !state->symbolizer->options.no_inline;
 	const struct usp_symbol *symbol = usp_module_symbol(module, address);
-	size_t count = (lines || inlines) && !module->jit ? source_names(state, address, lines, names) : 0;
+	size_t count = (lines || inlines) && !module->jit ? source_names(state, address, lines, symbol, names) : 0;
 	if (!count)
 		names[count++] = (struct usp_name){ 0 };
 	if (symbol)

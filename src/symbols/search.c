@@ -10,8 +10,6 @@
 #include "symbols/symbolizer.h"
 #include "unwind/arch.h"
 
-#define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
-
 enum wanted {
 	WANT_CODE,
 	WANT_DWARF,
@@ -179,9 +177,10 @@ static void try_by_build_id(struct search *search, const char *suffix, const cha
 		return;
 	for (size_t i = 0; i < search->options->symfs_count; i++) {
 		try_path(search, "%s/%s%s", search->options->symfs[i], search->id_path, suffix);
-		try_path(search, "%s" SYSTEM_DEBUG_FOLDER "/%s%s", search->options->symfs[i], search->id_path, suffix);
+		try_path(search, "%s" USP_SYSTEM_DEBUG_FOLDER "/%s%s", search->options->symfs[i], search->id_path,
+			 suffix);
 	}
-	try_path(search, SYSTEM_DEBUG_FOLDER "/%s%s", search->id_path, suffix);
+	try_path(search, USP_SYSTEM_DEBUG_FOLDER "/%s%s", search->id_path, suffix);
 	char cache[PATH_MAX];
 	if (usp_perf_cache_folder(cache, sizeof(cache)))
 		try_path(search, "%s/%s/%s", cache, search->id_path, cached);
@@ -307,7 +306,7 @@ static void try_debug_link(struct search *search, const struct usp_found_file *b
 		try_path(search, "%.*s%s", length, paths[i], name);
 		try_path(search, "%.*s.debug/%s", length, paths[i], name);
 		if (paths[i][0] == '/')
-			try_path(search, SYSTEM_DEBUG_FOLDER "%.*s%s", length, paths[i], name);
+			try_path(search, USP_SYSTEM_DEBUG_FOLDER "%.*s%s", length, paths[i], name);
 	}
 }
 
@@ -334,17 +333,10 @@ struct usp_found_file *usp_state_debug(struct usp_module_state *state)
 struct usp_found_file *usp_state_supplement(struct usp_module_state *state, const struct usp_found_file *owner)
 {
 	USP_LOCK(state);
-	const void *data;
-	size_t size;
-	if (state->supplement.searched ||
-	    usp_elf_section(owner->elf, ".gnu_debugaltlink", &data, &size, NULL) != USP_OK)
+	const char *name;
+	struct usp_build_id id;
+	if (state->supplement.searched || !usp_elf_supplement_link(owner->elf, &name, &id))
 		return &state->supplement;
-	struct usp_cursor link = usp_cursor_over(data, size, false);
-	const char *name = usp_cursor_string(&link);
-	struct usp_build_id id = { .size = USP_MIN(usp_cursor_left(&link), sizeof(id.bytes)) };
-	if (!id.size)
-		return &state->supplement;
-	memcpy(id.bytes, link.data + link.pos, id.size);
 	struct search search = start_search(state, WANT_SUPPLEMENT, &state->supplement, id);
 	USP_AUTO_FREE char *real = name[0] == '/' ? NULL : realpath(owner->path, NULL);
 	try_symfs(&search, name);

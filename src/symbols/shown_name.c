@@ -1,6 +1,7 @@
 #include "symbols/shown_name.h"
 
 #include "symbols/demangle.h"
+#include "symbols/namesakes.h"
 
 #define LINKER_PREFIX "__dl_"
 
@@ -18,7 +19,7 @@ static bool demangle_without_hash(char *name, struct usp_buffer *out)
 	return usp_demangle(name, false, out);
 }
 
-void usp_write_shown_name(struct usp_buffer *out, const char *name, bool as_addr2line)
+static void write_symbol(struct usp_buffer *out, const char *name, bool as_addr2line)
 {
 	if (usp_starts_with(name, LINKER_PREFIX)) {
 		usp_buffer_text(out, "[linker]");
@@ -34,4 +35,13 @@ void usp_write_shown_name(struct usp_buffer *out, const char *name, bool as_addr
 		usp_buffer_append(out, name, suffix - name);
 	if (!versioned)
 		usp_buffer_text(out, suffix);
+}
+
+void usp_write_shown_name(struct usp_buffer *out, const char *name, bool as_addr2line)
+{
+	size_t length = usp_unmarked_length(name);
+	USP_AUTO_FREE char *unmarked = name[length] ? strndup(name, length) : NULL;
+	write_symbol(out, unmarked ?: name, as_addr2line);
+	if (unmarked)
+		usp_buffer_text(out, name + length);
 }

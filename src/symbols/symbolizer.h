@@ -1,14 +1,20 @@
 /* The state that the files of this folder share. Other layers use module.h. */
 #pragma once
 
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
 #include "base/table.h"
 #include "elf/handle.h"
+#include "symbols/dwarf.h"
 #include "symbols/files.h"
 #include "symbols/origin.h"
 #include "symbols/symbol_table.h"
+
+#define USP_SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+/** Where an archive has the .dwo file of a unit, by its id. */
+#define USP_UNIT_FILE_FORMAT ".dwo/%016" PRIx64 ".dwo"
 
 enum usp_file_copy {
 	USP_COPY_NONE, // It is mapped, so its bytes change if the file is written to.
@@ -50,7 +56,7 @@ struct usp_module_state {
 	struct usp_found_file binary, debug, supplement;
 	USP_VEC(const char *) places;
 	const char *problem; // The most telling reason why a file or its symbols were of no use.
-	bool mismatch_told;
+	bool mismatch_told, split_told;
 	struct usp_unwind_table *unwind_table;
 	atomic_bool unwind_table_tried;
 	struct usp_buffer go_frames; // The .debug_frame that was made for a stripped Go binary.
@@ -178,6 +184,9 @@ bool usp_is_system_path(const char *path);
 /** Where perf keeps the files of its recordings, by build id. */
 bool usp_perf_cache_folder(char *folder, size_t size);
 
+/* split_search.c. As `find_split` of a usp_dwarf_source. */
+bool usp_state_find_split(struct usp_module_state *state, const struct usp_split_wish *wish);
+
 /* symfs_index.c. The index never changes once it is built. */
 void usp_symbolizer_index_symfs(struct usp_symbolizer *symbolizer);
 
@@ -193,6 +202,9 @@ void usp_load_dex_symbols(struct usp_module_state *state);
 
 /* names.c */
 const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state);
+
+/** NULL if the module has none that can be used. */
+struct usp_dwarf *usp_state_dwarf(struct usp_module_state *state, bool lines);
 
 /* kernel.c */
 const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address);
