@@ -53,7 +53,8 @@ const struct cli_command cli_archive = {
 	.name = "archive",
 	.summary = "gather a recording's binaries and debug files, for --symfs elsewhere",
 	.operands = "[INPUT...]",
-	.details = "It copies the files of each module that is on a stack. Files already in the folder are kept.",
+	.details = "It copies the files of each module that is on a stack. Files already in the folder are kept.\n"
+		   "A copy is private unless anyone may read its source. kallsyms always is.",
 	.examples = "unspool archive -o symbols\n"
 		    "unspool report --symfs symbols --sort srcline",
 	.options = { options, cli_input_options },

@@ -2,11 +2,30 @@
 
 #include "profile/graft.h"
 #include "profile/names.h"
+#include "symbols/namesakes.h"
+
+static bool has_name(const struct usp_profile *profile, const char *text, size_t length)
+{
+	return usp_interner_find(&profile->table.strings, text, length) != USP_NO_ID;
+}
+
+/* A function may have a namesake in only one of two builds, and so a mark in only that one. */
+static size_t length_across_runs(const struct usp_flame *flame, const char *text)
+{
+	size_t stable = usp_name_stable_length(text), unmarked = usp_unmarked_length(text);
+	if (stable <= unmarked)
+		return stable;
+	for (size_t i = 0; i < USP_COUNT(flame->runs); i++)
+		if (flame->runs[i] && !has_name(flame->runs[i], text, strlen(text)) &&
+		    has_name(flame->runs[i], text, unmarked))
+			return unmarked;
+	return stable;
+}
 
 static uint32_t intern_name(struct usp_flame *flame, const char *text, const struct usp_function *function)
 {
-	uint32_t id =
-		usp_intern(&flame->name_keys, text, flame->across_runs ? usp_name_stable_length(text) : strlen(text));
+	uint32_t id = usp_intern(&flame->name_keys, text,
+				 flame->across_runs ? length_across_runs(flame, text) : strlen(text));
 	if (id == flame->names.count &&
 	    !usp_vec_push(&flame->names, (struct usp_flame_name){ flame->name_keys.keys.items[id].data, function }))
 		return USP_NO_ID;

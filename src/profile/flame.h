@@ -13,8 +13,9 @@ typedef USP_VEC(struct usp_cost) usp_cost_list;
 
 /** All zero is empty. */
 struct usp_flame {
-	bool across_runs;     // It has no threads, and its names are without what differs between builds.
-	struct usp_tree tree; // A label is an index of `names`.
+	bool across_runs;		   // It has no threads, and its names are without what differs between builds.
+	const struct usp_profile *runs[2]; // Those two, if it is across runs.
+	struct usp_tree tree;		   // A label is an index of `names`.
 	USP_VEC(struct usp_flame_name) names; // Their functions are the profile's.
 	usp_cost_list sums;		      // By node, the root too.
 	uint32_t *order;		      // All nodes but the root, each before its children, siblings by name.

@@ -1,4 +1,5 @@
-/* Copies the files of modules into a folder, laid out so that a search of it as a symfs folder finds them. */
+/* Copies the files of modules into a folder, laid out so that a search of it as a symfs folder finds them.
+ * No copy is open to users who could not read its source. */
 #pragma once
 
 #include "base/file.h"

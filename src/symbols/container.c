@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "symbols/symbolizer.h"
 #include "unwind/proc.h"
 
@@ -20,7 +21,18 @@ static bool is_folder_at(int fd, const char *path)
 	       theirs.st_ino == ours.st_ino;
 }
 
-void usp_state_enter_container(struct usp_module_state *state, int32_t pid)
+/** Whether a file was as it is now at a time of CLOCK_MONOTONIC, or within a few samples of it. 0 is now. */
+static bool was_written_by(const struct stat *info, uint64_t time)
+{
+	enum {
+		SLACK_NS = 5000000
+	};
+	int64_t written = info->st_mtim.tv_sec * USP_NS_PER_S + info->st_mtim.tv_nsec;
+	int64_t age = (int64_t)(usp_now() - time);
+	return !time || written <= (int64_t)usp_clock_read(CLOCK_REALTIME) - age + SLACK_NS;
+}
+
+void usp_state_enter_container(struct usp_module_state *state, int32_t pid, uint64_t time)
 {
 	USP_LOCK(state);
 	if (state->container_tried)
@@ -38,6 +50,9 @@ void usp_state_enter_container(struct usp_module_state *state, int32_t pid)
 	USP_AUTO_CLOSE int fd = open(rooted, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (fd < 0)
 		return;
+	struct stat info;
+	if (fstatat(fd, name, &info, 0) == 0 && was_written_by(&info, time))
+		state->settled_size = info.st_size;
 	if (is_folder_at(fd, folder)) {
 		state->jit_path = usp_arena_printf(&state->arena, "%s%s", folder, name);
 	} else {

@@ -39,7 +39,9 @@ enum usp_status usp_module_use_memory(struct usp_module *module, const void *dat
 			return usp_fail_nomem(err);
 		usp_blob_adopt(&image, &bytes);
 	}
-	return use_image(state, &image, module->path, err);
+	USP_TRY(use_image(state, &image, module->path, err));
+	state->binary.given = true;
+	return USP_OK;
 }
 
 enum usp_status usp_module_use_path(struct usp_module *module, const char *path, struct usp_error *err)
@@ -141,6 +143,42 @@ struct usp_code_start usp_state_layout(struct usp_module_state *state)
 		state->layout = (struct usp_code_start){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
 	}
 	return state->layout;
+}
+
+static bool spans(const struct usp_elf_segment *segment, uint64_t length, uint64_t page)
+{
+	return usp_align_up(segment->vaddr % page + segment->memory_size, page) == usp_align_up(length, page);
+}
+
+/* The debug file has lost the segments' offsets, so a mapping is known by its length. */
+bool usp_state_place_mapping(struct usp_module_state *state, const struct usp_mapping *mapping, uint64_t *out)
+{
+	uint64_t length = mapping->end - mapping->start;
+	for (uint64_t page = 4 << 10; page <= 64 << 10; page *= 4) {
+		size_t count = 0;
+		USP_FOR_EACH(segment, &state->debug.elf->segments) {
+			if (segment->executable && spans(segment, length, page) &&
+			    (page == 4 << 10 || length % page == 0)) {
+				*out = segment->vaddr - segment->vaddr % page;
+				count++;
+			}
+		}
+		if (count)
+			return count == 1;
+	}
+	return false;
+}
+
+bool usp_state_can_look_up(struct usp_module_state *state, uint64_t address)
+{
+	if (state->module.kind != USP_MODULE_ELF || !state->has_stored || usp_state_binary(state)->elf ||
+	    !usp_state_debug(state)->elf)
+		return true;
+	// Module addresses are those of the file only within its lowest executable segment.
+	uint64_t lowest, offset;
+	usp_elf_min_executable(state->debug.elf, &lowest, &offset);
+	const struct usp_elf_segment *segment = usp_elf_segment_at_address(state->debug.elf, address);
+	return segment && segment->vaddr == lowest;
 }
 
 /* Module addresses keep one distance from file offsets, as stored symbols must. This gives the file's own distance for

@@ -11,12 +11,6 @@ enum {
 	LONGEST_FUNCTION = 256 << 10, // kallsyms has no sizes, and gaps follow the last function of each module.
 };
 
-enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
-					      struct usp_error *err)
-{
-	return usp_origin_store_kallsyms(symbolizer->origins.items[symbolizer->origins.count - 1], text, size, err);
-}
-
 enum usp_status usp_origin_store_kallsyms(struct usp_origin *origin, const char *text, size_t size,
 					  struct usp_error *err)
 {
@@ -179,15 +173,35 @@ static bool cached_path(const struct usp_module_state *state, char path[2 * PATH
 	       snprintf(path, 2 * PATH_MAX, "%s/%s/kallsyms", cache, usp_build_id_path(id, id_path)) > 0;
 }
 
+/** An archive says which kernel its kallsyms is of. */
+static bool holds_another_kernel(const char *folder, const struct usp_build_id *id)
+{
+	char path[2 * PATH_MAX];
+	snprintf(path, sizeof(path), "%s/" USP_KALLSYMS_ID_FILE, folder);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	struct usp_build_id found;
+	return id->size && usp_file_read(path, USP_BUILD_ID_TEXT_SIZE, &text, NULL) == USP_OK &&
+	       usp_build_id_parse(usp_buffer_string(&text), &found) && !usp_build_id_equal(id, &found);
+}
+
+static bool read_from_symfs(struct usp_module_state *state, const char *folder)
+{
+	char path[2 * PATH_MAX], id_path[USP_ID_PATH_SIZE];
+	const struct usp_build_id *id = &state->module.build_id;
+	snprintf(path, sizeof(path), "%s/%s.kallsyms", folder, usp_build_id_path(id, id_path));
+	if (id->size && access(path, F_OK) == 0 && read_kallsyms(state, path))
+		return true;
+	snprintf(path, sizeof(path), "%s/kallsyms", folder);
+	return !holds_another_kernel(folder, id) && read_kallsyms(state, path);
+}
+
 static bool read_cached_kallsyms(struct usp_module_state *state)
 {
 	char path[2 * PATH_MAX];
 	const struct usp_symbolizer_options *options = &state->symbolizer->options;
-	for (size_t i = 0; i < options->symfs_count; i++) {
-		snprintf(path, sizeof(path), "%s/kallsyms", options->symfs[i]);
-		if (read_kallsyms(state, path))
+	for (size_t i = 0; i < options->symfs_count; i++)
+		if (read_from_symfs(state, options->symfs[i]))
 			return true;
-	}
 	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
 	return !state->origin->live && cached_path(state, path) && read_kallsyms(state, path);
 }

@@ -9,9 +9,6 @@
 /** Copies kallsyms text that a recording carries. */
 enum usp_status usp_origin_store_kallsyms(struct usp_origin *origin, const char *text, size_t size,
 					  struct usp_error *err);
-/** The same for the newest origin. */
-enum usp_status usp_symbolizer_store_kallsyms(struct usp_symbolizer *symbolizer, const char *text, size_t size,
-					      struct usp_error *err);
 
 /** The addresses of modules that have no origin come from this machine and kernel: its /proc/kallsyms and its vdso
  * apply, with no build id. After a reboot the anchor still corrects the addresses. */

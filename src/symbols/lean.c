@@ -27,8 +27,8 @@ enum usp_status usp_dwarf_visit_split_files(struct usp_dwarf *dwarf USP_UNUSED,
 	return USP_OK;
 }
 
-enum usp_status usp_debuginfod_fetch(const struct usp_build_id *build_id USP_UNUSED, bool debug_file USP_UNUSED,
-				     char **path USP_UNUSED, struct usp_error *err)
+enum usp_status usp_debuginfod_fetch(const struct usp_download *download USP_UNUSED, char **path USP_UNUSED,
+				     struct usp_error *err)
 {
 	return usp_fail(err, USP_E_UNSUPPORTED, "the static recorder asks no debuginfod server");
 }

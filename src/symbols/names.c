@@ -8,6 +8,9 @@
 #include "symbols/shown_name.h"
 #include "symbols/symbolizer.h"
 
+/** Added to a file offset whose address is not known. No symbol lies there. */
+#define UNPLACED (UINT64_C(1) << 62)
+
 /** As when a recording is opened again. */
 static bool repeats_stored(const struct usp_module_state *state, const struct usp_stored_symbols *stored)
 {
@@ -141,6 +144,10 @@ uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address
 	switch (mapping->module->kind) {
 	case USP_MODULE_ELF: {
 		struct usp_code_start layout = usp_state_layout(state);
+		uint64_t start;
+		if (layout.offset == UINT64_MAX && !state->has_stored && state->debug.elf)
+			return usp_state_place_mapping(state, mapping, &start) ? start + distance
+									       : UNPLACED + mapping->offset + distance;
 		return distance + layout.vaddr + (layout.offset == UINT64_MAX ? 0 : mapping->offset - layout.offset);
 	}
 	case USP_MODULE_DEX:
@@ -174,7 +181,7 @@ const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t a
 	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored, address);
 	if (!symbol && module->kind <= USP_MODULE_KERNEL_MODULE)
 		symbol = usp_kernel_symbol(state, address);
-	if (!symbol) {
+	if (!symbol && usp_state_can_look_up(state, address)) {
 		symbol = usp_symbol_table_find(usp_state_symbols(state), address);
 		if (symbol && module->jit)
 			symbol = lasting_copy(state, symbol);
@@ -268,7 +275,7 @@ static size_t source_names(struct usp_module_state *state, uint64_t address, boo
 			   struct usp_name names[USP_MAX_NAMES])
 {
 	struct usp_dwarf *dwarf = usp_state_dwarf(state, lines);
-	if (dwarf) {
+	if (dwarf && usp_state_can_look_up(state, address)) {
 		size_t count;
 		if (!usp_dwarf_names(dwarf, usp_module_file_address(&state->module, address), has_symbol, names,
 				     &count))

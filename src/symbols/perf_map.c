@@ -7,7 +7,8 @@
 #include "symbols/symbolizer.h"
 
 enum {
-	MAP_LIMIT = 1 << 30
+	MAP_LIMIT = 1 << 30,
+	MOST_OVERLAPS = 256,
 };
 
 struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid)
@@ -73,19 +74,94 @@ static int compare_entries(const void *left, const void *right)
 	return a->address != b->address ? USP_COMPARE(a->address, b->address) : USP_COMPARE(a->name, b->name);
 }
 
-/** Where code was compiled over older code, the file does not say when; the later name wins. */
-static void drop_overwritten(struct usp_symbol_table *table)
+static uint64_t end_of(const struct usp_symbol *symbol)
 {
-	struct usp_symbol *symbols = table->symbols.items;
-	size_t kept = 0;
-	for (size_t i = 0; i < table->symbols.count; i++) {
-		const struct usp_symbol *last = kept ? &symbols[kept - 1] : NULL;
-		if (!last || symbols[i].address - last->address >= last->size)
-			symbols[kept++] = symbols[i];
-		else if (symbols[i].name > last->name)
-			symbols[kept - 1] = symbols[i];
+	return symbol->address + symbol->size;
+}
+
+/** The lines that cover the place that a sweep over the addresses has reached. */
+struct sweep {
+	USP_VEC(struct usp_symbol) covering;
+	const char *settled_end; // The lines before it were written before the first sample.
+	struct usp_symbol_table named;
+};
+
+static void sweep_deinit(struct sweep *sweep)
+{
+	usp_vec_deinit(&sweep->covering);
+	usp_symbol_table_deinit(&sweep->named);
+}
+
+/** A map does not say when code was compiled over older code. So the place has a name only if all that may have lain
+ *  there during the samples agree: the last line from before them, and each line since. */
+static const char *agreed_name(const struct sweep *sweep)
+{
+	const char *last_settled = NULL, *name = NULL;
+	USP_FOR_EACH(line, &sweep->covering) {
+		if (line->name < sweep->settled_end)
+			last_settled = USP_MAX(last_settled, line->name);
+		else if (name && strcmp(name, line->name) != 0)
+			return NULL;
+		else
+			name = line->name;
 	}
-	table->symbols.count = kept;
+	if (name && last_settled && strcmp(name, last_settled) != 0)
+		return NULL;
+	return name ?: last_settled;
+}
+
+/** Drops the lines that end by `place`, and returns where the next of the others ends. */
+static uint64_t advance(struct sweep *sweep, uint64_t place)
+{
+	uint64_t next = UINT64_MAX;
+	size_t kept = 0;
+	USP_FOR_EACH(line, &sweep->covering) {
+		if (end_of(line) <= place)
+			continue;
+		next = USP_MIN(next, end_of(line));
+		sweep->covering.items[kept++] = *line;
+	}
+	sweep->covering.count = kept;
+	return next;
+}
+
+static bool add_stretch(struct sweep *sweep, uint64_t start, uint64_t end, bool is_crowded)
+{
+	const char *name = is_crowded ? NULL : agreed_name(sweep);
+	__auto_type named = &sweep->named.symbols;
+	struct usp_symbol *last = named->count ? &named->items[named->count - 1] : NULL;
+	if (last && last->name == name && end_of(last) == start) {
+		last->size = end - last->address;
+		return true;
+	}
+	return !name || usp_vec_push(named, (struct usp_symbol){ start, end - start, name });
+}
+
+/** Replaces the sorted lines by the stretches that have one name. */
+static bool keep_unambiguous(struct usp_symbol_table *table, const char *settled_end)
+{
+	USP_AUTO_DEINIT(sweep) struct sweep sweep = { .settled_end = settled_end };
+	const struct usp_symbol *lines = table->symbols.items;
+	size_t next = 0, count = table->symbols.count;
+	uint64_t crowded_until = 0; // Lines that would have made the sweep slow reach so far.
+	for (uint64_t place = 0; place != UINT64_MAX;) {
+		for (; next < count && lines[next].address == place; next++) {
+			if (sweep.covering.count >= MOST_OVERLAPS)
+				crowded_until = USP_MAX(crowded_until, end_of(&lines[next]));
+			else if (!usp_vec_push(&sweep.covering, lines[next]))
+				return false;
+		}
+		uint64_t end = advance(&sweep, place);
+		if (next < count)
+			end = USP_MIN(end, lines[next].address);
+		if (!add_stretch(&sweep, place, end, place < crowded_until))
+			return false;
+		place = end;
+	}
+	usp_symbol_table_deinit(table);
+	*table = sweep.named;
+	sweep.named = (struct usp_symbol_table){ 0 };
+	return true;
 }
 
 void usp_load_perf_map(struct usp_module_state *state)
@@ -95,6 +171,8 @@ void usp_load_perf_map(struct usp_module_state *state)
 	table->symbols.count = 0;
 	if (!read_map(state) && !state->jitdump)
 		return;
+	// A file that is shorter now has been written anew.
+	size_t settled_size = state->settled_size <= state->text.count ? state->settled_size : 0;
 	if (state->jitdump)
 		append_jitdump(&state->text, state->jitdump);
 	bool had_memory = true;
@@ -102,15 +180,15 @@ void usp_load_perf_map(struct usp_module_state *state)
 		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };
 		symbol.size = strtoull(line, &line, 16);
 		symbol.name = line + strspn(line, " \t");
-		if (symbol.size && symbol.name != line)
+		if (end_of(&symbol) > symbol.address && symbol.name != line)
 			had_memory = usp_vec_push(&table->symbols, symbol);
-	}
-	if (!had_memory || state->text.failed) {
-		table->symbols.count = 0; // The lines that are missing may have replaced these.
-		usp_state_out_of_memory(state);
 	}
 	if (!table->symbols.count)
 		usp_state_complain(state, "its symbol map names nothing");
 	usp_vec_sort(&table->symbols, compare_entries);
-	drop_overwritten(table);
+	if (!had_memory || state->text.failed ||
+	    (table->symbols.count && !keep_unambiguous(table, state->text.items + settled_size))) {
+		table->symbols.count = 0; // The lines that are missing may have replaced these.
+		usp_state_out_of_memory(state);
+	}
 }

@@ -108,7 +108,7 @@ bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid, const s
 	USP_LOCK(state);
 	bool is_jitdump = usp_is_jitdump(out->module->path);
 	if (out->module->kind == USP_MODULE_SYMBOL_MAP || is_jitdump)
-		usp_state_enter_container(state, pid);
+		usp_state_enter_container(state, pid, mapping->time);
 	struct usp_module *map = is_jitdump ? usp_origin_perf_map(state->origin, pid) : NULL;
 	if (map)
 		usp_state_of(map)->jitdump = out->module;

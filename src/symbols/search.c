@@ -193,6 +193,11 @@ static void try_by_build_id(struct search *search, const char *suffix, const cha
 			try_path(search, "%s", file->path);
 }
 
+static void tell(void *symbolizer, const char *message)
+{
+	usp_symbolizer_tell(symbolizer, message);
+}
+
 static void try_debuginfod(struct search *search)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
@@ -202,7 +207,13 @@ static void try_debuginfod(struct search *search)
 	usp_state_note_place(search->state, "the servers in DEBUGINFOD_URLS");
 	USP_AUTO_FREE char *path = NULL;
 	struct usp_error err;
-	enum usp_status status = usp_debuginfod_fetch(&search->build_id, search->wanted != WANT_CODE, &path, &err);
+	struct usp_symbolizer *symbolizer = search->state->symbolizer;
+	struct usp_download download = { .build_id = search->build_id,
+					 .debug_file = search->wanted != WANT_CODE,
+					 .name = search->state->module.path,
+					 .progress = { tell, symbolizer },
+					 .stalled = &symbolizer->server_stalled };
+	enum usp_status status = usp_debuginfod_fetch(&download, &path, &err);
 	if (status == USP_OK)
 		try_path(search, "%s", path);
 	else if (status != USP_E_NOT_FOUND)

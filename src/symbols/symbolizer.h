@@ -13,6 +13,8 @@
 #include "symbols/symbol_table.h"
 
 #define USP_SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
+/** In an archive, the file that says which kernel its kallsyms is of. */
+#define USP_KALLSYMS_ID_FILE "kallsyms.build-id"
 /** Where an archive has the .dwo file of a unit, by its id. */
 #define USP_UNIT_FILE_FORMAT ".dwo/%016" PRIx64 ".dwo"
 
@@ -28,6 +30,7 @@ struct usp_found_file {
 	struct usp_elf *elf;
 	struct usp_blob image; // In place of `elf`, for dex and jitdump.
 	enum usp_file_copy copy;
+	bool given; // Its bytes came from a recording, not from `path`.
 };
 
 /** Where the lowest executable segment lies. */
@@ -79,6 +82,7 @@ struct usp_module_state {
 	int jit_folder;	      // Where a process in a container keeps its symbol map or jitdump, or -1.
 	const char *jit_path; // Our way to that file, if it was learnt from a live process.
 	bool container_tried;
+	uint64_t settled_size;	    // So much of a symbol map had been written before the first sample.
 	struct usp_module *jitdump; // For a symbol map, the one of the same live process.
 	struct usp_map jit_code;    // From the number of a jitdump's function to the offset of its code.
 	struct usp_lazy_dwarf functions, lines;
@@ -136,7 +140,7 @@ struct usp_symbolizer {
 	USP_VEC(struct usp_origin *) origins; // By the id of their name.
 
 	pthread_mutex_t lock; // Guards the notices and the index.
-	atomic_bool out_of_memory;
+	atomic_bool out_of_memory, server_stalled;
 	bool indexed;
 	USP_VEC(struct usp_indexed_file) index; // The files in the symfs folders.
 	struct usp_arena index_paths;
@@ -193,6 +197,11 @@ void usp_symbolizer_index_symfs(struct usp_symbolizer *symbolizer);
 /* files.c */
 
 struct usp_code_start usp_state_layout(struct usp_module_state *state);
+/** For a module that has only a debug file, and no stored layout: the address of a mapping's first byte. False if it
+ *  cannot be told which part of the file is mapped. */
+bool usp_state_place_mapping(struct usp_module_state *state, const struct usp_mapping *mapping, uint64_t *out);
+/** False for an address that only the missing binary could turn into one of the debug file. */
+bool usp_state_can_look_up(struct usp_module_state *state, uint64_t address);
 
 /* Each fills state->symbols, or complains. */
 void usp_load_elf_symbols(struct usp_module_state *state);
@@ -214,8 +223,8 @@ const char *usp_kernel_names_path(struct usp_module_state *state);
 bool usp_kernel_relocate(struct usp_origin *origin, struct usp_elf *vmlinux);
 
 /* container.c. For a symbol map or a jitdump: sets `jit_path` to the file that the process writes, which
- * stays readable after the container has gone. */
-void usp_state_enter_container(struct usp_module_state *state, int32_t pid);
+ * stays readable after the container has gone. `time` is that of the mapping, before which it has no samples. */
+void usp_state_enter_container(struct usp_module_state *state, int32_t pid, uint64_t time);
 
 /* process.c. The vdso of this process; NULL if it has none. */
 const void *usp_own_vdso(size_t *size);

@@ -19,9 +19,19 @@ class TestFiles(SearchTest):
         for offset in 0, 0x1F, 0x20, 0x40:
             recording.hit(BASE + offset)
         path = recording.save()
-        put(self.symfs / "perf-1.map", f"{BASE:x} 20 old\n\nnonsense\n{BASE:#x} 0x20 a name@x y\r\n{BASE + 0x40:X} 1 last")
+        put(self.symfs / "perf-1.map", f"{BASE:x} 20 a name@x y\n\nnonsense\n{BASE:#x} 0x20 a name@x y\r\n{BASE + 0x40:X} 1 last")
         for folder in self.symfs, self.archived(path, "--symfs", self.symfs):
             self.assertEqual(leaves(path, "--symfs", folder), ["a name@x y", "a name@x y", None, "last"])
+
+    def test_reused_addresses_have_no_name(self):
+        recording = Mapped()
+        recording.mmap("//anon", BASE, 4096)
+        for offset in 0, 0x10, 0x1F, 0x20, 0x30, 0x100, 0x110, 0x120:
+            recording.hit(BASE + offset)
+        lines = (0, 0x20, "old"), (0x10, 0x20, "new"), (0x100, 0x100, "wide"), (0x110, 0x10, "within")
+        put(self.symfs / "perf-1.map", "".join(f"{BASE + start:x} {size:x} {name}\n" for start, size, name in lines))
+        self.assertEqual(leaves(recording.save(), "--symfs", self.symfs),
+                         ["old", None, None, "new", None, "wide", None, "wide"])
 
     def test_jitdump_names_by_time(self):
         dump = put(self.symfs / "jit-1.dump", jitdump((500, BASE, "first"), (1500, BASE, "second"), (1600, BASE, "cut"))[:-9])
