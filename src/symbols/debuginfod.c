@@ -10,7 +10,6 @@
 
 enum {
 	USUAL_TIMEOUT = 90, // libdebuginfod's, in seconds, as all these are.
-	GRACE = 2,
 	FIRST_NOTICE = 1,
 	NOTICE_INTERVAL = 10,
 	// The library asks all servers at once, and does not say which stalls. The others get this long to answer.
@@ -61,8 +60,8 @@ static int on_progress(debuginfod_client *client USP_UNUSED, long done, long siz
 		show_progress(transfer, size);
 		transfer->next_notice = now + NOTICE_INTERVAL;
 	}
-	// The library's own time-out does not cover making the connection.
-	return transfer->timeout && now - transfer->last_news > (double)transfer->timeout + GRACE;
+	// The library would try three times, and its time-out does not cover making the connection.
+	return transfer->timeout && now - transfer->last_news >= (double)transfer->timeout;
 }
 
 static bool has_one_server(void)
@@ -73,8 +72,8 @@ static bool has_one_server(void)
 	return !rest[strspn(rest, " ")];
 }
 
-/** The library cannot be asked for its cache alone, and would note in it that a cancelled file does not exist. */
-static enum usp_status find_in_cache(const struct usp_download *download, char **path, struct usp_error *err)
+/** The library's entry for the file, or NULL. An empty one says that no server has it. The caller frees the path. */
+static char *find_in_cache(const struct usp_download *download, bool empty)
 {
 	static const char *const caches[][2] = { { "DEBUGINFOD_CACHE_PATH", "" },
 						 { "HOME", "/.debuginfod_client_cache" },
@@ -84,26 +83,32 @@ static enum usp_status find_in_cache(const struct usp_download *download, char *
 	usp_build_id_text(&download->build_id, id);
 	for (size_t i = 0; i < USP_COUNT(caches); i++) {
 		const char *folder = getenv(caches[i][0]);
-		char *place;
-		struct stat info;
-		if (!folder)
+		char *path;
+		if (!folder || asprintf(&path, "%s%s/%s/%s", folder, caches[i][1], id,
+					download->debug_file ? "debuginfo" : "executable") < 0)
 			continue;
-		if (asprintf(&place, "%s%s/%s/%s", folder, caches[i][1], id,
-			     download->debug_file ? "debuginfo" : "executable") < 0)
-			return usp_fail_nomem(err);
-		if (stat(place, &info) == 0 && info.st_size) {
-			*path = place;
-			return USP_OK;
-		}
-		free(place);
+		struct stat info;
+		if (stat(path, &info) == 0 && (info.st_size == 0) == empty)
+			return path;
+		free(path);
 	}
-	return usp_fail(err, USP_E_NOT_FOUND, "the server has stalled");
+	return NULL;
+}
+
+/** The library takes a request that we cancelled for a file that does not exist, and would not ask for it next time. */
+static void forget_miss(const struct usp_download *download)
+{
+	USP_AUTO_FREE char *path = find_in_cache(download, true);
+	if (path)
+		unlink(path);
 }
 
 enum usp_status usp_debuginfod_fetch(const struct usp_download *download, char **path, struct usp_error *err)
 {
-	if (*download->stalled && has_one_server())
-		return find_in_cache(download, path, err);
+	if (*download->stalled && has_one_server()) {
+		*path = find_in_cache(download, false); // The library cannot be asked for its cache alone.
+		return *path ? USP_OK : usp_fail(err, USP_E_NOT_FOUND, "the server has stalled");
+	}
 	void *library;
 	USP_TRY(usp_library_load(USP_LIBDEBUGINFOD, &library, err));
 	debuginfod_client *client = USP_LOADED(library, debuginfod_begin)();
@@ -123,6 +128,8 @@ enum usp_status usp_debuginfod_fetch(const struct usp_download *download, char *
 	if (fd >= 0)
 		return USP_OK;
 	bool timed_out = fd == -ETIME || (transfer.timeout && seconds() - start >= (double)transfer.timeout);
+	if (timed_out || *download->stalled)
+		forget_miss(download);
 	if (timed_out && !atomic_exchange(download->stalled, true))
 		usp_notice(&download->progress, "a server in DEBUGINFOD_URLS has stalled, and is not waited for again");
 	return usp_fail(err, USP_E_NOT_FOUND, "no server has it");

@@ -241,6 +241,15 @@ static bool is_const_member(Dwarf_Die *function)
 	return false;
 }
 
+/** With -fdebug-types-section, a member's declaration lacks its parameters. Its definition has them. */
+static Dwarf_Die holder_of_parameters(Dwarf_Die *function, Dwarf_Die *declaration)
+{
+	Dwarf_Die definition;
+	if (dwarf_haschildren(declaration) || !usp_die_holder(function, DW_AT_specification, &definition))
+		return *declaration;
+	return definition;
+}
+
 /** Writes a namespace, a type or a function, with all that encloses it. */
 static void write_entity(struct writer *writer, Dwarf_Die *die)
 {
@@ -269,8 +278,9 @@ static void write_entity(struct writer *writer, Dwarf_Die *die)
 	// main, and a function of C, are known by their names alone.
 	if (!is_function || (is_global && usp_die_has(die, DW_AT_external)))
 		return;
-	write_parameters(writer, &declaration);
-	if (is_const_member(&declaration))
+	Dwarf_Die holder = holder_of_parameters(die, &declaration);
+	write_parameters(writer, &holder);
+	if (is_const_member(&holder))
 		usp_buffer_text(writer->out, " const");
 }
 

@@ -9,6 +9,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "record"))
 
 from harness import UNSPOOL, compile_program, need, run, unspool
+from mapped import put
 from recorder import NOBODY, RecorderTest, wait_until
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -60,7 +61,7 @@ class TestChangedFiles(IdentityTest):
     def test_overwritten_program(self):
         for sampler in SAMPLERS:
             for identity in WITH_ID, WITHOUT_ID:
-                for options in [], ["--keep-stacks", "all"]:
+                for options in [], ["--keep-stacks=all"]:
                     with self.subTest(sampler=sampler, identity=identity, options=options):
                         self.record("--sampler", sampler, *options,
                                     *self.overwriting(hot("first", identity, "-static"), hot("other", identity)))
@@ -68,7 +69,7 @@ class TestChangedFiles(IdentityTest):
                         self.assertGreater(self.share("main;work;other"), 0.2)
 
     def test_pieces_of_a_recording(self):
-        self.record("--switch-output", "100ms", *self.overwriting(hot("first", WITHOUT_ID), hot("other", WITHOUT_ID)))
+        self.record("--switch-output", "0.1s", *self.overwriting(hot("first", WITHOUT_ID), hot("other", WITHOUT_ID)))
         pieces = list(self.folder.glob("perf.data*"))
         self.assertGreater(self.share("work;first", *pieces), 0.3)
         self.assertGreater(self.share("work;other", *pieces), 0.3)
@@ -85,7 +86,8 @@ class TestChangedFiles(IdentityTest):
         original, program = hot("first", WITHOUT_ID), self.folder / "hot"
         run("strip", original, "-o", program)
         self.record(program)
-        self.assertGreater(self.share("work;first", self.path, "--symfs", original.parent), 0.7)
+        put(self.folder / "symfs" / program.relative_to("/"), original.read_bytes())
+        self.assertGreater(self.share("work;first", self.path, "--symfs", self.folder / "symfs"), 0.7)
 
     def test_two_inputs_and_their_archive(self):
         inputs, program = [self.folder / "1.data", self.folder / "2.data"], self.folder / "prog"

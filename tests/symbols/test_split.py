@@ -64,6 +64,8 @@ class TestSplit(SearchTest):
                 # binutils' dwp cannot read DWARF 5, and llvm-dwp 14 never ends on what GCC writes of it.
                 packers = [None, "llvm-dwp", "dwp"] if "-gdwarf-4" in flags else [None] + ["llvm-dwp"] * (compiler == "clang")
                 for packer in packers:
+                    if packer == "llvm-dwp" and "-gz" in flags:
+                        continue  # It reads no compressed sections.
                     with self.subTest(compiler=compiler, flags=flags, packer=packer):
                         binary = build(compiler, *flags, "-gsplit-dwarf")
                         if packer:

@@ -28,20 +28,21 @@ class TestStalledServer(SearchTest):
                        env={"DEBUGINFOD_URLS": f"http://127.0.0.1:{self.server.getsockname()[1]}",
                             "DEBUGINFOD_TIMEOUT": "2", "DEBUGINFOD_CACHE_PATH": str(self.downloads)})
 
-    def connections(self):
+    def requests(self):
         try:
-            self.server.accept()[0].close()
+            with self.server.accept()[0] as connection:
+                return {connection.recv(100).split(b"\r")[0]} - {b""} | self.requests()
         except BlockingIOError:
-            return 0
-        return 1 + self.connections()
+            return set()
 
     def test_is_asked_once(self):
         result = self.report()
-        self.assertEqual(self.connections(), 1)
+        self.assertEqual(len(self.requests()), 1)
         self.assertIn("waiting for the servers", result.stderr)
         self.assertIn("not waited for again", result.stderr)
         self.assertIn("exported", result.stdout)
+        self.assertEqual([path for path in self.downloads.glob("a*/*") if path.name in ("executable", "debuginfo")], [])
 
     def test_is_not_asked_if_told_so(self):
         self.report("--no-debuginfod")
-        self.assertEqual(self.connections(), 0)
+        self.assertEqual(self.requests(), set())
