@@ -69,8 +69,7 @@ static bool was_written(const struct stat *before, const struct stat *now)
 {
 	if (before->st_dev != now->st_dev || before->st_ino != now->st_ino)
 		return false;
-	return before->st_size != now->st_size || before->st_mtim.tv_sec != now->st_mtim.tv_sec ||
-	       before->st_mtim.tv_nsec != now->st_mtim.tv_nsec;
+	return before->st_size != now->st_size || usp_file_time(before) != usp_file_time(now);
 }
 
 bool usp_mapped_file_check(const struct usp_mapped_file *file)

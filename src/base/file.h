@@ -1,7 +1,15 @@
 /* Whole files in and out. Every error names the path. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "base/buffer.h"
+
+/** When a file was last written, in nanoseconds since 1970. */
+static inline int64_t usp_file_time(const struct stat *info)
+{
+	return info->st_mtim.tv_sec * USP_NS_PER_S + info->st_mtim.tv_nsec;
+}
 
 /** Opens for reading, but only a regular file: a path from an input may name a FIFO or a device. `size` may be NULL. */
 enum usp_status usp_file_open(const char *path, int *fd, uint64_t *size, struct usp_error *err);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "symbols/files.h"
@@ -205,10 +206,13 @@ enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct u
 		return usp_fail_nomem(err);
 	bool live = is_from_this_system(file);
 	modules->is_ours = usp_perfdata_meta(file, USP_PERF_META_VERSION) != NULL;
+	struct stat info;
+	int64_t written = stat(file->path, &info) == 0 && S_ISREG(info.st_mode) ? usp_file_time(&info) : 0;
 	usp_origin_describe(modules->origin, &(struct usp_origin_facts){ .arch = file->arch,
 									 .live = live,
 									 .foreign = !live && file->os_release,
-									 .names_are_ours = modules->is_ours });
+									 .names_are_ours = modules->is_ours,
+									 .written = written });
 	USP_FOR_EACH(stored, &file->modules)
 		USP_TRY(load_stored(modules, stored, err));
 	return load_embedded(modules) ? USP_OK : usp_fail_nomem(err);

@@ -113,7 +113,9 @@ static double noise_margin(size_t functions)
 enum usp_status usp_diff_build(const struct usp_profile *before, const struct usp_profile *after, bool relative,
 			       struct usp_diff *out, struct usp_error *err)
 {
-	*out = (struct usp_diff){ .before = before, .after = after, .scale = 1, .flame.across_runs = true };
+	*out = (struct usp_diff){
+		.before = before, .after = after, .scale = 1, .flame.across_runs = true, .flame.runs = { before, after }
+	};
 	bool first_is_empty = !before->count && !before->weight;
 	if (first_is_empty || (!after->count && !after->weight))
 		return usp_fail(err, USP_E_UNSUPPORTED, "the %s profile has no samples to compare",

@@ -27,7 +27,7 @@ static bool was_written_by(const struct stat *info, uint64_t time)
 	enum {
 		SLACK_NS = 5000000
 	};
-	int64_t written = info->st_mtim.tv_sec * USP_NS_PER_S + info->st_mtim.tv_nsec;
+	int64_t written = usp_file_time(info);
 	int64_t age = (int64_t)(usp_now() - time);
 	return !time || written <= (int64_t)usp_clock_read(CLOCK_REALTIME) - age + SLACK_NS;
 }

@@ -257,6 +257,18 @@ static bool is_another_systems(const struct usp_module_state *state)
 	return state->origin->foreign && !state->module.identity.size && usp_is_system_path(state->module.path);
 }
 
+/** Other recorders store nothing that identifies a file without a build id, so only its time can give it away. */
+static bool was_rebuilt(struct usp_module_state *state)
+{
+	const struct usp_module *module = &state->module;
+	struct stat info;
+	if (module->identity.size || module->kind != USP_MODULE_ELF || module->jit || !state->origin->live ||
+	    !state->origin->written || stat(module->path, &info) != 0 || usp_file_time(&info) <= state->origin->written)
+		return false;
+	usp_state_complain(state, "its file is newer than the recording; --symfs can give the one that ran");
+	return true;
+}
+
 struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 {
 	USP_LOCK(state);
@@ -278,7 +290,7 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 		try_own_vdso(&search);
 	if (module->kind != USP_MODULE_KERNEL)
 		try_symfs(&search, module->path);
-	if (module->path[0] == '/' && !is_another_systems(state))
+	if (module->path[0] == '/' && !is_another_systems(state) && !was_rebuilt(state))
 		try_path(&search, "%s", state->jit_path ? state->jit_path : module->path);
 	if (search.wanted == WANT_CODE)
 		try_by_build_id(&search, "", vdso ? "vdso" : "elf");

@@ -153,6 +153,7 @@ void usp_origin_describe(struct usp_origin *origin, const struct usp_origin_fact
 	origin->live = facts->live;
 	origin->foreign = facts->foreign;
 	origin->names_are_ours = facts->names_are_ours;
+	origin->written = facts->written;
 }
 
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,

@@ -117,6 +117,7 @@ struct usp_origin {
 	uint32_t number;
 	const struct usp_arch *arch;
 	bool live, foreign, names_are_ours;
+	int64_t written;
 	struct usp_kernel_names kernel;
 	struct usp_module_state *kernel_module; // That of the kernel itself, once there is one.
 };

@@ -106,6 +106,14 @@ class TestChangedFiles(IdentityTest):
         self.record(hot("first", WITHOUT_ID))
         self.assertIn("first", run("perf", "report", "--stdio", "-i", self.path).stdout)
 
+    def test_rebuilt_after_perf_recorded(self):
+        need("perf")
+        program = shutil.copy(hot("first", WITHOUT_ID), self.folder / "prog")
+        run("perf", "record", "-N", "-e", "cpu-clock:u", "-o", self.path, program)
+        self.assertGreater(self.share("first"), 0.7)
+        wait_until(lambda: os.stat(shutil.copy(hot("other", WITHOUT_ID), program)).st_mtime > self.path.stat().st_mtime)
+        self.assertEqual(self.share("other"), 0)
+
     def test_go(self):
         need("go")
         program = self.folder / "prog"
