@@ -10,6 +10,10 @@ struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid);
 /** Has a symbol map or a jitdump read again. Symbols that were handed out stay valid. */
 void usp_module_reload(struct usp_module *module);
 
+/** For a live view, which calls it now and then: has a symbol map read again if its file has changed. What the file
+ *  holds now precedes all later samples. True if addresses may have other names now. */
+bool usp_module_follow_map(struct usp_module *module);
+
 /** Whether a mapping of this path announces a jitdump file: jit-PID.dump. */
 bool usp_is_jitdump(const char *path);
 

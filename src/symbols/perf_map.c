@@ -24,6 +24,21 @@ void usp_module_reload(struct usp_module *module)
 		usp_state_of(module)->symbols_tried = false;
 }
 
+bool usp_module_follow_map(struct usp_module *module)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	struct stat info;
+	if (module->kind != USP_MODULE_SYMBOL_MAP || !state->asked || stat(state->jit_path ?: module->path, &info) != 0)
+		return false;
+	bool is_new = usp_file_time(&info) != state->followed_time;
+	if (!is_new && state->settled_size == (uint64_t)info.st_size)
+		return false;
+	state->followed_time = usp_file_time(&info);
+	state->settled_size = info.st_size;
+	usp_module_reload(module);
+	return true;
+}
+
 static bool try_map(struct usp_module_state *state, const char *folder, const char *name)
 {
 	char path[PATH_MAX];

@@ -83,6 +83,7 @@ struct usp_module_state {
 	const char *jit_path; // Our way to that file, if it was learnt from a live process.
 	bool container_tried;
 	uint64_t settled_size;	    // So much of a symbol map had been written before the first sample.
+	int64_t followed_time;	    // When it had last been written, as a live view last saw it.
 	struct usp_module *jitdump; // For a symbol map, the one of the same live process.
 	struct usp_map jit_code;    // From the number of a jitdump's function to the offset of its code.
 	struct usp_lazy_dwarf functions, lines;
