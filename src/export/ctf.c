@@ -144,7 +144,9 @@ static enum usp_status find_stream(struct exporter *exporter, const struct usp_e
 				   struct usp_packets **out, struct usp_error *err)
 {
 	int64_t offset = exporter->preamble.clock_offset;
-	*time = event->has & USP_HAS_TIME ? (uint64_t)event->time - offset : 0;
+	// An event without a time of its own may have been given that of its neighbour.
+	bool has_place = (event->has & USP_HAS_TIME) || event->time;
+	*time = has_place ? (uint64_t)event->time - offset : 0;
 	USP_FOR_EACH(stream, &exporter->streams) {
 		*out = stream;
 		if (stream->time <= *time && (!*time || event->time >= offset))
@@ -166,10 +168,12 @@ static enum usp_status find_stream(struct exporter *exporter, const struct usp_e
 static enum usp_status write_event(struct exporter *exporter, const struct usp_event *event, struct usp_error *err)
 {
 	uint32_t flags = context_flags(event), stack = 0;
-	uint64_t key = (uint64_t)event->type->id << 32 | flags, id = usp_map_get(&exporter->classes, key), time;
+	// CTF cannot say that several types are one profile, so a hybrid CPU's parts are written as their sum.
+	const struct usp_event_type *type = event->type->summed_as ?: event->type;
+	uint64_t key = (uint64_t)type->id << 32 | flags, id = usp_map_get(&exporter->classes, key), time;
 	if (!id) {
 		id = exporter->classes.count + 1;
-		if (!usp_map_set(&exporter->classes, key, id) || !declare_class(exporter, event->type, flags, id - 1))
+		if (!usp_map_set(&exporter->classes, key, id) || !declare_class(exporter, type, flags, id - 1))
 			return usp_fail_nomem(err);
 	}
 	struct usp_packets *stream;

@@ -53,6 +53,11 @@ class TestHybrid(unittest.TestCase):
                 self.assertEqual(by_samples(path, "--event", described[1][0]), {"demo;leaf": 2})
                 self.assertEqual(unspool_json("info", path)["by_name"], {described[0][0]: 1, described[1][0]: 2})
 
+    def test_an_exported_trace_has_the_sum(self):
+        path = save(self.recording(("cpu_atom/cycles/P", 0, 10 << 32), ("cpu_core/cycles/P", 0, 4 << 32)))
+        unspool("export", path, "-o", path.parent / "copy.ctf")
+        self.assertEqual(by_samples(path.parent / "copy.ctf"), {"demo;other": 1, "demo;leaf": 2})
+
     def test_three_kinds_of_core(self):
         path = save(self.recording(*((f"cpu_{kind}/cycles/P", 0, n << 32) for n, kind in enumerate(["core", "atom", "lowpower"], 4))))
         self.assertEqual(sum(by_samples(path).values()), 6)
@@ -102,6 +107,8 @@ class TestOffCpu(unittest.TestCase):
             self.assertEqual([(event.get("time"), event.get("cpu")) for event in events(path)], [(10**9, 0), (3 * 10**9, 0), (None, None)])
             self.assertEqual(unspool_json("info", path)["last_time"], 3 * 10**9)
             self.assertEqual(folded("--weight", "time", "--time", "50%,", path), {"demo;main;leaf": 2 * 10**9})
+            unspool("export", path, "-o", path.parent / "copy.ctf")
+            self.assertEqual([event["time"] for event in events(path.parent / "copy.ctf")], [10**9, 3 * 10**9, 3 * 10**9])
 
     def test_a_thread_and_its_process_in_either_order(self):
         recording = self.recording(new=True)
