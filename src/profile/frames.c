@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "symbols/jit.h"
+
 enum {
 	FOCUSED = 1,
 	IGNORED = 2,
@@ -237,6 +239,17 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 		return false;
 	*verdict = judge(table, stack, traits);
 	return !(traits & MANAGED) || hide_runtime_frames(table, out);
+}
+
+void usp_frame_table_follow_maps(struct usp_frame_table *table)
+{
+	struct usp_module *module;
+	for (size_t i = 0; (module = usp_symbolizer_module_at(table->symbolizer, i)); i++) {
+		if (!usp_module_follow_map(module) || i + 1 >= table->places.count)
+			continue;
+		usp_map_deinit(&table->places.items[i + 1]);
+		free(USP_MOVE(table->cache));
+	}
 }
 
 void usp_frame_table_deinit(struct usp_frame_table *table)

@@ -65,6 +65,9 @@ struct usp_verdict {
 USP_MUST_CHECK bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack, usp_id_list *out,
 					 struct usp_verdict *verdict);
 
+/** For a live view, now and then: forgets the names of addresses in the symbol maps that have changed. */
+void usp_frame_table_follow_maps(struct usp_frame_table *table);
+
 static inline const struct usp_function *usp_frame_function(const struct usp_frame_table *table, uint32_t frame)
 {
 	return &table->functions.items[table->frames.items[frame].function];

@@ -72,6 +72,7 @@ static int compare_by_self(const void *left, const void *right)
 
 bool usp_live_rank(struct usp_live_profile *live, bool by_total)
 {
+	usp_frame_table_follow_maps(&live->table);
 	live->rows.count = 0;
 	for (uint32_t id = 0; id < live->functions.count; id++) {
 		const struct usp_live_sum *function = &live->functions.items[id];
@@ -85,6 +86,7 @@ bool usp_live_rank(struct usp_live_profile *live, bool by_total)
 
 bool usp_live_rank_callers(struct usp_live_profile *live, uint32_t function)
 {
+	usp_frame_table_follow_maps(&live->table);
 	live->rows.count = 0;
 	for (size_t i = 0; i < live->calls.count; i++) {
 		const struct call *call = live->call_keys.keys.items[i].data;
