@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "cli/message.h"
 #include "cli/output.h"
+#include "cli/own_signals.h"
 #include "cli/subject_options.h"
 #include "export/counts.h"
 
@@ -123,6 +124,8 @@ static enum usp_status count_once(struct session *session, struct usp_error *err
 	if (workload)
 		USP_TRY(usp_workload_prepare(workload, session->command, NULL, false, err));
 	cli_catch_stop_signals(stop);
+	if (workload)
+		cli_own_signals_watch(workload->pid);
 	usp_raise_file_limit();
 	USP_AUTO_DEINIT(usp_counters) struct usp_counters counters = { 0 };
 	USP_TRY(usp_counters_open(&counters, &session->specs, &session->subject, err));
@@ -132,6 +135,7 @@ static enum usp_status count_once(struct session *session, struct usp_error *err
 		USP_TRY(usp_workload_release(workload, err));
 	enum usp_status status = watch(session, &counters, start, err);
 	session->exit_status = cli_await_workload(workload, status == USP_OK);
+	cli_own_signals_forget();
 	return status;
 }
 

@@ -134,6 +134,11 @@ class TestSignals(TimeTest):
                 self.assertNotIn("paused", self.record_alone("signal-group", number))
                 self.assertGreater(self.milliseconds(";after_signal"), 150)
 
+    def test_nor_for_stat(self):
+        for number in signal.SIGUSR1, signal.SIGTERM:
+            counted = unspool("stat", "-x,", "-e", "task-clock", "-r", 2, spend(), "signal-group", int(number), start_new_session=True)
+            self.assertGreater(float(counted.stdout.splitlines()[-1].split(",")[0]), 240)
+
     def test_the_program_can_still_pause_the_recorder_and_the_summary_says_so(self):
         self.assertRegex(self.record_alone("signal-parent", signal.SIGUSR1), r"stacks complete.*, paused for \d")
         self.assertLess(self.milliseconds(), 100)
