@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -13,8 +14,12 @@
 
 enum {
 	VDSO_LIMIT = 1 << 20,
-	MOST_KEPT_BYTES = 512 << 20, // Of all files together.
-	SETTLED_SECONDS = 600,
+	MOST_KEPT_BYTES = 256 << 20, // Of all files together.
+	LARGEST_SMALL_FILE = 8 << 20,
+	SMALLEST_BULK = 256 << 10,
+	// For so many seconds after it has changed, a file counts as one that somebody is working on.
+	PACKAGED_IN_USE = 600,
+	LARGE_IN_USE = 24 * 3600,
 	MOST_DESCRIPTORS = 65536,
 };
 
@@ -44,47 +49,49 @@ static bool may_be_overwritten(const char *path, const char *mapped_path, const 
 	if (statvfs(path, &volume) == 0 && (volume.f_flag & ST_RDONLY))
 		return false;
 	bool is_packaged = usp_is_system_path(mapped_path) && !usp_starts_with(mapped_path, "/usr/local/");
-	return !is_packaged || info->st_ctim.tv_sec > time(NULL) - SETTLED_SECONDS;
+	time_t age = time(NULL) - info->st_mtime;
+	if (is_packaged)
+		return age < PACKAGED_IN_USE;
+	return info->st_size <= LARGEST_SMALL_FILE || age < LARGE_IN_USE;
 }
 
-/** The bulk of the DWARF, which a recorder never reads: the longest run of its sections. */
-static void find_unread_range(const struct usp_elf *elf, size_t *start, size_t *end)
+/** A large section that gives the recorder neither names nor unwind rules. */
+static bool is_bulk(const struct usp_elf *elf, const struct usp_elf_section *section)
 {
-	*start = *end = elf->image.size;
-	size_t run_start = 0;
-	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(elf, &section);) {
-		const uint8_t *data;
-		size_t size;
-		if (!usp_starts_with(section.name, ".debug_") || strcmp(section.name, ".debug_frame") == 0 ||
-		    !usp_elf_section_bytes(elf, &section, &data, &size)) {
-			run_start = 0;
-			continue;
-		}
-		run_start = run_start ?: section.header.sh_offset;
-		size_t run_end = section.header.sh_offset + size;
-		if (run_end > run_start && run_end - run_start > *end - *start) {
-			*start = run_start;
-			*end = run_end;
-		}
-	}
+	const char *name = section->name;
+	const uint8_t *data;
+	size_t size;
+	if (!usp_elf_section_bytes(elf, section, &data, &size) || size < SMALLEST_BULK)
+		return false;
+	if (usp_starts_with(name, ".debug_"))
+		return strcmp(name, ".debug_frame") != 0;
+	return strcmp(name, ".text") == 0 || strcmp(name, ".rodata") == 0 || strcmp(name, ".data") == 0;
+}
+
+static bool keep_range(struct usp_symbolizer *symbolizer, const struct usp_mapped_file *file, size_t start, size_t end)
+{
+	if (end - start > MOST_KEPT_BYTES - symbolizer->kept_bytes || !usp_mapped_file_keep(file, start, end))
+		return false;
+	symbolizer->kept_bytes += end - start;
+	return true;
 }
 
 /** Copies the file into our own memory, as far as there is room, so that nothing that happens to it matters. */
 static enum usp_file_copy keep(struct usp_symbolizer *symbolizer, const struct usp_elf *elf)
 {
-	enum {
-		LARGEST_WHOLE_COPY = 16 << 20
-	};
 	const struct usp_mapped_file *file = &elf->image.mapped;
-	size_t gap_start = file->size, gap_end = file->size;
-	if (file->size > LARGEST_WHOLE_COPY)
-		find_unread_range(elf, &gap_start, &gap_end);
-	size_t size = file->size - (gap_end - gap_start);
-	if (size > MOST_KEPT_BYTES - symbolizer->kept_bytes || !usp_mapped_file_keep(file, 0, gap_start) ||
-	    !usp_mapped_file_keep(file, gap_end, file->size))
+	size_t start = 0;
+	for (struct usp_elf_section section = { 0 };
+	     file->size > LARGEST_SMALL_FILE && usp_elf_next_section(elf, &section);) {
+		if (!is_bulk(elf, &section) || section.header.sh_offset < start)
+			continue;
+		if (!keep_range(symbolizer, file, start, section.header.sh_offset))
+			return USP_COPY_NONE;
+		start = section.header.sh_offset + section.header.sh_size;
+	}
+	if (!keep_range(symbolizer, file, start, file->size))
 		return USP_COPY_NONE;
-	symbolizer->kept_bytes += size;
-	return gap_start == gap_end ? USP_COPY_WHOLE : USP_COPY_WITHOUT_DWARF;
+	return start ? USP_COPY_OF_TABLES : USP_COPY_WHOLE;
 }
 
 static bool is_unchanged(const char *path, const struct stat *before)
@@ -100,6 +107,8 @@ static bool adopt(struct resolver *resolver, struct usp_elf *opened, const struc
 	USP_AUTO(usp_elf) struct usp_elf *elf = opened;
 	struct usp_symbolizer *symbolizer = resolver->symbolizer;
 	struct usp_build_id identity = info ? usp_elf_identity(elf) : elf->build_id;
+	if (!elf->build_id.size && elf->image.mapped.data) // The digest's pages are not needed again soon.
+		madvise((void *)elf->image.mapped.data, elf->image.mapped.size, MADV_DONTNEED);
 	struct usp_raw_mapping raw = *resolver->raw;
 	raw.build_id = &identity;
 	resolver->out_of_memory = !usp_mapping_resolve(symbolizer, &raw, resolver->out);

@@ -1,5 +1,7 @@
 #include "symbols/namesakes.h"
 
+#include <ctype.h>
+
 #include "base/table.h"
 
 void usp_write_marked_name(struct usp_buffer *out, const char *name, const char *file, unsigned ordinal)
@@ -28,18 +30,22 @@ static const char *comparable(const char *name)
 	return usp_starts_with(name, "_Z") ? name + strlen("_Z") : name;
 }
 
-/* Large programs have a hundred thousand functions, so this takes only the length and the two ends. */
-static uint64_t quick_hash(const char *name)
+/** Whether a mangled name says that other files cannot call its function. */
+static bool has_internal_linkage(const char *name)
 {
-	uint64_t ends[3] = { 0 };
-	size_t length = strlen(name);
-	if (length < sizeof(ends)) {
-		memcpy(ends, name, length);
-	} else {
-		memcpy(ends, name + length / 2 - sizeof(*ends) / 2, sizeof(*ends));
-		memcpy(ends + 1, name + length - 2 * sizeof(*ends), 2 * sizeof(*ends));
-	}
-	return usp_hash_u64(usp_hash_u64(ends[0] + length) ^ ends[1] ^ ends[2] * 31);
+	for (const char *mark = name; (mark = strchr(mark, 'L')); mark++)
+		if (isdigit((unsigned char)mark[1]) || usp_starts_with(mark, "L__N_")) // The end of _GLOBAL__N_.
+			return true;
+	return usp_starts_with(name, "_ZZ");
+}
+
+/** C++ gives a member or a template one definition, though each unit may make a local clone of it. */
+static bool can_have_namesake(const struct usp_symbol_candidate *candidate)
+{
+	const char *name = candidate->symbol.name;
+	if (name[0] != '_' || name[1] != 'Z' || isdigit((unsigned char)name[2]))
+		return true;
+	return candidate->visibility == USP_LOCAL && has_internal_linkage(name);
 }
 
 typedef USP_VEC(struct usp_symbol_candidate *) candidate_list;
@@ -47,25 +53,20 @@ typedef USP_VEC(struct usp_symbol_candidate *) candidate_list;
 /** Lists those whose hash is not theirs alone. All namesakes are among them. */
 static bool list_suspects(usp_symbol_candidates *candidates, candidate_list *out)
 {
-	enum {
-		BITS_FOR_EACH = 32
-	};
-	size_t bit_count = 64;
-	while (bit_count < BITS_FOR_EACH * candidates->count)
-		bit_count *= 2;
-	USP_AUTO_FREE uint32_t *bits = calloc(candidates->count + 1, sizeof(*bits));
-	USP_AUTO_FREE uint8_t *seen = calloc(bit_count / 8, 2);
-	if (!bits || !seen)
-		return false;
-	uint8_t *seen_twice = seen + bit_count / 8;
-	for (size_t i = 0; i < candidates->count; i++) {
-		uint32_t bit = bits[i] = quick_hash(comparable(candidates->items[i].symbol.name)) & (bit_count - 1);
-		seen_twice[bit / 8] |= seen[bit / 8] & 1 << bit % 8;
-		seen[bit / 8] |= 1 << bit % 8;
-	}
-	for (size_t i = 0; i < candidates->count; i++)
-		if ((seen_twice[bits[i] / 8] >> bits[i] % 8 & 1) && !usp_vec_push(out, &candidates->items[i]))
+	static const uint64_t listed = UINT64_MAX;
+	USP_AUTO_DEINIT(usp_map) struct usp_map first_by_hash = { 0 };
+	USP_FOR_EACH(candidate, candidates) {
+		if (!can_have_namesake(candidate))
+			continue;
+		const char *name = comparable(candidate->symbol.name);
+		uint64_t hash = usp_hash_bytes(name, strlen(name)), first = usp_map_get(&first_by_hash, hash);
+		if (!usp_map_set(&first_by_hash, hash, first ? listed : (uint64_t)(candidate - candidates->items) + 1))
 			return false;
+		if (first && first != listed && !usp_vec_push(out, &candidates->items[first - 1]))
+			return false;
+		if (first && !usp_vec_push(out, candidate))
+			return false;
+	}
 	return true;
 }
 

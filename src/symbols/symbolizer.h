@@ -19,8 +19,8 @@
 #define USP_UNIT_FILE_FORMAT ".dwo/%016" PRIx64 ".dwo"
 
 enum usp_file_copy {
-	USP_COPY_NONE, // It is mapped, so its bytes change if the file is written to.
-	USP_COPY_WITHOUT_DWARF,
+	USP_COPY_NONE,	    // It is mapped, so its bytes change if the file is written to.
+	USP_COPY_OF_TABLES, // Without the bulk of its code, data and DWARF.
 	USP_COPY_WHOLE,
 };
 

@@ -1,6 +1,8 @@
 #include "tracer/identity.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -149,4 +151,15 @@ bool usp_define_mapping(struct usp_packets *packets, const struct usp_maps_line 
 	if (loaded && may_have_moved)
 		usp_maps_scan("/proc/self/maps", define_if_same_image, &moved);
 	return !moved.failed;
+}
+
+uint64_t usp_tag_of_library(const struct usp_image *loaded)
+{
+	uint64_t tag = usp_hash_bytes(loaded->data, loaded->size); // Its headers, and its first dynamic symbols.
+#ifdef DLFO_STRUCT_HAS_EH_DBASE
+	struct dl_find_object found;
+	if (_dl_find_object((void *)loaded->data, &found) == 0)
+		tag ^= usp_hash_bytes(found.dlfo_link_map->l_name, strlen(found.dlfo_link_map->l_name));
+#endif
+	return tag;
 }

@@ -125,9 +125,8 @@ static uint64_t identify(struct usp_stacks *stacks, uint64_t address)
 	usp_local_source.find(&stacks->walk, address, place);
 	if (place->pinned)
 		usp_local_source.release();
-	// A library that can be unloaded, and has no build id, is known by its headers and its first symbols.
 	const struct usp_image *image = place->cacheable ? NULL : loaded_image(place);
-	return image ? usp_hash_bytes(image->data, SMALLEST_PAGE) : place->tag;
+	return image ? usp_tag_of_library(image) : place->tag;
 }
 
 static const struct known_module *find_module(const struct usp_stacks *stacks, uint64_t address)

@@ -5,7 +5,9 @@
 enum {
 	GO_BUILD_ID_NOTE = 4,
 	LANES = 4,
-	MOST_DEBUG_BYTES = 4 << 20, // Of a section. Its size stands for the rest.
+	LARGEST_READ_WHOLE = 8 << 20,
+	WINDOWS = 16,
+	WINDOW_SIZE = 64 << 10,
 };
 
 static const uint8_t mark[] = { 0xd1, 0x9e, 0x57, 0x00 };
@@ -28,6 +30,17 @@ static uint64_t hash_bytes(uint64_t hash, const uint8_t *data, size_t size)
 		hash = mix(hash, lanes[i]);
 	for (; at < size; at++)
 		hash = mix(hash, data[at]);
+	return mix(hash, size);
+}
+
+/* Reading all of a compiler would hold up the recorder. A change that moves any code shows in the windows after it. */
+static uint64_t hash_range(uint64_t hash, const uint8_t *data, size_t size)
+{
+	if (size <= LARGEST_READ_WHOLE)
+		return hash_bytes(hash, data, size);
+	size_t step = (size - WINDOW_SIZE) / (WINDOWS - 1);
+	for (size_t i = 0; i < WINDOWS; i++)
+		hash = hash_bytes(hash, data + i * step, WINDOW_SIZE);
 	return mix(hash, size);
 }
 
@@ -65,7 +78,7 @@ static uint64_t hash_code(const struct usp_image *file)
 			continue;
 		uint64_t end = segment.offset + USP_MIN(segment.file_size, file->size - segment.offset);
 		uint64_t start = USP_MIN(USP_MAX(segment.offset, header_size), end);
-		hash = hash_bytes(mix(hash, segment.address), file->data + start, end - start);
+		hash = hash_range(mix(hash, segment.address), file->data + start, end - start);
 	}
 	return hash;
 }
@@ -98,7 +111,7 @@ static uint32_t hash_debug(const struct usp_image *file)
 		struct usp_span section = usp_image_section(file, names[i]);
 		if (!section.size)
 			return 0;
-		hash = hash_bytes(hash + section.size, section.data, USP_MIN(section.size, (size_t)MOST_DEBUG_BYTES));
+		hash = hash_range(hash, section.data, section.size);
 	}
 	return short_part(hash);
 }
