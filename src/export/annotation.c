@@ -39,11 +39,13 @@ static void annotator_deinit(struct annotator *annotator)
 static bool is_short_for(const char *name, const char *function)
 {
 	const char *parameters = function + usp_name_bare_length(function);
-	const char *mark = function + usp_unmarked_length(function);
-	for (const char *at = function; *name && (at = strstr(at, name)) && at <= parameters; at++)
-		if ((at == function || strchr(": ", at[-1])) &&
-		    (at + strlen(name) == mark || strchr("(<.[", at[strlen(name)])))
+	for (const char *at = function; *name && (at = strstr(at, name)) && at <= parameters; at++) {
+		const char *end = at + strlen(name);
+		bool is_scope = *end == '(' && end < parameters; // A function that a lambda or a class lies in.
+		if ((at == function || strchr(": ", at[-1])) && !is_scope &&
+		    (end == parameters || end == function + usp_unmarked_length(function) || strchr("(<.[", *end)))
 			return true;
+	}
 	return false;
 }
 

@@ -9,11 +9,19 @@ enum {
 
 size_t usp_name_bare_length(const char *name)
 {
-	const char *opening = strchrnul(name, '(');
-	while (usp_starts_with(opening, "(anonymous namespace)") || usp_starts_with(opening, "()("))
-		opening = strchrnul(opening + 1, '('); // The second is the end of operator().
-	size_t unmarked = usp_unmarked_length(name);
-	return USP_MIN((size_t)(opening - name), unmarked);
+	size_t length = usp_unmarked_length(name);
+	// The parameters are in the last brackets: a scope may have its own, as the function around a lambda does.
+	const char *closing = memrchr(name, ')', length);
+	if (!closing || (closing[1] && strchr(":.>,", closing[1])) || memchr(closing, ':', name + length - closing))
+		return length;
+	size_t depth = 0;
+	for (size_t at = closing - name; at > 0; at--) {
+		if (name[at] == ')')
+			depth++;
+		else if (name[at] == '(' && --depth == 0)
+			return at;
+	}
+	return length;
 }
 
 /* `length`, less that of an ending which is `mark` and then so many hex digits. */

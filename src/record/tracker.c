@@ -14,10 +14,16 @@
 #include "symbols/mapping.h"
 #include "symbols/moved_code.h"
 
+enum {
+	RETRY_NS = 20000000,
+	MOST_VERSIONS_SEARCHED = 64, // Mappings come nearly in the order of their times.
+};
+
 /** What a file resolved to while it held one build. */
 struct usp_file_version {
 	struct usp_mapping mapping;
 	uint64_t from, until; // A mapping that was made within these times is of this build.
+	int32_t failed_pid;   // If the file was not found: the process through which we looked. Else 0.
 	uint32_t earlier;     // One more than the index of the file's version before it, or 0.
 };
 
@@ -111,11 +117,14 @@ static bool resolve_user(struct usp_tracker *tracker, const struct usp_perf_map 
 	return !is_file || !lacks_file(out->module) || resolve_from_memory(tracker, task, &mapping, out);
 }
 
-static const struct usp_file_version *version_at(const struct usp_tracker *tracker, uint32_t file, uint64_t time)
+static const struct usp_file_version *version_at(const struct usp_tracker *tracker, uint32_t file,
+						 const struct usp_perf_map *map)
 {
-	for (uint32_t number = tracker->files.items[file]; number;) {
+	uint32_t number = tracker->files.items[file];
+	for (unsigned i = 0; number && i < MOST_VERSIONS_SEARCHED; i++) {
 		const struct usp_file_version *version = &tracker->versions.items[number - 1];
-		if (time >= version->from && time <= version->until)
+		if (map->time >= version->from && map->time <= version->until &&
+		    (!version->failed_pid || version->failed_pid == map->pid))
 			return version;
 		number = version->earlier;
 	}
@@ -132,13 +141,15 @@ static const struct usp_file_version *look_again(struct usp_tracker *tracker, ui
 	if (!resolve_user(tracker, map, &fresh.mapping))
 		return NULL;
 	if (lacks_file(fresh.mapping.module)) {
-		fresh.until = map->time; // The next process that maps it may let us see it.
+		// Another process may let us see it. This one may be a JIT compiler, which maps its file all the time.
+		fresh.failed_pid = map->pid;
+		fresh.until += RETRY_NS;
 	} else if (is_fixed) {
 		fresh.from = 0;
 		fresh.until = UINT64_MAX;
 	}
 	struct usp_file_version *last = fresh.earlier ? &tracker->versions.items[fresh.earlier - 1] : NULL;
-	if (last && last->mapping.module == fresh.mapping.module) {
+	if (last && last->mapping.module == fresh.mapping.module && last->failed_pid == fresh.failed_pid) {
 		last->from = USP_MIN(last->from, fresh.from);
 		last->until = USP_MAX(last->until, fresh.until);
 		return last;
@@ -168,7 +179,7 @@ static bool resolve(struct usp_tracker *tracker, const struct usp_perf_map *map,
 		return false;
 	// A build id says what a file holds. An inode stays the same when the file is overwritten.
 	const struct usp_file_version *version =
-		version_at(tracker, id, map->time) ?: look_again(tracker, id, map, vdso || map->build_id_size);
+		version_at(tracker, id, map) ?: look_again(tracker, id, map, vdso || map->build_id_size);
 	if (!version)
 		return false;
 	*out = version->mapping;

@@ -68,6 +68,12 @@ class TestChangedFiles(IdentityTest):
                         self.assertGreater(self.share("main;work;first"), 0.2)
                         self.assertGreater(self.share("main;work;other"), 0.2)
 
+    def test_large_program_of_which_only_tables_are_copied(self):
+        padding = put(self.folder / "padding.c", "const char padding[10 << 20] = { 1 };")
+        self.record(*self.overwriting(hot("first", WITHOUT_ID, padding), hot("other", WITHOUT_ID, padding)))
+        self.assertGreater(self.share("main;work;first"), 0.2)
+        self.assertGreater(self.share("main;work;other"), 0.2)
+
     def test_pieces_of_a_recording(self):
         self.record("--switch-output", "0.1s", *self.overwriting(hot("first", WITHOUT_ID), hot("other", WITHOUT_ID)))
         pieces = list(self.folder.glob("perf.data*"))

@@ -39,6 +39,17 @@ class TestScopes(SearchTest):
             with self.subTest(flags):
                 self.assertEqual(names("-O1", *flags), called)
 
+    def test_a_function_is_not_the_lambdas_within_it(self):
+        recording = record_all(library("-O1", compiler="g++", source=SCOPES, suffix=".cpp"))
+
+        def annotated(name):
+            return {function["symbol"] for function in unspool_json("annotate", name, recording)["functions"]}
+        self.assertEqual(annotated("drive"), {"drive(int)"})
+        self.assertEqual(annotated("Local::run"), {"drive(int)::Local::run()"})
+        self.assertEqual(len(annotated("operator()")), 2)
+        self.assertEqual({row["symbol"] for row in unspool_json("report", "--symbols", "drive", recording)["rows"]},
+                         {"drive(int)"})
+
 
 class TestNamesakes(SearchTest):
     def test_each_is_marked_with_its_file(self):
