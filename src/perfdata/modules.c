@@ -205,7 +205,7 @@ enum usp_status usp_perf_modules_load(struct usp_perf_modules *modules, struct u
 	if (!modules->origin || !take_build_ids(modules))
 		return usp_fail_nomem(err);
 	bool live = is_from_this_system(file);
-	modules->is_ours = usp_perfdata_meta(file, USP_PERF_META_VERSION) != NULL;
+	modules->is_ours = file->version && usp_starts_with(file->version, "unspool "); // A stream has no meta keys.
 	struct stat info;
 	int64_t written = stat(file->path, &info) == 0 && S_ISREG(info.st_mode) ? usp_file_time(&info) : 0;
 	usp_origin_describe(modules->origin, &(struct usp_origin_facts){ .arch = file->arch,

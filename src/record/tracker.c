@@ -138,7 +138,7 @@ static const struct usp_file_version *look_again(struct usp_tracker *tracker, ui
 	struct usp_file_version fresh = { .from = map->time,
 					  .until = USP_MAX(usp_now(), map->time),
 					  .earlier = tracker->files.items[file] };
-	if (!resolve_user(tracker, map, &fresh.mapping))
+	if (!usp_vec_reserve(&tracker->versions, 1) || !resolve_user(tracker, map, &fresh.mapping))
 		return NULL;
 	if (lacks_file(fresh.mapping.module)) {
 		// Another process may let us see it. This one may be a JIT compiler, which maps its file all the time.
@@ -148,14 +148,15 @@ static const struct usp_file_version *look_again(struct usp_tracker *tracker, ui
 		fresh.from = 0;
 		fresh.until = UINT64_MAX;
 	}
-	struct usp_file_version *last = fresh.earlier ? &tracker->versions.items[fresh.earlier - 1] : NULL;
-	if (last && last->mapping.module == fresh.mapping.module && last->failed_pid == fresh.failed_pid) {
-		last->from = USP_MIN(last->from, fresh.from);
-		last->until = USP_MAX(last->until, fresh.until);
-		return last;
+	if (fresh.earlier) {
+		struct usp_file_version *last = &tracker->versions.items[fresh.earlier - 1];
+		if (last->mapping.module == fresh.mapping.module && last->failed_pid == fresh.failed_pid) {
+			last->from = USP_MIN(last->from, fresh.from);
+			last->until = USP_MAX(last->until, fresh.until);
+			return last;
+		}
 	}
-	if (!usp_vec_push(&tracker->versions, fresh))
-		return NULL;
+	tracker->versions.items[tracker->versions.count++] = fresh;
 	tracker->files.items[file] = tracker->versions.count;
 	return &tracker->versions.items[tracker->versions.count - 1];
 }

@@ -32,7 +32,7 @@ static int move_own_code(int into_memfd)
 		sscanf(line, "%lx-%lx", &start, &end);
 	size_t size = end - start;
 	int fd = into_memfd ? memfd_create("text", 0) : -1;
-	if (into_memfd && ftruncate(fd, size) != 0)
+	if (!start || (into_memfd && ftruncate(fd, size) != 0))
 		return -1;
 	void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			  into_memfd ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, fd, 0);
