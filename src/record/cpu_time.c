@@ -66,6 +66,7 @@ bool usp_cpu_time_of_family(int32_t pid, struct usp_cpu_time *out)
 	struct usp_cpu_time own, children;
 	if (!usp_read_line(line, "/proc/%d/stat", pid) || !parse_stat(line, &own, &children))
 		return false;
+	usp_cpu_time_of_process(pid, &own); // It is finer.
 	*out = (struct usp_cpu_time){ own.all + children.all, own.kernel + children.kernel };
 	return true;
 }

@@ -2,10 +2,12 @@
 
 #include "base/clock.h"
 #include "record/accounts.h"
+#include "record/family.h"
 
 enum {
 	READING_INTERVAL_NS = 50000000,
-	SHORTEST_PERIOD_NS = 10000, // The kernel's timer is never quicker.
+	FAMILY_ROUNDING_NS = 20000000, // Children's times are told in hundredths of a second.
+	SHORTEST_PERIOD_NS = 10000,    // The kernel's timer is never quicker.
 };
 
 /* A thread has a timer for each CPU, which stands still while the thread is not there. */
@@ -44,6 +46,14 @@ struct usp_ledger {
 	 * sample. A thread's debt therefore counts only as far as the whole subject has one. */
 	int64_t debt;
 	int64_t bequeathed; // The debts that ended threads have left.
+
+	/* Where the command's final usage is of no use, the family's time stands in for it. */
+	struct usp_family family;
+	struct usp_cpu_time family_spent; // Its last reading since the last pause.
+	bool family_fresh;		  // That was taken at the start of this round.
+	int64_t known_at_resume;
+	int64_t shortfall;		 // What the reading had beyond all that the switches and clocks showed.
+	struct usp_cpu_time unaccounted; // The shortfalls before each pause, and the family's time in the kernel.
 };
 
 static struct usp_account *account_of(struct usp_ledger *ledger, const struct thread *thread)
@@ -220,6 +230,13 @@ void usp_ledger_read_clocks(struct usp_ledger *ledger, bool all)
 		return;
 	ledger->clocks_read = now;
 	usp_accounts_read(&ledger->accounts, all);
+	if (ledger->has_children && !ledger->paused)
+		ledger->family_fresh = usp_family_read(&ledger->family, &ledger->family_spent);
+}
+
+static int64_t known_time(const struct usp_ledger *ledger)
+{
+	return ledger->accounts.covered + USP_MAX(ledger->debt, 0);
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -253,6 +270,9 @@ void usp_ledger_settle(struct usp_ledger *ledger, uint64_t now)
 	put_missed(ledger);
 	if (!ledger->paused)
 		ledger->debt += usp_accounts_top_up(&ledger->accounts, ledger->settled, now);
+	if (ledger->family_fresh)
+		ledger->shortfall = (int64_t)ledger->family_spent.all - (known_time(ledger) - ledger->known_at_resume);
+	ledger->family_fresh = false;
 	ledger->settled = now;
 }
 
@@ -265,8 +285,14 @@ void usp_ledger_pause(struct usp_ledger *ledger, bool paused)
 		set_running(ledger, cpu, NULL, ledger->settled);
 	if (paused) {
 		ledger->sees_all = ledger->sees_all && ledger->subject->workload->ended;
+		ledger->unaccounted.all += ledger->shortfall > FAMILY_ROUNDING_NS ? ledger->shortfall : 0;
+		ledger->unaccounted.kernel += ledger->family_spent.kernel;
 		return;
 	}
+	usp_family_restart(&ledger->family, ledger->subject, ledger->sees_all);
+	ledger->family_spent = (struct usp_cpu_time){ 0 };
+	ledger->known_at_resume = known_time(ledger);
+	ledger->shortfall = 0;
 	ledger->settled = usp_now();
 	usp_accounts_restart(&ledger->accounts);
 }
@@ -284,17 +310,32 @@ void usp_ledger_close(struct usp_ledger *ledger)
 		if (thread_at(ledger, slot))
 			bequeath(ledger, thread_at(ledger, slot), ledger->settled);
 	put_missed(ledger);
-	if (!ledger->sees_all)
+	// The rest is of processes that were reaped before their clocks could be read.
+	struct usp_stand_in rest = { .pid = -1, .tid = -1, .time = ledger->settled };
+	if (!ledger->sees_all) {
+		struct usp_cpu_time spent = ledger->unaccounted;
+		spent.all += ledger->accounts.covered;
+		usp_accounts_fill_up(&ledger->accounts, spent, rest);
 		return;
-	// The rest of the usage is of processes that were reaped before their clocks could be read.
+	}
 	const struct usp_workload *command = ledger->subject->workload;
 	struct usp_cpu_time spent = usp_cpu_time_since(ledger->command_start, usp_cpu_time_of_usage(&command->usage));
-	struct usp_stand_in rest = { .pid = -1, .tid = -1, .time = ledger->settled };
 	if (!ledger->has_children)
 		rest.pid = command->pid;
 	if (!ledger->has_children && !ledger->has_threads)
 		rest.tid = command->pid;
 	usp_accounts_fill_up(&ledger->accounts, spent, rest);
+}
+
+static int64_t period_of(const struct usp_event_spec *clock)
+{
+	int64_t period = clock->attr.freq ? USP_NS_PER_S / clock->attr.sample_freq : clock->attr.sample_period;
+	return USP_MAX(period, SHORTEST_PERIOD_NS);
+}
+
+uint64_t usp_ledger_weigh(const struct usp_ledger *ledger, const struct usp_event_spec *event, uint64_t period)
+{
+	return ledger && usp_spec_is_whole_clock(event) ? (uint64_t)period_of(event) : period;
 }
 
 bool usp_ledger_follows(const struct usp_ledger *ledger, const struct usp_event_spec *event)
@@ -330,11 +371,10 @@ enum usp_status usp_ledger_create(struct usp_sampling *sampling, struct usp_ledg
 	struct usp_ledger *ledger = malloc(sizeof(*ledger));
 	if (!ledger)
 		return usp_fail_nomem(err);
-	int64_t period = clock->attr.freq ? USP_NS_PER_S / clock->attr.sample_freq : clock->attr.sample_period;
 	*ledger = (struct usp_ledger){
 		.subject = subject,
 		.clock = clock,
-		.period = USP_MAX(period, SHORTEST_PERIOD_NS),
+		.period = period_of(clock),
 		.paused = true,
 		.sees_all = usp_subject_is_workload(subject) && subject->inherit && !sampling->start_paused,
 	};
@@ -356,6 +396,7 @@ void usp_ledger_destroy(struct usp_ledger *ledger)
 	for (size_t slot = 0; slot < ledger->threads.capacity; slot++)
 		free_thread(thread_at(ledger, slot));
 	usp_map_deinit(&ledger->threads);
+	usp_family_deinit(&ledger->family);
 	usp_accounts_deinit(&ledger->accounts);
 	usp_vec_deinit(&ledger->entries);
 	usp_vec_deinit(&ledger->missed);

@@ -5,7 +5,8 @@
  *  - Context switches say exactly which thread ran when. They leave out the switches themselves and most of an exit,
  *    and include the time that a hypervisor took away.
  *  - A process's clock is exact, but says nothing of threads or moments, and goes when the process is reaped.
- *  - The usage of a command has all its children, but only at the end, and only as a sum.
+ *  - The usage of a command has all its children, but only at the end, and only as a sum. Where not all of a
+ *    command's life is recorded, its family's time takes that place.
  * A stand-in is placed by the first account that shows the missing time, and the clocks have the last word on how much
  * that is. Use a ledger from one thread at a time. */
 #pragma once
@@ -37,6 +38,10 @@ void usp_ledger_destroy(struct usp_ledger *ledger);
 
 /** Whether the samples of an event are to be entered. */
 bool usp_ledger_follows(const struct usp_ledger *ledger, const struct usp_event_spec *event);
+
+/** What a sample weighs to which the kernel gave `period`. A late timer's period can include the ones that it missed,
+ *  which get stand-ins here; and a period below the timer's shortest is not the time that passed. */
+uint64_t usp_ledger_weigh(const struct usp_ledger *ledger, const struct usp_event_spec *event, uint64_t period);
 
 /** Takes entries in any order. */
 void usp_ledger_enter(struct usp_ledger *ledger, struct usp_ledger_entry entry);

@@ -81,6 +81,7 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	if (!usp_perf_sample_parse(attr, record, &sample) || is_duplicate(sampler, &sample, index))
 		return;
 	sample.id = index + 1;
+	sample.period = usp_ledger_weigh(sampler->ledger, spec, sample.period);
 	struct usp_buffer copy = { 0 };
 	usp_buffer_reserve(&copy, usp_perf_sample_size(attr, &sample));
 	usp_perf_encode_sample(&copy, attr, &sample);

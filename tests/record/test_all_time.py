@@ -54,9 +54,21 @@ class TestTotals(TimeTest):
     def test_ptrace_sampler(self):
         self.check_totals(False, "--sampler", "ptrace")
 
+    def test_a_timer_that_cannot_keep_up(self):
+        for flags in ("-F", "max"), ("-c", 2000):
+            with self.subTest(flags):
+                truth, _, _ = self.run_as(False, "-e", "cpu-clock", "--sampler", "perf", *flags, spend(), "kernel", 200)
+                self.assertAlmostEqual(self.milliseconds() / truth, 1, delta=0.05)
+
+    def test_brief_children_after_a_delay(self):
+        script = f"sleep 1; exec {spend()} processes 2000"
+        truth, _, _ = self.run_as(False, "-e", "cpu-clock", "--sampler", "perf", "-D", 10, "sh", "-c", script)
+        self.assertAlmostEqual(self.milliseconds() / truth, 1, delta=0.05)
+
     def test_running_processes_and_threads(self):
         self.need_hidden_kernel()
-        for flags, mode in [(["-p"], ("kernel", 300)), (["-p"], ("threads", 1500)), (["--sampler", "ptrace", "-p"], ("threads", 1500))]:
+        for flags, mode in [(["-p"], ("kernel", 300)), (["-p"], ("threads", 1500)), (["-p"], ("processes", 3000)),
+                            (["--sampler", "ptrace", "-p"], ("threads", 1500))]:
             with self.subTest(flags=flags, mode=mode):
                 self.path.unlink(missing_ok=True)
                 process = self.start_waiting(spend(), *mode, "wait", **NOBODY)
