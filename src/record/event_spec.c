@@ -216,6 +216,31 @@ enum usp_status usp_event_specs_parse(struct usp_event_specs *specs, const char 
 	return USP_OK;
 }
 
+static bool is_among(const struct usp_event_spec *spec, const struct usp_event_spec *others, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(others[i].name, spec->name) == 0 &&
+		    memcmp(&others[i].attr, &spec->attr, sizeof(spec->attr)) == 0)
+			return true;
+	return false;
+}
+
+void usp_event_specs_drop_repeats(struct usp_event_specs *specs)
+{
+	size_t kept = 0;
+	bool has_leader = false;
+	for (size_t i = 0; i < specs->list.count; i++) {
+		struct usp_event_spec spec = specs->list.items[i];
+		has_leader = has_leader && spec.follows;
+		if (is_among(&spec, specs->list.items, kept))
+			continue;
+		spec.follows = has_leader;
+		has_leader = true;
+		specs->list.items[kept++] = spec;
+	}
+	specs->list.count = kept;
+}
+
 void usp_event_specs_deinit(struct usp_event_specs *specs)
 {
 	usp_vec_deinit(&specs->list);

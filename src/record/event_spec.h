@@ -41,4 +41,8 @@ bool usp_find_generic_event(const char *name, struct perf_event_attr *attr);
 /** Adds the events of a list such as `cycles:u,{instructions,branches},sched:sched_*,cpu/event=0x3c/`.
  *  An unknown name is USP_E_INVALID, with the nearest names. */
 enum usp_status usp_event_specs_parse(struct usp_event_specs *specs, const char *text, struct usp_error *err);
+
+/** Keeps the first of equal events. A profile is of all events with one name, and would count those twice. */
+void usp_event_specs_drop_repeats(struct usp_event_specs *specs);
+
 void usp_event_specs_deinit(struct usp_event_specs *specs);

@@ -35,6 +35,7 @@ static enum usp_status choose_events(struct usp_recorder *recorder, struct usp_e
 	struct usp_sampling *sampling = &recorder->sampling;
 	for (size_t i = 0; i < options->events.count; i++)
 		USP_TRY(usp_event_specs_parse(&sampling->events, options->events.items[i], err));
+	usp_event_specs_drop_repeats(&sampling->events);
 	sampling->default_event = !options->events.count;
 	// Running and waiting are to add up, so both are measured in time.
 	const char *usual = options->off_cpu ? "cpu-clock" : "cycles";

@@ -60,6 +60,12 @@ class TestTotals(TimeTest):
                 truth, _, _ = self.run_as(False, "-e", "cpu-clock", "--sampler", "perf", *flags, spend(), "kernel", 200)
                 self.assertAlmostEqual(self.milliseconds() / truth, 1, delta=0.05)
 
+    def test_an_event_named_twice_counts_once(self):
+        for events in "cpu-clock,cpu-clock", "{cpu-clock,page-faults},{cpu-clock,cs}":
+            with self.subTest(events):
+                truth, _, _ = self.run_as(False, "--sampler", "perf", "-e", events, spend(), "kernel", 200)
+                self.assertAlmostEqual(self.milliseconds("", "--event", "cpu-clock") / truth, 1, delta=0.05)
+
     def test_brief_children_after_a_delay(self):
         script = f"sleep 1; exec {spend()} processes 2000"
         truth, _, _ = self.run_as(False, "-e", "cpu-clock", "--sampler", "perf", "-D", 10, "sh", "-c", script)
