@@ -113,7 +113,8 @@ void cli_own_signals_watch(int32_t command)
 	close(ends[1]);
 	channel = ends[0];
 
-	static const int fatal[] = { SIGUSR1, SIGUSR2, SIGQUIT, SIGALRM, SIGVTALRM, SIGPROF, SIGIO, SIGPWR, SIGXCPU };
+	static const int fatal[] = { SIGUSR1, SIGUSR2, SIGQUIT, SIGALRM, SIGVTALRM, SIGPROF, SIGIO, SIGPWR,
+				     SIGXCPU, SIGABRT, SIGSEGV, SIGILL,	 SIGFPE,    SIGTRAP, SIGSYS };
 	for (size_t i = 0; i < USP_COUNT(fatal); i++)
 		catch_if_fatal(fatal[i]);
 	for (int number = SIGRTMIN; number <= SIGRTMAX; number++)

@@ -147,7 +147,8 @@ class TestSignals(TimeTest):
         return self.record("-e", "cpu-clock", spend(), mode, int(number), start_new_session=True).stderr
 
     def test_what_the_program_sends_to_its_group_is_not_for_the_recorder(self):
-        for number in signal.SIGUSR1, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGALRM, signal.SIGRTMIN:
+        for number in (signal.SIGUSR1, signal.SIGHUP, signal.SIGTERM, signal.SIGINT, signal.SIGALRM, signal.SIGRTMIN,
+                       signal.SIGABRT):
             with self.subTest(number):
                 self.assertNotIn("paused", self.record_alone("signal-group", number))
                 self.assertGreater(self.milliseconds(";after_signal"), 150)
