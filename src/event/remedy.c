@@ -42,6 +42,8 @@ struct usp_stack_break usp_stack_find_break(const struct usp_stack *stack, bool 
 		cause.circumstances |= USP_BREAK_LARGEST_COPY;
 	if (stack->has_copy)
 		cause.circumstances |= USP_BREAK_HAS_COPY;
+	if (stack->kernel_count && sure_frames == stack->kernel_count)
+		cause.circumstances |= USP_BREAK_ONLY_KERNEL;
 	return cause;
 }
 
@@ -100,6 +102,8 @@ const char *usp_break_remedy(const struct usp_stack_break *cause)
 		return "give --symfs a folder that holds it";
 	if (cause->end == USP_END_FILE_MISSING)
 		return "the recorder could not open the file that ran; root can, also one that was deleted";
+	if (cause->circumstances & USP_BREAK_ONLY_KERNEL)
+		return "the caller's code was not mapped, as during an exec, when the program that called it has gone";
 	if (cause->circumstances & USP_BREAK_OTHER_MODE)
 		return "--unwind mix has more ways to find a caller";
 	if (cause->end == USP_END_MISSING_REGISTER && (cause->circumstances & USP_BREAK_WAITING))

@@ -9,6 +9,7 @@ enum usp_break_circumstance {
 	USP_BREAK_OTHER_MODE = 2,   // The walk was not in the mode `mix`.
 	USP_BREAK_LARGEST_COPY = 4, // The stack's copy was as large as the kernel makes one.
 	USP_BREAK_HAS_COPY = 8,	    // The input holds that copy, so that it can be walked again.
+	USP_BREAK_ONLY_KERNEL = 16, // It has no frame of the program's.
 };
 
 struct usp_compiler;

@@ -96,6 +96,14 @@ class TestRemedies(StackTest):
         self.assertRegex(said, r"stacks stop in .*: code that is in no file")
         self.assertNotIn("Java", said)
 
+    def test_an_exec_is_not_blamed_on_the_kernels_tables(self):
+        # The program does little but execute itself again.
+        script = 'test $1 = 0 || exec sh -c "$0" "$0" $(($1 - 1))'
+        said = self.record("--sampler", "perf", "-e", "cpu-clock", "sh", "-c", script, script, 1000).stderr
+        if "stop in [kernel.kallsyms]" not in said:
+            self.skipTest("too few samples fell into the kernel's exec")
+        self.assertRegex(said, r"stop in \[kernel.kallsyms\] .*during an exec")
+
     def test_mix_is_advised_only_under_another_mode(self):
         for flags in [], ["--unwind", "qut"]:
             said = self.record(*flags, tableless(), "unreadable" if flags else "misdescribed").stderr
