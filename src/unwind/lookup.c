@@ -106,7 +106,7 @@ static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *
 	if (unknown || found->source == USP_SOURCE_EXIDX)
 		uses |= USP_BIT(interrupted ? USP_IDIOM_INTERRUPTED : USP_IDIOM_RETURNED_TO);
 	bool has_table = code->kind == USP_CODE_TABLE;
-	if (has_table && unknown && is_entry_code(code->table, pc - code->bias))
+	if (has_table && unknown && is_entry_code(code->table, pc - !interrupted - code->bias))
 		return usp_rule_of_kind(USP_RULE_ROOT);
 
 	struct usp_code_window window;

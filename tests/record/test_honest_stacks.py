@@ -80,6 +80,10 @@ class TestWithoutTables(StackTest):
 
 
 class TestMusl(StackTest):
+    def test_a_function_that_ends_at_the_entry_point_is_no_root(self):
+        self.record(compile_program(PROGRAMS / "before_entry.c", "-O2", "-fno-asynchronous-unwind-tables", compiler="musl-gcc"))
+        self.assertEqual(self.share(";spin$", r";(main|\[truncated\]|\[guessed\]);"), 1)
+
     def test_stacks_through_its_code_reach_its_roots(self):
         for flags in (), ("-static",), ("-static", "-fomit-frame-pointer"):
             for mode, root in ("libc", ";main;outer;inner;in_libc"), ("thread", ";outer;inner;in_libc"):
