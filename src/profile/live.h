@@ -1,7 +1,7 @@
 /* A profile of the last few seconds: each function's weight, which fades, and that of its callers. */
 #pragma once
 
-#include "profile/frames.h"
+#include "event/frames.h"
 
 struct usp_live_row {
 	uint32_t function;

@@ -1,8 +1,8 @@
 /* A trace's events, summed by stack and by where they happened. Its size follows the distinct stacks. */
 #pragma once
 
+#include "event/frames.h"
 #include "event/stack_health.h"
-#include "profile/frames.h"
 #include "profile/tree.h"
 #include "trace/trace.h"
 

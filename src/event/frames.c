@@ -1,4 +1,4 @@
-#include "profile/frames.h"
+#include "event/frames.h"
 
 #include <stdio.h>
 
