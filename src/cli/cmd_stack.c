@@ -3,6 +3,8 @@
 
 #include "base/text.h"
 #include "cli/message.h"
+#include "event/frames.h"
+#include "event/stack_health.h"
 #include "export/json.h"
 #include "perfdata/stack.h"
 #include "record/process_stacks.h"
@@ -32,114 +34,133 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
-struct named_frame {
-	const struct usp_module *module; // May be NULL.
-	struct usp_name names[USP_MAX_NAMES];
-	size_t count;
+struct printer {
+	struct usp_frame_table table;
+	struct usp_named_stack named; // Of the thread in progress.
+};
+
+static void printer_deinit(struct printer *printer)
+{
+	usp_frame_table_deinit(&printer->table);
+	usp_named_stack_deinit(&printer->named);
+}
+
+/* What is shown of one named frame. */
+struct line {
+	const struct usp_function *function;
+	const struct usp_profile_frame *frame;
+	uint32_t index;
+	uint64_t pc;
 	bool guessed;
 };
 
-static void name_frame(const struct usp_space *space, const struct usp_thread_frame *frame, struct named_frame *out)
+/* False for a marker. Here a guess is told by the frame that it led to, and the end by the thread. */
+static bool find_line(const struct printer *printer, const struct usp_thread_stack *thread, size_t place,
+		      struct line *out)
 {
-	uint64_t address = frame->found.pc - frame->found.after_call;
-	const struct usp_mapping *mapping = usp_space_find(space, address);
-	out->module = mapping ? mapping->module : NULL;
-	out->guessed = frame->guessed;
-	out->names[0] = (struct usp_name){ 0 };
-	out->count = 1;
-	if (out->module)
-		out->count = usp_module_names(mapping->module, usp_mapping_address(mapping, address), flags.lines,
-					      out->names);
+	uint32_t frame = printer->named.frames.items[place], index = printer->named.origins.items[place];
+	if (index == USP_NO_ID)
+		return false;
+	*out = (struct line){ .function = usp_frame_function(&printer->table, frame),
+			      .frame = &printer->table.frames.items[frame],
+			      .index = index,
+			      .pc = thread->pcs[index],
+			      .guessed = usp_stack_is_guessed_at(&thread->stack, index) };
+	return true;
 }
 
-static void append_frame(struct usp_buffer *text, size_t index, uint64_t pc, const struct named_frame *frame)
+static void append_line(struct usp_buffer *text, const struct line *line)
 {
-	for (const struct usp_name *name = frame->names; name < frame->names + frame->count; name++) {
-		usp_buffer_printf(text, "  #%-3zu 0x%012" PRIx64 "  ", index, pc);
-		usp_text_printable(text, name->function ? name->function : "??");
-		if (frame->module) {
-			usp_buffer_text(text, " (");
-			usp_text_printable(text, frame->module->name);
-			usp_buffer_char(text, ')');
-		}
-		if (name->file) {
-			usp_buffer_text(text, " at ");
-			usp_text_printable(text, name->file);
-			usp_buffer_printf(text, ":%" PRIu32, name->line);
-		}
-		usp_buffer_printf(text, "%s%s\n", name->inlined ? " [inlined]" : "",
-				  frame->guessed ? " [guessed]" : "");
+	const struct usp_function *function = line->function;
+	usp_buffer_printf(text, "  #%-3" PRIu32 " 0x%012" PRIx64 "  ", line->index, line->pc);
+	usp_text_printable(text, usp_function_known_name(function) ?: "??");
+	if (function->module) {
+		usp_buffer_text(text, " (");
+		usp_text_printable(text, function->module->name);
+		usp_buffer_char(text, ')');
 	}
+	if (line->frame->file) {
+		usp_buffer_text(text, " at ");
+		usp_text_printable(text, line->frame->file);
+		usp_buffer_printf(text, ":%" PRIu32, line->frame->line);
+	}
+	usp_buffer_printf(text, "%s%s\n", function->inlined ? " [inlined]" : "", line->guessed ? " [guessed]" : "");
 }
 
-static enum usp_status print_text(const struct usp_process_stacks *stacks, struct usp_error *err)
+static enum usp_status print_text(struct printer *printer, const struct usp_process_stacks *stacks,
+				  struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	USP_FOR_EACH(thread, &stacks->threads) {
 		usp_buffer_printf(&text, "%sThread %d (", thread == stacks->threads.items ? "" : "\n", thread->tid);
 		usp_text_printable(&text, thread->comm);
 		usp_buffer_text(&text, "):\n");
-		for (size_t i = 0; i < thread->count; i++) {
-			struct named_frame frame;
-			name_frame(stacks->space, &thread->frames[i], &frame);
-			append_frame(&text, i, thread->frames[i].found.pc, &frame);
-		}
+		if (!usp_frame_table_name(&printer->table, &thread->stack, &printer->named))
+			return usp_fail_nomem(err);
+		struct line line;
+		for (size_t place = 0; place < printer->named.frames.count; place++)
+			if (find_line(printer, thread, place, &line))
+				append_line(&text, &line);
 		if (thread->failure)
 			usp_buffer_printf(&text, "  [%s]\n", thread->failure);
-		else if (thread->end != USP_END_ROOT)
-			usp_buffer_printf(&text, "  [truncated: %s]\n", usp_unwind_end_text(thread->end));
+		else if (thread->stack.end != USP_END_ROOT)
+			usp_buffer_printf(&text, "  [truncated: %s]\n", usp_unwind_end_text(thread->stack.end));
 		USP_TRY(usp_buffer_flush_if_full(&text, stdout, err));
 	}
 	return usp_buffer_flush(&text, stdout, err);
 }
 
-static void push_frame(json_object *stack, uint64_t pc, const struct named_frame *frame)
+static json_object *line_json(const struct line *line)
 {
-	for (const struct usp_name *name = frame->names; name < frame->names + frame->count; name++) {
-		json_object *item = json_object_new_object();
-		usp_json_set(item, "address", usp_json_hex(pc));
-		if (name->function)
-			usp_json_set(item, "symbol", usp_json_text(name->function));
-		if (frame->module)
-			usp_json_set(item, "module", usp_json_text(frame->module->path));
-		if (name->file) {
-			usp_json_set(item, "file", usp_json_text(name->file));
-			usp_json_set(item, "line", json_object_new_int64(name->line));
-		}
-		if (name->inlined)
-			usp_json_set(item, "inlined", json_object_new_boolean(true));
-		if (frame->guessed)
-			usp_json_set(item, "guessed", json_object_new_boolean(true));
-		usp_json_push(stack, item);
+	const struct usp_function *function = line->function;
+	json_object *item = json_object_new_object();
+	usp_json_set(item, "address", usp_json_hex(line->pc));
+	if (usp_function_known_name(function))
+		usp_json_set(item, "symbol", usp_json_text(function->name));
+	if (function->module)
+		usp_json_set(item, "module", usp_json_text(function->module->path));
+	if (line->frame->file) {
+		usp_json_set(item, "file", usp_json_text(line->frame->file));
+		usp_json_set(item, "line", json_object_new_int64(line->frame->line));
 	}
+	if (function->inlined)
+		usp_json_set(item, "inlined", json_object_new_boolean(true));
+	if (line->guessed)
+		usp_json_set(item, "guessed", json_object_new_boolean(true));
+	return item;
 }
 
-static json_object *thread_json(const struct usp_space *space, const struct usp_thread_stack *thread)
+/* The thread's stack has been named. */
+static json_object *thread_json(const struct printer *printer, const struct usp_thread_stack *thread)
 {
 	json_object *object = json_object_new_object(), *stack = json_object_new_array();
-	for (size_t i = 0; i < thread->count; i++) {
-		struct named_frame frame;
-		name_frame(space, &thread->frames[i], &frame);
-		push_frame(stack, thread->frames[i].found.pc, &frame);
-	}
+	struct line line;
+	for (size_t place = 0; place < printer->named.frames.count; place++)
+		if (find_line(printer, thread, place, &line))
+			usp_json_push(stack, line_json(&line));
 	usp_json_set(object, "tid", json_object_new_int(thread->tid));
 	usp_json_set(object, "comm", usp_json_text(thread->comm));
-	usp_json_set(object, "complete", json_object_new_boolean(thread->end == USP_END_ROOT && !thread->has_guess));
-	usp_json_set(object, "end", usp_json_text(usp_unwind_end_text(thread->end)));
+	usp_json_set(object, "complete",
+		     json_object_new_boolean(usp_stack_grade(&thread->stack) == USP_STACK_COMPLETE));
+	usp_json_set(object, "end", usp_json_text(usp_unwind_end_text(thread->stack.end)));
 	if (thread->failure)
 		usp_json_set(object, "error", usp_json_text(thread->failure));
 	usp_json_set(object, "stack", stack);
 	return object;
 }
 
-static enum usp_status print_json(int32_t pid, const struct usp_process_stacks *stacks, struct usp_error *err)
+static enum usp_status print_json(struct printer *printer, int32_t pid, const struct usp_process_stacks *stacks,
+				  struct usp_error *err)
 {
 	USP_AUTO_JSON json_object *root = json_object_new_object();
-	json_object *threads = json_object_new_array();
-	USP_FOR_EACH(thread, &stacks->threads)
-		usp_json_push(threads, thread_json(stacks->space, thread));
+	USP_AUTO_JSON json_object *threads = json_object_new_array();
+	USP_FOR_EACH(thread, &stacks->threads) {
+		if (!usp_frame_table_name(&printer->table, &thread->stack, &printer->named))
+			return usp_fail_nomem(err);
+		usp_json_push(threads, thread_json(printer, thread));
+	}
 	usp_json_set(root, "pid", json_object_new_int(pid));
-	usp_json_set(root, "threads", threads);
+	usp_json_set(root, "threads", USP_MOVE(threads));
 	return usp_json_write(root, true, stdout, err);
 }
 
@@ -155,7 +176,12 @@ static enum usp_status show(int32_t pid, struct usp_error *err)
 	struct usp_process_stacks_options taking = { pid, flags.mode, flags.max_frames, symbolizer };
 	USP_AUTO_DEINIT(usp_process_stacks) struct usp_process_stacks stacks = { 0 };
 	USP_TRY(usp_process_stacks_take(&taking, &stacks, err));
-	return flags.format == FORMAT_JSON ? print_json(pid, &stacks, err) : print_text(&stacks, err);
+	USP_AUTO_DEINIT(printer)
+	struct printer printer = { .table.symbolizer = symbolizer, .named.keeps_origins = true };
+	if (flags.lines)
+		printer.table.detail = USP_DETAIL_LINE;
+	return flags.format == FORMAT_JSON ? print_json(&printer, pid, &stacks, err)
+					   : print_text(&printer, &stacks, err);
 }
 
 static int run(int count, char **operands)

@@ -6,14 +6,16 @@
 #include "cli/screen.h"
 #include "cli/subject_options.h"
 #include "export/words.h"
-#include "profile/live.h"
+#include "profile/report.h"
 
 enum {
 	MODULE_WIDTH = 20,
 	NUMBERS_WIDTH = 18,
 	HEADING_ROWS = 4,
 	NARROWEST_NAME = 8,
-	KEPT_EIGHTHS = 7, // Of the weights, after each view.
+	KEPT_EIGHTHS = 7,    // Of the weights, after each view.
+	FRACTION_BITS = 8,   // Of a weight, so that a period of 1 can fade.
+	FORGOTTEN_PART = 32, // A stack is forgotten once it has faded to this part of an ordinary sample.
 };
 static const double shortest_delay = 0.05, first_delay = 0.25; // In seconds. A screen should not start empty.
 
@@ -32,15 +34,19 @@ static const struct cli_option options[] = {
 
 struct view {
 	struct usp_recorder *recorder;
-	struct usp_live_profile live;
-	USP_VEC(uint32_t) path; // The functions whose callers were asked for, in turn.
+	struct usp_profile *profile;
+	struct usp_keys keys;
+	struct usp_report report; // What is on the screen.
+	uint64_t samples, weight; // Of all time.
+	USP_VEC(uint32_t) path;	  // The functions whose callers were asked for, in turn.
 	size_t selected;
 	struct usp_buffer out;
 };
 
 static void view_deinit(struct view *view)
 {
-	usp_live_profile_deinit(&view->live);
+	usp_report_deinit(&view->report);
+	usp_profile_destroy(view->profile);
 	usp_vec_deinit(&view->path);
 	usp_buffer_deinit(&view->out);
 	cli_steer_by_signals(NULL);
@@ -49,8 +55,24 @@ static void view_deinit(struct view *view)
 
 static enum usp_status observe(void *context, size_t event, const struct usp_event *sample, struct usp_error *err)
 {
+	static const struct usp_event_type type = { .name = "", .unit = "", .sampled = true };
 	struct view *view = context;
-	return event != 0 || usp_live_add(&view->live, sample) ? USP_OK : usp_fail_nomem(err);
+	if (event != 0)
+		return USP_OK;
+	// The view does not tell threads apart, so the profile need not.
+	struct usp_event bare = {
+		.type = &type, .has = USP_HAS_PERIOD, .period = sample->period << FRACTION_BITS, .stack = sample->stack
+	};
+	view->samples++;
+	view->weight += sample->period;
+	return usp_profile_add(view->profile, &bare, err);
+}
+
+/* False when out of memory. */
+static bool fade(struct view *view, unsigned eighths)
+{
+	uint64_t ordinary = (view->weight / USP_MAX(view->samples, 1)) << FRACTION_BITS;
+	return usp_profile_fade(view->profile, eighths, ordinary / FORGOTTEN_PART + 1);
 }
 
 /* The columns that a name has after so many others. */
@@ -59,59 +81,87 @@ static size_t room_after(size_t before, unsigned columns)
 	return USP_MAX(columns, before + NARROWEST_NAME) - before;
 }
 
-static uint32_t picked_function(const struct view *view)
+/* NULL unless its callers are shown. */
+static const struct usp_function *picked_function(const struct view *view)
 {
-	return view->path.items[view->path.count - 1];
+	return view->path.count ? &view->profile->table.functions.items[view->path.items[view->path.count - 1]] : NULL;
 }
 
 static void draw_heading(struct view *view, unsigned columns, const char *line_end)
 {
 	const struct usp_recording *recording = usp_recorder_recording(view->recorder);
 	struct usp_buffer *out = &view->out;
-	usp_buffer_printf(out, "%" PRIu64 " samples of ", view->live.samples);
+	usp_buffer_printf(out, "%" PRIu64 " samples of ", view->samples);
 	usp_words_fit(out, recording->sampling->events.list.items[0].name, 0);
 	usp_buffer_printf(out, ", %" PRIu64 " lost, %.1f%% of the stacks complete%s", recording->totals.lost,
 			  usp_stack_health_percent(&recording->totals.health), line_end);
 	if (view->path.count) {
 		static const char lead[] = "Callers of ";
 		usp_buffer_text(out, lead);
-		usp_words_fit(out, view->live.table.functions.items[picked_function(view)].name,
-			      room_after(sizeof(lead), columns));
+		usp_words_fit(out, picked_function(view)->name, room_after(sizeof(lead), columns));
 		usp_buffer_text(out, line_end);
 	} else if (!plain) {
 		usp_buffer_printf(out, "Enter or c: callers   Left: back   t: by %s   z: clear   q: quit%s",
 				  by_total ? "self" : "total", line_end);
 	}
-	usp_buffer_printf(out, "%s  %s     Self  %-*s  Symbol%s", line_end, view->path.count ? "Calls" : "Total",
-			  MODULE_WIDTH, "Module", line_end);
+	usp_buffer_printf(out, "%s  %s  %-*s  Symbol%s", line_end,
+			  view->path.count ? "Calls         " : "Total     Self", MODULE_WIDTH, "Module", line_end);
 }
 
-static void draw_row(struct view *view, const struct usp_live_row *row, unsigned columns)
+static void draw_row(struct view *view, const struct usp_row *row, unsigned columns)
 {
-	const struct usp_function *function = &view->live.table.functions.items[row->function];
-	double whole = USP_MAX(view->live.weight, 1) / 100.0;
-	usp_buffer_printf(&view->out, "%6.2f%%  %6.2f%%  ", row->total / whole, row->self / whole);
+	const struct usp_function *function = usp_frame_function(&view->profile->table, row->frame);
+	usp_buffer_printf(&view->out, "%6.2f%%  ", usp_percent(row->cost.total_weight, row->whole));
+	if (view->path.count)
+		usp_buffer_fill(&view->out, ' ', NUMBERS_WIDTH / 2);
+	else
+		usp_buffer_printf(&view->out, "%6.2f%%  ", usp_percent(row->cost.self_weight, row->whole));
 	size_t used = usp_words_fit(&view->out, function->module ? function->module->name : "[unknown]", MODULE_WIDTH);
 	usp_buffer_fill(&view->out, ' ', MODULE_WIDTH + 2 - used);
 	usp_words_fit(&view->out, function->name, plain ? 0 : room_after(NUMBERS_WIDTH + MODULE_WIDTH + 2, columns));
 }
 
+static int compare_by_self(const void *left, const void *right)
+{
+	const struct usp_row *a = left, *b = right;
+	return USP_COMPARE(b->cost.self_weight, a->cost.self_weight) ?: USP_COMPARE(b->cost.total_weight, a->cost.total_weight) ?: USP_COMPARE(a->frame, b->frame);
+}
+
+/* Functions that only call others have a row too, after those that samples hit. */
+static enum usp_status make_report(struct view *view, struct usp_error *err)
+{
+	usp_frame_table_follow_maps(&view->profile->table);
+	USP_TRY(usp_profile_flush(view->profile, err));
+	struct usp_report_options wanted = { .keys = &view->keys,
+					     .shape = USP_REPORT_CHILDREN,
+					     .callee = picked_function(view) };
+	usp_report_deinit(&view->report);
+	USP_TRY(usp_report_build(view->profile, &wanted, &view->report, err));
+	size_t kept = 0;
+	USP_FOR_EACH(row, &view->report.rows)
+		if (row->frame != USP_NO_FRAME)
+			view->report.rows.items[kept++] = *row;
+	view->report.rows.count = kept;
+	if (!by_total && !wanted.callee)
+		usp_vec_sort(&view->report.rows, compare_by_self);
+	return USP_OK;
+}
+
 static enum usp_status draw(struct view *view, struct usp_error *err)
 {
-	struct usp_live_profile *live = &view->live;
-	if (!(view->path.count ? usp_live_rank_callers(live, picked_function(view)) : usp_live_rank(live, by_total)))
-		return usp_fail_nomem(err);
+	USP_TRY(make_report(view, err));
+	const struct usp_report *report = &view->report;
 	unsigned columns, rows;
 	cli_screen_size(&columns, &rows);
 	size_t room = plain ? entries : USP_MAX(rows, HEADING_ROWS + 2) - HEADING_ROWS - 1;
-	view->selected = USP_MIN(view->selected, USP_MAX(live->rows.count, 1) - 1);
+	view->selected = USP_MIN(view->selected, USP_MAX(report->rows.count, 1) - 1);
 	size_t first = view->selected < room ? 0 : view->selected + 1 - room;
 	const char *line_end = plain ? "\n" : CLI_CLEAR_LINE USP_PLAIN "\n";
 	usp_buffer_text(&view->out, plain ? "" : CLI_HOME);
 	draw_heading(view, columns, line_end);
-	for (size_t i = first; i < live->rows.count && i - first < room; i++) {
+	for (size_t i = first; i < report->rows.count && i - first < room; i++) {
 		usp_buffer_text(&view->out, i == view->selected && !plain ? CLI_INVERSE : "");
-		draw_row(view, &live->rows.items[i], columns);
+		draw_row(view, &report->rows.items[i], columns);
 		usp_buffer_text(&view->out, line_end);
 	}
 	usp_buffer_text(&view->out, plain ? "\n" : CLI_CLEAR_BELOW);
@@ -122,9 +172,9 @@ static enum usp_status draw(struct view *view, struct usp_error *err)
 /* False when out of memory. */
 static bool show_callers(struct view *view)
 {
-	if (view->selected >= view->live.rows.count)
+	if (view->selected >= view->report.rows.count)
 		return true;
-	uint32_t function = view->live.rows.items[view->selected].function;
+	uint32_t function = view->profile->table.frames.items[view->report.rows.items[view->selected].frame].function;
 	view->selected = 0;
 	return usp_vec_push(&view->path, function);
 }
@@ -156,8 +206,7 @@ static bool press(struct view *view, int key)
 		by_total = !by_total;
 		break;
 	case 'z':
-		usp_live_fade(&view->live, 0);
-		break;
+		return fade(view, 0);
 	case 'q':
 		usp_recorder_request(view->recorder, USP_RECORDER_STOP);
 		break;
@@ -179,7 +228,8 @@ static enum usp_status show(struct view *view, struct usp_error *err)
 			continue;
 		next = usp_now() + period;
 		USP_TRY(draw(view, err));
-		usp_live_fade(&view->live, KEPT_EIGHTHS);
+		if (!fade(view, KEPT_EIGHTHS))
+			return usp_fail_nomem(err);
 	}
 	USP_TRY(usp_recorder_finish(view->recorder, err));
 	return plain ? draw(view, err) : USP_OK;
@@ -197,7 +247,11 @@ static int run(int count, char **command)
 	struct usp_error err;
 	if (usp_recorder_create(&wanted, &view.recorder, &err) != USP_OK)
 		return cli_fail(&err);
-	view.live.table.symbolizer = usp_recorder_recording(view.recorder)->tracker.symbolizer;
+	struct usp_symbolizer *symbolizer = usp_recorder_recording(view.recorder)->tracker.symbolizer;
+	struct usp_profile_options needs = { 0 };
+	if (usp_keys_parse("symbol,module", &view.keys, &needs, &err) != USP_OK ||
+	    usp_profile_begin(NULL, symbolizer, &needs, &view.profile, &err) != USP_OK)
+		return cli_fail(&err);
 	cli_steer_by_signals(view.recorder);
 	if (usp_recorder_start(view.recorder, &err) != USP_OK)
 		return cli_fail(&err);

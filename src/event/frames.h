@@ -1,24 +1,33 @@
-/* Turns the addresses of a stack into interned frames. Each address is named once. */
+/* The one namer: turns the addresses of a stack into typed frames, for every output.
+ * It adds inlined calls and markers, and leaves out a runtime's own frames. Each address is named once, and a frame is
+ * then known by its number, which stays valid as long as the table. Use a table from one thread at a time. */
 #pragma once
-
-#include <regex.h>
 
 #include "base/table.h"
 #include "event/marker.h"
 #include "symbols/android.h"
 
 /** What tells two frames of one function apart. */
-enum usp_detail {
+enum usp_frame_detail {
 	USP_DETAIL_FUNCTION, // Nothing.
 	USP_DETAIL_LINE,     // The source line.
 	USP_DETAIL_ADDRESS,  // The address; lines are filled in too.
+	USP_DETAIL_OFFSET,   // The address, without reading any lines.
+};
+
+enum usp_frame_kind {
+	USP_FRAME_NATIVE,
+	USP_FRAME_KERNEL,
+	USP_FRAME_RUNTIME, // Of code that a language's runtime interprets or has compiled.
+	USP_FRAME_MARKER,
 };
 
 struct usp_function {
 	const char *name;	   // [MODULE] if it has none. Equal names are one pointer.
 	struct usp_module *module; // NULL for an address in no mapping.
-	bool named, inlined, kernel, jit;
-	enum usp_marker marker; // USP_MARKER_NONE for a true function.
+	enum usp_frame_kind kind;
+	enum usp_marker marker; // Which one, for that kind.
+	bool named, inlined;
 };
 
 struct usp_profile_frame {
@@ -33,37 +42,30 @@ typedef USP_VEC(uint32_t) usp_id_list;
 struct usp_frame_table {
 	/* Set before use. */
 	struct usp_symbolizer *symbolizer;
-	enum usp_detail detail;
+	enum usp_frame_detail detail;
 
 	USP_VEC(struct usp_function) functions;
 	USP_VEC(struct usp_profile_frame) frames;
 
-	regex_t *focus, *ignore, patterns[2];
 	struct usp_interner strings, function_keys, frame_keys;
 	struct usp_map recent_functions; // The address of a name, or of a module, to one more than a function.
-	USP_VEC(uint8_t) function_traits;
-	USP_VEC(struct usp_map) places; // By address, for no module and then for each.
+	USP_VEC(struct usp_map) places;	 // By address, for no module and then for each.
 	usp_id_list place_frames;
 	uint32_t marker_frames[USP_MARKER_COUNT]; // One more than each, once it is in use.
 	struct usp_place_cache *cache;
 	USP_VEC(struct usp_art_frame) art_frames;
 };
 
-/** Before any stack is named: only those with a function that matches `focus`, and none that matches `ignore`, are
- *  kept. Each is an extended regular expression, or NULL. */
-enum usp_status usp_frame_table_filter(struct usp_frame_table *table, const char *focus, const char *ignore,
-				       struct usp_error *err);
-
-/** What `focus` and `ignore` make of a stack. */
-struct usp_verdict {
-	bool kept;
-	bool doubtful; // The frames that the stack lacks might have decided otherwise.
+/** The frames of one stack, leaf first. All zero is empty. */
+struct usp_named_stack {
+	usp_id_list frames;
+	bool keeps_origins;  // Set it to have the next.
+	usp_id_list origins; // For each frame, the index of its address in the stack; USP_NO_ID if it has none.
 };
 
-/** Replaces `out` by the stack's frames, leaf first, with inlined calls and markers added and the runtime's own frames
- *  left out. False when out of memory. */
-USP_MUST_CHECK bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack, usp_id_list *out,
-					 struct usp_verdict *verdict);
+/** Replaces what `out` holds. False when out of memory. */
+USP_MUST_CHECK bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack,
+					 struct usp_named_stack *out);
 
 /** For a live view, now and then: forgets the names of addresses in the symbol maps that have changed. */
 void usp_frame_table_follow_maps(struct usp_frame_table *table);
@@ -73,4 +75,11 @@ static inline const struct usp_function *usp_frame_function(const struct usp_fra
 	return &table->functions.items[table->frames.items[frame].function];
 }
 
+/** Its name for an output that has a word of its own for a missing one; else NULL. */
+static inline const char *usp_function_known_name(const struct usp_function *function)
+{
+	return function->named || function->kind == USP_FRAME_MARKER ? function->name : NULL;
+}
+
 void usp_frame_table_deinit(struct usp_frame_table *table);
+void usp_named_stack_deinit(struct usp_named_stack *stack);

@@ -5,7 +5,7 @@ enum {
 	MOST_CAUSES = 3,
 };
 
-static bool count_break(struct usp_stack_health *health, const struct usp_stack *stack, bool waiting)
+static bool count_break(struct usp_stack_health *health, const struct usp_stack *stack, uint64_t count, bool waiting)
 {
 	struct usp_stack_break cause = usp_stack_find_break(stack, waiting);
 	uint64_t key[] = { (uintptr_t)cause.module, (uint64_t)cause.circumstances << 32 | cause.end };
@@ -13,19 +13,20 @@ static bool count_break(struct usp_stack_health *health, const struct usp_stack 
 	if (id == USP_NO_ID || !usp_vec_extend_to(&health->breaks, (size_t)id + 1))
 		return false;
 	struct usp_break_count *known = &health->breaks.items[id];
-	if (!known->count++) {
+	if (!known->count) {
 		known->cause = cause;
 		known->cause.compiler = usp_break_find_compiler(&cause, stack->space);
 	}
+	known->count += count;
 	return true;
 }
 
-bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack, bool waiting)
+bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack, uint64_t count, bool waiting)
 {
 	enum usp_stack_grade grade = usp_stack_grade(stack);
-	health->grades[grade]++;
+	health->grades[grade] += count;
 	bool broken = grade == USP_STACK_GUESSED || grade == USP_STACK_TRUNCATED;
-	return !broken || count_break(health, stack, waiting);
+	return !broken || count_break(health, stack, count, waiting);
 }
 
 double usp_stack_health_percent(const struct usp_stack_health *health)

@@ -36,8 +36,9 @@ struct usp_stack_health {
 	USP_VEC(struct usp_break_count) breaks; // By the id of their key.
 };
 
-/** `waiting` says that the stack is of a thread that was blocked. False when out of memory. */
-USP_MUST_CHECK bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack, bool waiting);
+/** Adds it `count` times. `waiting` says that the stack is of a thread that was blocked. False when out of memory. */
+USP_MUST_CHECK bool usp_stack_health_add(struct usp_stack_health *health, const struct usp_stack *stack, uint64_t count,
+					 bool waiting);
 
 /** How many stacks are known to be complete or not. */
 static inline uint64_t usp_stack_health_judged(const struct usp_stack_health *health)

@@ -185,9 +185,9 @@ static enum category locate(const struct usp_frame_table *table, uint32_t frame,
 	if (function->marker || !function->module)
 		return CATEGORY_OTHER;
 	usp_buffer_printf(out, " (in %s)", function->module->path);
-	if (function->jit || usp_function_is_dex(function))
+	if (function->kind == USP_FRAME_RUNTIME)
 		return CATEGORY_JIT;
-	return function->kernel ? CATEGORY_KERNEL : CATEGORY_NATIVE;
+	return function->kind == USP_FRAME_KERNEL ? CATEGORY_KERNEL : CATEGORY_NATIVE;
 }
 
 static void write_frames(struct writer *writer)

@@ -23,11 +23,6 @@ enum usp_status usp_export_profile(const struct usp_export *job, struct usp_prof
 enum usp_status usp_export_activity(const struct usp_export *job, struct usp_activity_options options,
 				    struct usp_activity *out, struct usp_error *err);
 
-static inline bool usp_function_is_dex(const struct usp_function *function)
-{
-	return function->module && function->module->kind == USP_MODULE_DEX;
-}
-
 enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_html(struct usp_export *job, struct usp_error *err);

@@ -66,15 +66,15 @@ static uint64_t advance(int64_t *clock, int64_t time)
 
 static enum kind kind_of(const struct usp_function *function)
 {
-	if (function->marker)
+	if (function->kind == USP_FRAME_MARKER)
 		return KIND_LABEL;
-	if (function->kernel)
+	if (function->kind == USP_FRAME_KERNEL)
 		return KIND_KERNEL;
 	if (!function->named)
 		return KIND_UNNAMED;
 	if (function->inlined)
 		return KIND_INLINED;
-	return function->jit || usp_function_is_dex(function) ? KIND_JIT : KIND_NATIVE;
+	return function->kind == USP_FRAME_RUNTIME ? KIND_JIT : KIND_NATIVE;
 }
 
 /* 0 stands for no file. */

@@ -3,31 +3,28 @@
 
 #include "base/text.h"
 #include "export/formats.h"
-#include "profile/caveats.h"
 #include "trace/selector.h"
 
 enum {
-	CACHE_BITS = 15,
 	COMM_WIDTH = 16,
 	WIDEST_EVENT_NAME = 64,
 };
 
-/* The text for one address. A stack is then a few copies. */
-struct line {
-	uint64_t variant; // The space's generation and the layout; 0 in a line that is not to be used again.
-	uint64_t address;
-	uint32_t text;
+/* How a frame is written. */
+enum layout {
+	IN_CHAIN = 1,
+	PAST_CALL = 2, // The sampled address lies one after that which is named.
+	LAYOUTS = 4,
 };
 
 struct script {
 	struct usp_buffer out, scratch;
-	struct usp_interner places; // Module, addresses and layout; numbered as `texts` are.
-	USP_VEC(const char *) texts;
+	struct usp_frame_table table;
+	struct usp_named_stack named;
+	USP_VEC(const char *) texts; // By frame and layout, so that a stack is a few copies. NULL until it is needed.
 	struct usp_arena arena;
-	struct line *cache;
-	struct usp_frame_table filter; // For --focus and --ignore.
+	struct usp_focus focus;
 	struct usp_judged judged;
-	usp_id_list frames;
 	int name_width;
 };
 
@@ -35,85 +32,80 @@ static void script_deinit(struct script *script)
 {
 	usp_buffer_deinit(&script->out);
 	usp_buffer_deinit(&script->scratch);
-	usp_interner_deinit(&script->places);
+	usp_frame_table_deinit(&script->table);
+	usp_named_stack_deinit(&script->named);
 	usp_vec_deinit(&script->texts);
 	usp_arena_deinit(&script->arena);
-	free(script->cache);
-	usp_frame_table_deinit(&script->filter);
-	usp_vec_deinit(&script->frames);
+	usp_focus_deinit(&script->focus);
 }
 
-struct place {
-	struct usp_module *module;
-	uint64_t address, shown; // In the module, and as perf prints it.
-	uint32_t past, chain;	 // `past` is 1 where the sampled address lies after the one that is looked up.
-};
-
-static void describe(struct usp_buffer *out, const struct place *place)
+/* In a chain, perf shows a user's address as an offset in the file. */
+static uint64_t shown_address(const struct usp_stack *stack, uint32_t index)
 {
-	struct usp_name names[USP_MAX_NAMES];
-	names[0] = (struct usp_name){ 0 };
-	size_t count = place->module ? usp_module_names(place->module, place->address, false, names) : 1;
-	const struct usp_symbol *symbol = place->module ? usp_module_symbol(place->module, place->address) : NULL;
-	const char *path = place->module ? place->module->path : "[unknown]";
-	if (usp_module_stand_in(place->module))
-		names[0].function = path;
-	for (size_t i = place->chain ? 0 : count - 1; i < count; i++) {
-		usp_buffer_printf(out, "%s%16" PRIx64 " ", place->chain ? "\t" : " ", place->shown);
-		usp_text_printable(out, names[i].function ?: "[unknown]");
-		if (symbol && names[i].function)
-			usp_buffer_printf(out, "+0x%" PRIx64, place->address + place->past - symbol->address);
-		usp_buffer_text(out, " (");
-		usp_text_printable(out, names[i].inlined ? "inlined" : path);
-		usp_buffer_text(out, place->chain ? ")\n" : ")");
-	}
+	const struct usp_mapping *mapping =
+		usp_space_find(usp_stack_space(stack, index), usp_stack_lookup_address(stack, index));
+	if (!mapping || index < stack->kernel_count || mapping->module->kind == USP_MODULE_SYMBOL_MAP)
+		return stack->addresses[index];
+	return stack->addresses[index] - mapping->start + mapping->offset;
 }
 
-static uint32_t find_text(struct script *script, const struct usp_stack *stack, uint32_t index, bool chain)
+static void describe(struct script *script, uint32_t frame, bool past_call, struct usp_buffer *out)
 {
-	uint64_t address = usp_stack_lookup_address(stack, index);
-	const struct usp_mapping *mapping = usp_space_find(usp_stack_space(stack, index), address);
-	struct place place;
-	memset(&place, 0, sizeof(place));
-	place.shown = stack->addresses[index];
-	place.past = place.shown - address;
-	place.chain = chain;
-	if (mapping) {
-		place.module = mapping->module;
-		place.address = usp_mapping_address(mapping, address);
-		// In a chain perf shows an offset in the file.
-		if (chain && index >= stack->kernel_count && place.module->kind != USP_MODULE_SYMBOL_MAP)
-			place.shown += mapping->offset - mapping->start;
-	}
-	uint32_t id = usp_intern(&script->places, &place, sizeof(place));
-	if (id != script->texts.count) // After a lack of memory there are places without a text.
-		return id < script->texts.count ? id : USP_NO_ID;
-	script->scratch.count = 0;
-	describe(&script->scratch, &place);
-	const char *text = usp_arena_strdup(&script->arena, usp_buffer_string(&script->scratch));
-	return text && !script->scratch.failed && usp_vec_push(&script->texts, text) ? id : USP_NO_ID;
-}
-
-static void write_frame(struct script *script, const struct usp_stack *stack, uint32_t index, bool chain)
-{
-	struct usp_space *space = usp_stack_space(stack, index);
-	uint64_t address = usp_stack_lookup_address(stack, index);
-	uint64_t generation = space ? usp_space_generation(space) : 0;
-	uint64_t variant = generation << 2 | (address != stack->addresses[index]) << 1 | chain;
-	struct line *line = &script->cache[usp_hash_u64(address ^ variant << 40) >> (64 - CACHE_BITS)];
-	if (!space || line->variant != variant || line->address != address) {
-		uint32_t text = find_text(script, stack, index, chain);
-		*line = (struct line){ usp_space_find(space, address) ? variant : 0, address, text };
-	}
-	if (line->text == USP_NO_ID)
-		script->out.failed = true;
+	const struct usp_function *function = usp_frame_function(&script->table, frame);
+	uint64_t address = script->table.frames.items[frame].address;
+	const struct usp_symbol *symbol = function->named ? usp_module_symbol(function->module, address) : NULL;
+	usp_text_printable(out, usp_function_known_name(function) ?: "[unknown]");
+	if (symbol)
+		usp_buffer_printf(out, "+0x%" PRIx64, address + past_call - symbol->address);
+	usp_buffer_text(out, " (");
+	if (function->inlined)
+		usp_buffer_text(out, "inlined");
 	else
-		usp_buffer_text(&script->out, script->texts.items[line->text]);
+		usp_text_printable(out, function->module ? function->module->path : "[unknown]");
+	usp_buffer_char(out, ')');
 }
 
-static void write_marker(struct script *script, enum usp_marker marker)
+/* Outside a chain the address is the sampled one, which differs between processes, and is no part of the text. */
+static const char *make_text(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
 {
-	usp_buffer_printf(&script->out, "\t%16d %s ([unknown])\n", 0, usp_marker_name(marker));
+	struct usp_buffer *text = &script->scratch;
+	uint32_t origin = script->named.origins.items[place];
+	text->count = 0;
+	if (layout & IN_CHAIN)
+		usp_buffer_printf(text, "\t%16" PRIx64 " ", origin == USP_NO_ID ? 0 : shown_address(stack, origin));
+	describe(script, script->named.frames.items[place], layout & PAST_CALL, text);
+	if (layout & IN_CHAIN)
+		usp_buffer_char(text, '\n');
+	const char *written = usp_buffer_string(text);
+	return text->failed ? NULL : usp_arena_strdup(&script->arena, written);
+}
+
+static bool write_frame(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
+{
+	uint32_t origin = script->named.origins.items[place];
+	if (origin != USP_NO_ID && usp_stack_lookup_address(stack, origin) != stack->addresses[origin])
+		layout |= PAST_CALL;
+	const char **text = &script->texts.items[(size_t)script->named.frames.items[place] * LAYOUTS + layout];
+	*text = *text ?: make_text(script, stack, place, layout);
+	if (*text)
+		usp_buffer_text(&script->out, *text);
+	return *text != NULL;
+}
+
+static bool write_chain(struct script *script, const struct usp_stack *stack)
+{
+	usp_buffer_char(&script->out, '\n');
+	for (size_t place = 0; place < script->named.frames.count; place++)
+		if (!write_frame(script, stack, place, IN_CHAIN))
+			return false;
+	return true;
+}
+
+/* The function that holds the address, without the calls that were inlined there. */
+static bool write_lone_address(struct script *script, const struct usp_stack *stack)
+{
+	usp_buffer_printf(&script->out, " %16" PRIx64 " ", stack->addresses[0]);
+	return write_frame(script, stack, script->named.frames.count - 1, 0);
 }
 
 static void write_payload(struct script *script, const struct usp_event *event, const struct usp_field *payload)
@@ -169,23 +161,18 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 static bool write_event(struct script *script, const struct usp_event *event)
 {
 	const struct usp_stack *stack = &event->stack;
-	struct usp_verdict verdict = { .kept = true };
-	if ((script->filter.focus || script->filter.ignore) &&
-	    !usp_frame_table_name(&script->filter, stack, &script->frames, &verdict))
+	bool kept;
+	if (!usp_frame_table_name(&script->table, stack, &script->named) ||
+	    !usp_focus_judge(&script->focus, &script->table, &script->named.frames, 1, &script->judged, &kept) ||
+	    !usp_vec_extend_to(&script->texts, script->table.frames.count * LAYOUTS))
 		return false;
-	usp_judged_add(&script->judged, verdict, 1);
-	if (!verdict.kept)
+	if (!kept)
 		return true;
 	bool chain = stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN;
+	bool has_lone_address = !chain && script->named.frames.count && !event->type->roots[USP_SCOPE_PAYLOAD];
 	write_heading(script, event, chain);
-	usp_buffer_text(&script->out, chain ? "\n" : "");
-	for (uint32_t i = 0; i < stack->count && (chain || !event->type->roots[USP_SCOPE_PAYLOAD]); i++) {
-		if (stack->guess_count && usp_stack_is_guessed_at(stack, i))
-			write_marker(script, USP_MARKER_GUESSED);
-		write_frame(script, stack, i, chain);
-	}
-	if (usp_is_truncated(stack->end))
-		write_marker(script, USP_MARKER_TRUNCATED);
+	if ((chain && !write_chain(script, stack)) || (has_lone_address && !write_lone_address(script, stack)))
+		return false;
 	usp_buffer_char(&script->out, '\n');
 	return !script->scratch.failed;
 }
@@ -193,11 +180,9 @@ static bool write_event(struct script *script, const struct usp_event *event)
 enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(script)
-	struct script script = { .cache = calloc(1 << CACHE_BITS, sizeof(struct line)),
-				 .filter.symbolizer = job->symbolizer };
-	if (!script.cache)
-		return usp_fail_nomem(err);
-	USP_TRY(usp_frame_table_filter(&script.filter, job->profile.focus, job->profile.ignore, err));
+	struct script script = { .table = { .symbolizer = job->symbolizer, .detail = USP_DETAIL_OFFSET },
+				 .named.keeps_origins = true };
+	USP_TRY(usp_focus_init(&script.focus, job->profile.focus, job->profile.ignore, err));
 	USP_FOR_EACH(type, &usp_trace_catalog(job->trace)->event_types)
 		script.name_width = USP_MAX(script.name_width, (int)strnlen((*type)->name, WIDEST_EVENT_NAME));
 	const struct usp_event *event;
@@ -207,7 +192,7 @@ enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error 
 			return usp_fail_nomem(err);
 		USP_TRY(usp_buffer_flush_if_full(&script.out, job->file, err));
 	}
-	usp_judged_explain(&script.judged, &script.filter, &job->notices);
+	usp_focus_explain(&script.focus, &script.judged, &job->notices);
 	// What came before a fault in the input is written too.
 	enum usp_status written = usp_buffer_flush(&script.out, job->file, status == USP_OK ? err : NULL);
 	return status == USP_OK ? written : status;

@@ -13,6 +13,7 @@ struct writer {
 	json_object *string;
 	struct usp_map names; // A name that lives as long as the trace, by its address, to the same in quotes.
 	struct usp_arena arena;
+	struct usp_frame_table table;
 	struct usp_named_stack stack;
 };
 
@@ -23,6 +24,7 @@ static void writer_deinit(struct writer *writer)
 	json_object_put(writer->string);
 	usp_map_deinit(&writer->names);
 	usp_arena_deinit(&writer->arena);
+	usp_frame_table_deinit(&writer->table);
 	usp_named_stack_deinit(&writer->stack);
 }
 
@@ -191,29 +193,33 @@ static void write_scopes(struct writer *writer, const char *opening, const struc
 	usp_buffer_text(&writer->out, any ? "}" : "");
 }
 
-static void write_stack(struct writer *writer, const struct usp_trace *trace, const struct usp_stack *stack)
+static void write_stack(struct writer *writer, const struct usp_stack *stack)
 {
 	struct usp_buffer *out = &writer->out;
-	out->failed |= !usp_named_stack_fill(&writer->stack, trace, stack);
+	if (!usp_frame_table_name(&writer->table, stack, &writer->stack)) {
+		out->failed = true;
+		return;
+	}
 	usp_buffer_text(out, ",\"stack\":[");
-	for (size_t i = 0; i < writer->stack.places.count; i++) {
-		const struct usp_art_frame *frame = &writer->stack.frames.items[i];
-		const struct usp_frame_place *place = &writer->stack.places.items[i];
-		if (frame->hidden)
+	for (size_t i = 0; i < writer->stack.frames.count; i++) {
+		const struct usp_function *function = usp_frame_function(&writer->table, writer->stack.frames.items[i]);
+		uint32_t origin = writer->stack.origins.items[i];
+		if (function->marker == USP_MARKER_TRUNCATED) // It has a key of its own.
 			continue;
-		usp_buffer_printf(out, "%s{\"address\":\"0x%" PRIx64 "\"", separator(writer), place->address);
-		if (frame->function)
-			write_name(writer, ",\"symbol\":", frame->function);
-		if (frame->module)
-			write_name(writer, ",\"module\":", frame->module->path);
-		if (place->guessed)
+		uint64_t address = origin == USP_NO_ID ? 0 : stack->addresses[origin];
+		usp_buffer_printf(out, "%s{\"address\":\"0x%" PRIx64 "\"", separator(writer), address);
+		if (usp_function_known_name(function))
+			write_name(writer, ",\"symbol\":", function->name);
+		if (function->module)
+			write_name(writer, ",\"module\":", function->module->path);
+		if (function->marker == USP_MARKER_GUESSED)
 			usp_buffer_text(out, ",\"guessed\":true");
-		usp_buffer_text(out, place->inlined ? ",\"inlined\":true}" : "}");
+		usp_buffer_text(out, function->inlined ? ",\"inlined\":true}" : "}");
 	}
 	usp_buffer_text(out, usp_is_truncated(stack->end) ? "],\"truncated\":true" : "]");
 }
 
-static void write_event(struct writer *writer, const struct usp_trace *trace, const struct usp_event *event)
+static void write_event(struct writer *writer, const struct usp_event *event)
 {
 	if (event->has & USP_HAS_TIME)
 		write_integer(writer, "{\"time\":", event->time, true);
@@ -231,16 +237,19 @@ static void write_event(struct writer *writer, const struct usp_trace *trace, co
 	write_scopes(writer, ",\"context\":{", event, USP_SCOPE_PACKET, USP_SCOPE_CONTEXT);
 	write_scopes(writer, ",\"fields\":{", event, USP_SCOPE_PAYLOAD, USP_SCOPE_PAYLOAD);
 	if (event->stack.count)
-		write_stack(writer, trace, &event->stack);
+		write_stack(writer, &event->stack);
 	usp_buffer_text(&writer->out, "}\n");
 }
 
 enum usp_status usp_print_jsonl(struct usp_trace *trace, FILE *file, struct usp_error *err)
 {
-	USP_AUTO_DEINIT(writer) struct writer writer = { .string = json_object_new_string("") };
+	USP_AUTO_DEINIT(writer)
+	struct writer writer = { .string = json_object_new_string(""),
+				 .table.symbolizer = usp_trace_symbolizer(trace),
+				 .stack.keeps_origins = true };
 	enum usp_status status;
 	for (const struct usp_event *event; (status = usp_trace_next(trace, &event, err)) == USP_OK && event;) {
-		write_event(&writer, trace, event);
+		write_event(&writer, event);
 		USP_TRY(usp_buffer_flush_if_full(&writer.out, file, err));
 	}
 	USP_TRY(usp_buffer_flush(&writer.out, file, err));

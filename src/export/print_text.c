@@ -22,6 +22,7 @@ struct printer {
 	bool has_wall_offset;
 	int64_t wall_offset;
 	struct usp_buffer out;
+	struct usp_frame_table table;
 	struct usp_named_stack stack;
 
 	USP_VEC(const struct piece *) lines; // Two for each event type: with its payload, and without.
@@ -39,6 +40,7 @@ struct printer {
 static void printer_deinit(struct printer *printer)
 {
 	usp_buffer_deinit(&printer->out);
+	usp_frame_table_deinit(&printer->table);
 	usp_named_stack_deinit(&printer->stack);
 	usp_buffer_deinit(&printer->text);
 	usp_vec_deinit(&printer->lines);
@@ -216,33 +218,35 @@ static void print_sample(struct usp_buffer *out, const struct usp_event *event)
 	usp_buffer_text(out, " }");
 }
 
-static void print_stack(struct printer *printer, const struct usp_trace *trace, const struct usp_stack *stack)
+static void print_stack(struct printer *printer, const struct usp_stack *stack)
 {
 	struct usp_buffer *out = &printer->out;
 	const struct usp_named_stack *named = &printer->stack;
-	out->failed |= !usp_named_stack_fill(&printer->stack, trace, stack);
-	for (size_t i = 0; i < named->places.count; i++) {
-		const struct usp_art_frame *frame = &named->frames.items[i];
-		if (frame->hidden)
-			continue;
-		if (named->places.items[i].guessed) {
-			usp_buffer_printf(out, "\t%18s %s\n", "", frame->function);
+	if (!usp_frame_table_name(&printer->table, stack, &printer->stack)) {
+		out->failed = true;
+		return;
+	}
+	for (size_t i = 0; i < named->frames.count; i++) {
+		const struct usp_function *function = usp_frame_function(&printer->table, named->frames.items[i]);
+		if (named->origins.items[i] == USP_NO_ID) {
+			usp_buffer_printf(out, "\t%18s %s\n", "", function->name);
 			continue;
 		}
-		usp_buffer_printf(out, "\t%#18" PRIx64 " ", named->places.items[i].address);
-		usp_text_printable(out, frame->function ? frame->function : "[unknown]");
-		usp_buffer_text(out, named->places.items[i].inlined ? " (inlined) (" : " (");
-		usp_text_printable(out, frame->module ? frame->module->name : "[unknown]");
+		usp_buffer_printf(out, "\t%#18" PRIx64 " ", stack->addresses[named->origins.items[i]]);
+		usp_text_printable(out, usp_function_known_name(function) ?: "[unknown]");
+		usp_buffer_text(out, function->inlined ? " (inlined) (" : " (");
+		usp_text_printable(out, function->module ? function->module->name : "[unknown]");
 		usp_buffer_text(out, ")\n");
 	}
-	if (usp_is_truncated(stack->end))
-		usp_buffer_printf(out, "\t%18s [truncated]\n", "");
 }
 
 enum usp_status usp_print_text(struct usp_trace *trace, const struct usp_print_options *options, FILE *file,
 			       struct usp_error *err)
 {
-	USP_AUTO_DEINIT(printer) struct printer printer = { .options = *options };
+	USP_AUTO_DEINIT(printer)
+	struct printer printer = { .options = *options,
+				   .table.symbolizer = usp_trace_symbolizer(trace),
+				   .stack.keeps_origins = true };
 	printer.has_wall_offset = usp_trace_wall_offset(trace, &printer.wall_offset);
 	tzset();
 	enum usp_status status;
@@ -256,7 +260,7 @@ enum usp_status usp_print_text(struct usp_trace *trace, const struct usp_print_o
 			print_sample(&printer.out, event);
 		print_pieces(&printer.out, line, event);
 		if (event->stack.count)
-			print_stack(&printer, trace, &event->stack);
+			print_stack(&printer, &event->stack);
 		USP_TRY(usp_buffer_flush_if_full(&printer.out, file, err));
 	}
 	USP_TRY(usp_buffer_flush(&printer.out, file, err));

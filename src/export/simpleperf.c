@@ -90,11 +90,11 @@ static bool place_function(struct writer *writer, const struct usp_function *fun
 	    (out->file == writer->files.count && !usp_vec_push(&writer->files, (struct file){ .path = path })))
 		return false;
 	struct file *file = &writer->files.items[out->file];
-	bool named = function->named || function->marker;
+	bool named = usp_function_known_name(function);
 	out->symbol = named ? (int32_t)file->symbols.count : -1;
-	if (function->jit)
+	if (function->kind == USP_FRAME_RUNTIME && function->module->kind != USP_MODULE_DEX)
 		out->execution = COMPILED_AT_RUN_TIME;
-	else if (usp_function_is_dex(function))
+	else if (function->kind == USP_FRAME_RUNTIME)
 		out->execution = INTERPRETED;
 	out->has_execution = out->execution != 0;
 	return !named || usp_vec_push(&file->symbols, text(writer, function->name));

@@ -65,9 +65,9 @@ static const uint8_t *base_colour(const struct usp_function *function)
 			     inlined[] = { 240, 180, 110 }, other[] = { 200, 195, 195 };
 	if (!function || !function->named)
 		return other;
-	if (function->kernel)
+	if (function->kind == USP_FRAME_KERNEL)
 		return kernel;
-	if (function->jit)
+	if (function->kind == USP_FRAME_RUNTIME)
 		return jit;
 	return function->inlined ? inlined : user;
 }

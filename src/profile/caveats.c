@@ -92,31 +92,6 @@ static void explain_unseen_time(const struct usp_profile *profile, const struct 
 		usp_explain_unseen_kernel(profile->event, profile->unseen_kernel_time, profile->cpu_time, notices);
 }
 
-static const char *filter_flags(const struct usp_frame_table *table)
-{
-	if (table->focus && table->ignore)
-		return "--focus and --ignore";
-	return table->focus ? "--focus" : "--ignore";
-}
-
-void usp_judged_explain(const struct usp_judged *judged, const struct usp_frame_table *table,
-			const struct usp_notices *notices)
-{
-	if (judged->all && !judged->kept)
-		usp_notice(notices, "nothing is left: %s kept none of the stacks", filter_flags(table));
-	if (!judged->doubtful)
-		return;
-	uint64_t doubtful_dropped = judged->doubtful - judged->doubtful_kept;
-	const char *fate = "some are kept and some left out";
-	if (!doubtful_dropped)
-		fate = "they are kept";
-	else if (!judged->doubtful_kept)
-		fate = "they are left out";
-	usp_notice(notices,
-		   "%s could not judge %.1f%% of the samples, whose stacks are truncated, guessed or absent: %s",
-		   filter_flags(table), 100.0 * judged->doubtful / judged->all, fate);
-}
-
 static void explain_filters(const struct usp_profile *profile, const struct usp_notices *notices)
 {
 	struct usp_judged sum = { 0 };
@@ -128,7 +103,7 @@ static void explain_filters(const struct usp_profile *profile, const struct usp_
 		sum.doubtful += total->judged.doubtful;
 		sum.doubtful_kept += total->judged.doubtful_kept;
 	}
-	usp_judged_explain(&sum, &profile->table, notices);
+	usp_focus_explain(&profile->focus, &sum, notices);
 }
 
 void usp_profile_explain(const struct usp_profile *profile, bool all_events, const struct usp_notices *notices)

@@ -9,10 +9,6 @@ void usp_profile_explain(const struct usp_profile *profile, bool all_events, con
 /** The stacks of the chosen events. It has no causes. */
 struct usp_stack_health usp_profile_health(const struct usp_profile *profile);
 
-/** Says if `focus` and `ignore` left nothing, and how much they could not judge. */
-void usp_judged_explain(const struct usp_judged *judged, const struct usp_frame_table *table,
-			const struct usp_notices *notices);
-
 /** For an event that could not sample the kernel. Says nothing if `cpu_time` is 0. */
 void usp_explain_unseen_kernel(const char *event, uint64_t kernel_time, uint64_t cpu_time,
 			       const struct usp_notices *notices);

@@ -2,8 +2,8 @@
 
 #include <strings.h>
 
+#include "profile/graft.h"
 #include "trace/selector.h"
-#include "trace/timeline.h"
 
 enum weight_kind {
 	WEIGHT_PERIOD,
@@ -16,29 +16,31 @@ struct step {
 	uint32_t frame, node;
 };
 
-struct builder {
-	struct usp_profile *profile;
-	const struct usp_profile_options *options;
+struct usp_profile_builder {
 	enum weight_kind weight;
 	struct usp_selector *weight_field, *fields[USP_MAX_PROFILE_FIELDS];
 	struct usp_interner context_keys;
 	struct usp_map bucket_keys; // Context and stack to one more than the bucket.
 	struct usp_buffer text;
 	uint32_t last_context;
-	usp_id_list frames;
+	struct usp_named_stack named;
 	USP_VEC(struct step) path; // The last stack, from its root.
-	uint64_t untimed;	   // Events that the weight `time` does not fit.
+	uint64_t events;
+	uint64_t untimed; // Those that the weight `time` does not fit.
 };
 
-static void builder_deinit(struct builder *builder)
+void usp_profile_seal(struct usp_profile *profile)
 {
+	USP_AUTO_FREE struct usp_profile_builder *builder = USP_MOVE(profile->builder);
+	if (!builder)
+		return;
 	usp_selector_destroy(builder->weight_field);
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS; i++)
 		usp_selector_destroy(builder->fields[i]);
 	usp_interner_deinit(&builder->context_keys);
 	usp_map_deinit(&builder->bucket_keys);
 	usp_buffer_deinit(&builder->text);
-	usp_vec_deinit(&builder->frames);
+	usp_named_stack_deinit(&builder->named);
 	usp_vec_deinit(&builder->path);
 }
 
@@ -53,15 +55,25 @@ static enum weight_kind weight_named(const char *name)
 	return WEIGHT_FIELD;
 }
 
-static enum usp_status prepare(struct builder *builder, const struct usp_catalog *catalog, struct usp_error *err)
+enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
+				  const struct usp_profile_options *options, struct usp_profile **out,
+				  struct usp_error *err)
 {
-	const struct usp_profile_options *options = builder->options;
+	USP_AUTO(usp_profile) struct usp_profile *profile = calloc(1, sizeof(*profile));
+	struct usp_profile_builder *builder = profile ? calloc(1, sizeof(*builder)) : NULL;
+	if (!builder)
+		return usp_fail_nomem(err);
+	profile->options = *options;
+	profile->builder = builder;
+	profile->table = (struct usp_frame_table){ .symbolizer = symbolizer, .detail = options->detail };
 	builder->weight = options->weight ? weight_named(options->weight) : WEIGHT_PERIOD;
 	if (builder->weight == WEIGHT_FIELD)
 		USP_TRY(usp_selector_create(catalog, options->weight, &builder->weight_field, err));
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && options->fields[i]; i++)
 		USP_TRY(usp_selector_create(catalog, options->fields[i], &builder->fields[i], err));
-	return usp_frame_table_filter(&builder->profile->table, options->focus, options->ignore, err);
+	USP_TRY(usp_focus_init(&profile->focus, options->focus, options->ignore, err));
+	*out = USP_MOVE(profile);
+	return USP_OK;
 }
 
 static const struct usp_event_type *summed_type(const struct usp_event *event)
@@ -70,9 +82,10 @@ static const struct usp_event_type *summed_type(const struct usp_event *event)
 }
 
 /* False if the event has no such weight. */
-static bool weigh(struct builder *builder, const struct usp_event *event, uint64_t *out)
+static bool weigh(struct usp_profile_builder *builder, const struct usp_event *event, uint64_t *out)
 {
-	*out = builder->weight != WEIGHT_SAMPLES && (event->has & USP_HAS_PERIOD) ? event->period : 1;
+	*out = builder->weight != WEIGHT_SAMPLES && (event->has & USP_HAS_PERIOD) ? event->period
+										  : usp_event_count(event);
 	if (builder->weight == WEIGHT_TIME && strcmp(event->type->unit, "ns") != 0) {
 		builder->untimed++;
 		return false;
@@ -86,15 +99,17 @@ static bool weigh(struct builder *builder, const struct usp_event *event, uint64
 	return true;
 }
 
-static uint32_t intern_context(struct builder *builder, const struct usp_event *event, struct usp_event_total *total)
+static uint32_t intern_context(struct usp_profile *profile, const struct usp_event *event,
+			       struct usp_event_total *total)
 {
-	struct usp_profile *profile = builder->profile;
+	struct usp_profile_builder *builder = profile->builder;
 	struct usp_context context = { .type = summed_type(event),
 				       .comm = event->comm,
 				       .pid = event->has & USP_HAS_PID ? event->pid : -1,
 				       .tid = event->has & USP_HAS_TID ? event->tid : -1,
-				       .cpu = builder->options->by_cpu && (event->has & USP_HAS_CPU) ? event->cpu
-												     : -1 };
+				       .cpu = -1 };
+	if (profile->options.by_cpu && (event->has & USP_HAS_CPU))
+		context.cpu = event->cpu;
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && builder->fields[i]; i++) {
 		builder->text.count = 0;
 		if (!usp_selector_text(builder->fields[i], event, &builder->text))
@@ -114,10 +129,11 @@ static uint32_t intern_context(struct builder *builder, const struct usp_event *
 }
 
 /* Most of a stack is as in the one before, and that part needs no lookup. */
-static uint32_t intern_stack(struct builder *builder)
+static uint32_t intern_stack(struct usp_profile *profile)
 {
-	size_t count = builder->frames.count, depth = 0;
-	const uint32_t *frames = builder->frames.items;
+	struct usp_profile_builder *builder = profile->builder;
+	size_t count = builder->named.frames.count, depth = 0;
+	const uint32_t *frames = builder->named.frames.items;
 	size_t known = USP_MIN(builder->path.count, count);
 	while (depth < known && builder->path.items[depth].frame == frames[count - 1 - depth])
 		depth++;
@@ -125,16 +141,16 @@ static uint32_t intern_stack(struct builder *builder)
 	uint32_t node = depth ? builder->path.items[depth - 1].node : USP_ROOT;
 	for (; depth < count; depth++) {
 		uint32_t frame = frames[count - 1 - depth];
-		node = usp_tree_child(&builder->profile->stacks, node, frame);
+		node = usp_tree_child(&profile->stacks, node, frame);
 		if (!usp_vec_push(&builder->path, (struct step){ frame, node }))
 			return USP_NO_ID;
 	}
 	return node;
 }
 
-static uint32_t find_bucket(struct builder *builder, struct usp_bucket empty)
+static uint32_t find_bucket(struct usp_profile *profile, struct usp_bucket empty)
 {
-	struct usp_profile *profile = builder->profile;
+	struct usp_profile_builder *builder = profile->builder;
 	uint64_t key = (uint64_t)empty.context << 32 | empty.stack, found = usp_map_get(&builder->bucket_keys, key);
 	if (found)
 		return found - 1;
@@ -143,49 +159,66 @@ static uint32_t find_bucket(struct builder *builder, struct usp_bucket empty)
 	return added ? profile->buckets.count - 1 : USP_NO_ID;
 }
 
-static void add_to_total(struct usp_event_total *total, const struct usp_stack *stack, uint64_t weight)
+static void add_to_total(struct usp_event_total *total, const struct usp_event *event, uint64_t weight)
 {
-	total->lightest = total->count ? USP_MIN(total->lightest, weight) : weight;
-	total->heaviest = USP_MAX(total->heaviest, weight);
-	total->count++;
+	uint64_t count = usp_event_count(event);
+	uint64_t each = count == 1 ? weight : weight / count;
+	total->lightest = total->count ? USP_MIN(total->lightest, each) : each;
+	total->heaviest = USP_MAX(total->heaviest, each);
+	total->count += count;
 	total->weight += weight;
-	total->marker_weights[usp_stack_stand_in(stack)] += weight;
-	if (stack->guess_count)
+	total->marker_weights[usp_stack_stand_in(&event->stack)] += weight;
+	if (event->stack.guess_count)
 		total->marker_weights[USP_MARKER_GUESSED] += weight;
-	if (usp_is_truncated(stack->end))
+	if (usp_is_truncated(event->stack.end))
 		total->marker_weights[USP_MARKER_TRUNCATED] += weight;
 }
 
-static bool add_event(struct builder *builder, const struct usp_event *event)
+static bool add_to_bucket(struct usp_profile *profile, const struct usp_event *event, struct usp_event_total *total,
+			  uint64_t weight)
 {
-	struct usp_profile *profile = builder->profile;
-	uint64_t weight;
-	struct usp_verdict verdict;
-	if (!weigh(builder, event, &weight))
-		return true;
-	if (!usp_frame_table_name(&profile->table, &event->stack, &builder->frames, &verdict) ||
-	    !usp_vec_extend_to(&profile->events, summed_type(event)->name_id + 1))
+	struct usp_bucket empty = { .context = intern_context(profile, event, total), .stack = intern_stack(profile) };
+	if (empty.context == USP_NO_ID || empty.stack == USP_NO_ID)
 		return false;
-	struct usp_event_total *total = &profile->events.items[summed_type(event)->name_id];
-	// Even if --focus leaves none of them: it must not change which event a profile is of.
-	total->type = total->type ?: summed_type(event);
-	total->has_stacks |= event->stack.count > 0;
-	usp_judged_add(&total->judged, verdict, weight);
-	if (!verdict.kept)
-		return true;
-	add_to_total(total, &event->stack, weight);
-
-	struct usp_bucket bucket = { .context = intern_context(builder, event, total), .stack = intern_stack(builder) };
-	if (bucket.context == USP_NO_ID || bucket.stack == USP_NO_ID ||
-	    !usp_stack_health_add(&total->health, &event->stack, event->type->off_cpu))
-		return false;
-	uint32_t index = find_bucket(builder, bucket);
+	uint32_t index = find_bucket(profile, empty);
 	if (index == USP_NO_ID)
 		return false;
-	profile->buckets.items[index].count++;
+	profile->buckets.items[index].count += usp_event_count(event);
 	profile->buckets.items[index].weight += weight;
-	return !builder->options->timeline ||
+	return !profile->options.timeline ||
 	       usp_vec_push(&profile->samples, (struct usp_timed_sample){ event->time, weight, index });
+}
+
+static bool add_event(struct usp_profile *profile, const struct usp_event *event, uint64_t weight)
+{
+	struct usp_named_stack *named = &profile->builder->named;
+	const struct usp_event_type *type = summed_type(event);
+	if (!usp_frame_table_name(&profile->table, &event->stack, named) ||
+	    !usp_vec_extend_to(&profile->events, type->name_id + 1))
+		return false;
+	struct usp_event_total *total = &profile->events.items[type->name_id];
+	// Even if --focus leaves none of them: it must not change which event a profile is of.
+	total->type = total->type ?: type;
+	total->has_stacks |= event->stack.count > 0;
+	bool kept;
+	if (!usp_focus_judge(&profile->focus, &profile->table, &named->frames, weight, &total->judged, &kept))
+		return false;
+	if (!kept)
+		return true;
+	add_to_total(total, event, weight);
+	return usp_stack_health_add(&total->health, &event->stack, usp_event_count(event), type->off_cpu) &&
+	       add_to_bucket(profile, event, total, weight);
+}
+
+enum usp_status usp_profile_add(struct usp_profile *profile, const struct usp_event *event, struct usp_error *err)
+{
+	if (!profile->builder->events++)
+		profile->first_time = event->time;
+	profile->last_time = event->time;
+	uint64_t weight;
+	if (weigh(profile->builder, event, &weight) && !add_event(profile, event, weight))
+		return usp_fail_nomem(err);
+	return USP_OK;
 }
 
 /* What makes an event the profile's own, in order: it has the fields that were asked for, it is sampled, it has stacks,
@@ -195,9 +228,9 @@ static int merit(const struct usp_event_total *total)
 	return total->has_fields << 3 | total->type->sampled << 2 | total->has_stacks << 1 | !total->type->off_cpu;
 }
 
-static enum usp_status choose_events(struct builder *builder, struct usp_error *err)
+enum usp_status usp_profile_flush(struct usp_profile *profile, struct usp_error *err)
 {
-	struct usp_profile *profile = builder->profile;
+	struct usp_profile_builder *builder = profile->builder;
 	struct usp_event_total *first = NULL;
 	USP_FOR_EACH(total, &profile->events)
 		if (total->type && (!first || merit(total) > merit(first)))
@@ -206,6 +239,7 @@ static enum usp_status choose_events(struct builder *builder, struct usp_error *
 		return usp_fail(err, USP_E_INVALID,
 				"--weight time needs samples of a clock, such as cpu-clock, and there are none");
 	profile->event = profile->unit = "";
+	profile->count = profile->weight = profile->lightest = profile->heaviest = 0;
 	if (!first)
 		return USP_OK;
 	builder->text.count = 0;
@@ -221,11 +255,16 @@ static enum usp_status choose_events(struct builder *builder, struct usp_error *
 		profile->count += total->count;
 		profile->weight += total->weight;
 	}
-	const char *unit = builder->weight == WEIGHT_FIELD ? builder->options->weight : first->type->unit;
+	const char *unit = builder->weight == WEIGHT_FIELD ? profile->options.weight : first->type->unit;
 	profile->event = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
 	profile->unit =
 		usp_intern_string(&profile->table.strings, builder->weight == WEIGHT_SAMPLES ? "samples" : unit);
 	return profile->event && profile->unit && !builder->text.failed ? USP_OK : usp_fail_nomem(err);
+}
+
+static struct usp_event_total *total_of_context(struct usp_profile *profile, uint32_t context)
+{
+	return &profile->events.items[profile->contexts.items[context].type->name_id];
 }
 
 bool usp_profile_drop_other_events(struct usp_profile *profile)
@@ -235,7 +274,7 @@ bool usp_profile_drop_other_events(struct usp_profile *profile)
 		return false;
 	size_t kept = 0;
 	USP_FOR_EACH(bucket, &profile->buckets) {
-		bool chosen = profile->events.items[profile->contexts.items[bucket->context].type->name_id].chosen;
+		bool chosen = total_of_context(profile, bucket->context)->chosen;
 		moved_to[bucket - profile->buckets.items] = chosen ? kept : USP_NO_ID;
 		if (chosen)
 			profile->buckets.items[kept++] = *bucket;
@@ -251,58 +290,46 @@ bool usp_profile_drop_other_events(struct usp_profile *profile)
 	return true;
 }
 
-static enum usp_status read_events(struct builder *builder, struct usp_trace *trace, struct usp_error *err)
+/* Sums the buckets that stay into a new tree, which has only their stacks. */
+static bool rebuild(struct usp_profile *profile, uint64_t least)
 {
-	struct usp_profile *profile = builder->profile;
-	const struct usp_profile_options *options = builder->options;
-	for (bool first = true;; first = false) {
-		const struct usp_event *event;
-		USP_TRY(usp_trace_next(trace, &event, err));
-		if (!event)
-			return USP_OK;
-		profile->first_time = first ? event->time : profile->first_time;
-		profile->last_time = event->time;
-		if (options->observe)
-			USP_TRY(options->observe(options->context, event, err));
-		if (!add_event(builder, event))
-			return usp_fail_nomem(err);
+	USP_AUTO_DEINIT(usp_tree) struct usp_tree stacks = { 0 };
+	USP_AUTO_DEINIT(usp_graft) struct usp_graft graft = { .profile = profile };
+	size_t count = profile->buckets.count;
+	profile->buckets.count = profile->builder->path.count = 0;
+	usp_map_deinit(&profile->builder->bucket_keys);
+	for (size_t i = 0; i < count; i++) {
+		struct usp_bucket bucket = profile->buckets.items[i];
+		if (bucket.weight < least) {
+			total_of_context(profile, bucket.context)->weight -= bucket.weight;
+			continue;
+		}
+		bucket.stack = usp_graft_stack(&graft, &stacks, USP_ROOT, bucket.stack);
+		if (bucket.stack == USP_NO_ID || find_bucket(profile, bucket) == USP_NO_ID)
+			return false;
 	}
+	struct usp_tree old = profile->stacks;
+	profile->stacks = stacks;
+	stacks = old;
+	return true;
 }
 
-static uint64_t sum_of_fact(const struct usp_trace *trace, const char *key)
+bool usp_profile_fade(struct usp_profile *profile, unsigned eighths, uint64_t least)
 {
-	uint64_t sum = 0;
-	for (size_t i = 0; i < usp_trace_source_count(trace); i++)
-		sum += strtoull(usp_source_fact(usp_trace_source_facts(trace, i), key) ?: "0", NULL, 10);
-	return sum;
-}
-
-enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
-				   const struct usp_profile_options *options, struct usp_profile **out,
-				   struct usp_error *err)
-{
-	USP_AUTO(usp_profile) struct usp_profile *profile = calloc(1, sizeof(*profile));
-	if (!profile)
-		return usp_fail_nomem(err);
-	profile->table = (struct usp_frame_table){ .symbolizer = symbolizer, .detail = options->detail };
-	USP_AUTO_DEINIT(builder) struct builder builder = { .profile = profile, .options = options };
-	USP_TRY(prepare(&builder, usp_trace_catalog(trace), err));
-	USP_TRY(read_events(&builder, trace, err));
-	USP_TRY(choose_events(&builder, err));
-	if (!options->all_events && !usp_profile_drop_other_events(profile))
-		return usp_fail_nomem(err);
-	profile->lost = usp_trace_lost(trace);
-	profile->cpu_time = sum_of_fact(trace, USP_FACT_CPU_TIME);
-	profile->unseen_kernel_time = sum_of_fact(trace, USP_FACT_KERNEL_TIME);
-	profile->paused_time = sum_of_fact(trace, USP_FACT_PAUSED_TIME);
-	*out = USP_MOVE(profile);
-	return USP_OK;
+	USP_FOR_EACH(bucket, &profile->buckets) {
+		uint64_t kept = bucket->weight / 8 * eighths;
+		total_of_context(profile, bucket->context)->weight -= bucket->weight - kept;
+		bucket->weight = kept;
+	}
+	return rebuild(profile, least);
 }
 
 void usp_profile_destroy(struct usp_profile *profile)
 {
 	if (!profile)
 		return;
+	usp_profile_seal(profile);
+	usp_focus_deinit(&profile->focus);
 	usp_frame_table_deinit(&profile->table);
 	usp_tree_deinit(&profile->stacks);
 	usp_vec_deinit(&profile->contexts);

@@ -1,8 +1,9 @@
-/* A trace's events, summed by stack and by where they happened. Its size follows the distinct stacks. */
+/* Events, summed by stack and by where they happened. A profile is built an event at a time, and can be read between
+ * events, after a flush. Its size follows the distinct stacks. */
 #pragma once
 
-#include "event/frames.h"
 #include "event/stack_health.h"
+#include "profile/focus.h"
 #include "profile/tree.h"
 #include "trace/trace.h"
 
@@ -11,7 +12,7 @@ enum {
 };
 
 struct usp_profile_options {
-	enum usp_detail detail;
+	enum usp_frame_detail detail;
 	const char *weight;	    // samples, period, time or a field. NULL is period.
 	const char *focus, *ignore; // Extended regular expressions for function names; may be NULL.
 	bool all_events;	    // Keeps every event type, not just the profile's own.
@@ -19,7 +20,7 @@ struct usp_profile_options {
 	bool timeline;				    // Also keeps each sample, so that memory follows the events.
 	const char *fields[USP_MAX_PROFILE_FIELDS]; // To tell events apart by. NULL ends them.
 
-	/** Optional. Called with each event of the trace before it is summed. */
+	/** Optional. usp_profile_create calls it with each event before that is summed. */
 	enum usp_status (*observe)(void *context, const struct usp_event *event, struct usp_error *err);
 	void *context;
 };
@@ -45,23 +46,6 @@ struct usp_timed_sample {
 	uint32_t bucket;
 };
 
-/** The events that `focus` and `ignore` were applied to, by their weight. */
-struct usp_judged {
-	uint64_t all, kept;
-	uint64_t doubtful, doubtful_kept; // Those whose missing frames might have changed the verdict.
-};
-
-static inline void usp_judged_add(struct usp_judged *judged, struct usp_verdict verdict, uint64_t weight)
-{
-	judged->all += weight;
-	if (verdict.kept)
-		judged->kept += weight;
-	if (verdict.doubtful)
-		judged->doubtful += weight;
-	if (verdict.doubtful && verdict.kept)
-		judged->doubtful_kept += weight;
-}
-
 /** The sums for all event types of one name. */
 struct usp_event_total {
 	const struct usp_event_type *type; // NULL if there was no such event.
@@ -76,6 +60,9 @@ struct usp_event_total {
 
 /** It points into the trace and the symbolizer, and must not outlast them. */
 struct usp_profile {
+	struct usp_profile_options options;
+	struct usp_profile_builder *builder; // NULL once it is sealed.
+	struct usp_focus focus;
 	struct usp_frame_table table;
 	struct usp_tree stacks; // From the outermost frame down. A label is a frame.
 	USP_VEC(struct usp_context) contexts;
@@ -92,14 +79,30 @@ struct usp_profile {
 	int64_t first_time, last_time;
 };
 
-/** Reads the trace to its end. A mistake in the options is USP_E_INVALID. */
+/** An empty profile. `catalog` may be NULL if the options name no field. A mistake in them is USP_E_INVALID. */
+enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
+				  const struct usp_profile_options *options, struct usp_profile **out,
+				  struct usp_error *err);
+enum usp_status usp_profile_add(struct usp_profile *profile, const struct usp_event *event, struct usp_error *err);
+
+/** Chooses the profile's own events, and brings the sums for them up to date. More events may follow. */
+enum usp_status usp_profile_flush(struct usp_profile *profile, struct usp_error *err);
+
+/** For a view of the recent past: keeps this many eighths of every weight, and releases the stacks that have faded to
+ *  less than `least`. A flush must follow. Not for a profile with a timeline. False when out of memory. */
+USP_MUST_CHECK bool usp_profile_fade(struct usp_profile *profile, unsigned eighths, uint64_t least);
+
+/** Frees what only adding needs. */
+void usp_profile_seal(struct usp_profile *profile);
+
+/** The sealed profile of a whole trace. */
 enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
 				   const struct usp_profile_options *options, struct usp_profile **out,
 				   struct usp_error *err);
 void usp_profile_destroy(struct usp_profile *profile);
 USP_DEFINE_AUTO(usp_profile)
 
-/** Leaves a profile that was made with `all_events` as if it had not been. False when out of memory. */
+/** Leaves a sealed profile that was made with `all_events` as if it had not been. False when out of memory. */
 USP_MUST_CHECK bool usp_profile_drop_other_events(struct usp_profile *profile);
 
 /** Replaces `out` by the frames of a stack, leaf first. False when out of memory. */

@@ -52,7 +52,8 @@ struct usp_report_options {
 	const struct usp_keys *keys;
 	enum usp_report_shape shape;
 	double percent_limit;
-	const char *modules, *symbols; // If set, the only ones to show, with commas between them.
+	const char *modules, *symbols;	   // If set, the only ones to show, with commas between them.
+	const struct usp_function *callee; // If set, a flat report has only its callers, and the weight of those calls.
 };
 
 enum {

@@ -20,27 +20,37 @@ static enum usp_status list_threads(int32_t pid, struct usp_process_stacks *stac
 	return status;
 }
 
-static void walk_thread(const struct usp_walk_options *options, const struct usp_space *space,
-			struct usp_thread_frame *frames, size_t capacity, struct usp_thread_stack *thread)
+/* Room for the lists of one walk. */
+struct room {
+	uint64_t *addresses, *pcs, *guesses;
+	size_t capacity;
+};
+
+static struct usp_stack walk_thread(const struct usp_walk_options *options, struct usp_space *space,
+				    const struct room *room)
 {
+	struct usp_stack stack = { .space = space, .mode = options->mode };
 	struct usp_unwind_cursor cursor;
 	usp_unwind_cursor_init(&cursor, options);
 	struct usp_walk *walk = (struct usp_walk *)&cursor;
 	walk->purpose = USP_FOR_GUESSES;
 	walk->knowledge = usp_space_frame_knowledge(space);
-	for (struct usp_frame frame; usp_walk_next(walk, &frame);) {
-		if (thread->count == capacity) {
-			thread->end = USP_END_DEPTH_LIMIT;
-			return;
+	for (struct usp_frame frame; usp_walk_next(walk, &frame); stack.count++) {
+		if (stack.count == room->capacity) {
+			stack.end = USP_END_DEPTH_LIMIT;
+			return stack;
 		}
-		frames[thread->count++] = (struct usp_thread_frame){ frame, walk->frame.guessed };
-		thread->has_guess |= walk->frame.guessed;
+		room->addresses[stack.count] = frame.pc - frame.after_call;
+		room->pcs[stack.count] = frame.pc;
+		if (walk->frame.guessed)
+			room->guesses[stack.guess_count++] = stack.count;
 	}
-	thread->end = walk->end;
+	stack.end = walk->end;
+	return stack;
 }
 
 static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
-				   struct usp_thread_frame *frames, struct usp_process_stacks *stacks,
+				   const struct room *room, struct usp_process_stacks *stacks,
 				   struct usp_thread_stack *thread, struct usp_error *err)
 {
 	struct usp_arena *arena = &stacks->arena;
@@ -51,9 +61,12 @@ static enum usp_status take_thread(const struct usp_process_stacks_options *opti
 		return usp_fail_nomem(err);
 	struct usp_walk_options walk = { .size = sizeof(walk), .mode = options->mode };
 	USP_TRY(usp_target_copy_thread(target, thread->tid, &walk, err));
-	walk_thread(&walk, stacks->space, frames, options->max_frames, thread);
-	thread->frames = usp_arena_copy(arena, frames, thread->count * sizeof(*frames));
-	return thread->frames ? USP_OK : usp_fail_nomem(err);
+	struct usp_stack *stack = &thread->stack;
+	*stack = walk_thread(&walk, stacks->space, room);
+	stack->addresses = usp_arena_copy(arena, room->addresses, stack->count * sizeof(uint64_t));
+	stack->guesses = usp_arena_copy(arena, room->guesses, stack->guess_count * sizeof(uint64_t));
+	thread->pcs = usp_arena_copy(arena, room->pcs, stack->count * sizeof(uint64_t));
+	return stack->addresses && stack->guesses && thread->pcs ? USP_OK : usp_fail_nomem(err);
 }
 
 /* The walk uses the files that the names come from. They are also found for code that has left its file's mapping. */
@@ -96,15 +109,17 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 	USP_TRY(share_files(out->space, target, err));
 	if (runtime_keeps_frame_pointers(out->space, living) && !usp_space_set_keeps_frame_pointers(&out->space))
 		return usp_fail_nomem(err);
-	USP_AUTO_FREE struct usp_thread_frame *frames = calloc(options->max_frames, sizeof(*frames));
-	if (!frames)
+	size_t capacity = options->max_frames;
+	USP_AUTO_FREE uint64_t *lists = calloc(3 * capacity, sizeof(*lists));
+	if (!lists)
 		return usp_fail_nomem(err);
+	const struct room room = { lists, lists + capacity, lists + 2 * capacity, capacity };
 
 	struct usp_error failure = { USP_E_NOT_FOUND, "the process has ended" };
 	size_t kept = 0, walked = 0;
 	USP_FOR_EACH(thread, &out->threads) {
 		struct usp_error cause;
-		enum usp_status status = take_thread(options, target, frames, out, thread, &cause);
+		enum usp_status status = take_thread(options, target, &room, out, thread, &cause);
 		if (status == USP_E_NOT_FOUND)
 			continue;
 		if (status != USP_OK) {

@@ -5,21 +5,14 @@
 
 #include "base/arena.h"
 #include "base/vec.h"
-#include "symbols/space.h"
-
-struct usp_thread_frame {
-	struct usp_frame found;
-	bool guessed; // A caller may be missing between it and the frame before.
-};
+#include "event/event.h"
 
 struct usp_thread_stack {
 	int32_t tid;
 	const char *comm;
 	const char *failure; // If not NULL, why the thread could not be read.
-	const struct usp_thread_frame *frames;
-	size_t count;
-	enum usp_unwind_end end;
-	bool has_guess;
+	struct usp_stack stack;
+	const uint64_t *pcs; // For each of its addresses, as the frame has it: a caller's lies after its call.
 };
 
 struct usp_process_stacks {

@@ -1,0 +1,47 @@
+/* Builds a profile from a whole trace. */
+#include "profile/profile.h"
+#include "trace/timeline.h"
+
+static enum usp_status read_events(struct usp_profile *profile, struct usp_trace *trace, struct usp_error *err)
+{
+	const struct usp_profile_options *options = &profile->options;
+	for (;;) {
+		const struct usp_event *event;
+		USP_TRY(usp_trace_next(trace, &event, err));
+		if (!event)
+			return USP_OK;
+		if (options->observe)
+			USP_TRY(options->observe(options->context, event, err));
+		USP_TRY(usp_profile_add(profile, event, err));
+	}
+}
+
+static uint64_t sum_of_fact(const struct usp_trace *trace, const char *key)
+{
+	uint64_t sum = 0;
+	for (size_t i = 0; i < usp_trace_source_count(trace); i++) {
+		const char *value = usp_source_fact(usp_trace_source_facts(trace, i), key);
+		if (value)
+			sum += strtoull(value, NULL, 10);
+	}
+	return sum;
+}
+
+enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
+				   const struct usp_profile_options *options, struct usp_profile **out,
+				   struct usp_error *err)
+{
+	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
+	USP_TRY(usp_profile_begin(usp_trace_catalog(trace), symbolizer, options, &profile, err));
+	USP_TRY(read_events(profile, trace, err));
+	USP_TRY(usp_profile_flush(profile, err));
+	usp_profile_seal(profile);
+	if (!options->all_events && !usp_profile_drop_other_events(profile))
+		return usp_fail_nomem(err);
+	profile->lost = usp_trace_lost(trace);
+	profile->cpu_time = sum_of_fact(trace, USP_FACT_CPU_TIME);
+	profile->unseen_kernel_time = sum_of_fact(trace, USP_FACT_KERNEL_TIME);
+	profile->paused_time = sum_of_fact(trace, USP_FACT_PAUSED_TIME);
+	*out = USP_MOVE(profile);
+	return USP_OK;
+}
