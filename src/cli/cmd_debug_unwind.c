@@ -26,7 +26,9 @@ static enum usp_status debug_unwind(struct usp_error *err)
 	USP_AUTO(usp_symbolizer) struct usp_symbolizer *symbolizer = NULL;
 	USP_TRY(usp_symbolizer_create(&wanted, &symbolizer, err));
 	USP_AUTO_DEINIT(usp_perf_replay) struct usp_perf_replay replay = { 0 };
-	USP_TRY(usp_perf_replay_open(&replay, input, symbolizer, err));
+	struct usp_perfdata *recording;
+	USP_TRY(usp_perfdata_open(input, &recording, err));
+	USP_TRY(usp_perf_replay_open(&replay, recording, symbolizer, err));
 	if (folder)
 		USP_TRY(usp_perfdata_extract(replay.file, folder, err));
 	request.override_mode = mode >= 0;

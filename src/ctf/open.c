@@ -20,7 +20,7 @@ struct search {
 	struct usp_map by_text;	    // The same, for metadata that has an identity: rotated chunks repeat it.
 	struct usp_map visited;	    // Links may lead to one folder twice, or in a circle.
 	struct usp_arena arena;
-	struct usp_ctf_opened *opened; // NULL if nothing is to be opened.
+	struct usp_opened_folders *opened; // NULL if nothing is to be opened.
 	const struct usp_notices *notices;
 	bool first_only;
 };
@@ -159,9 +159,9 @@ static enum usp_status search_folder(struct search *search, const char *folder, 
 	return USP_OK;
 }
 
-enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_options *options,
-				 struct usp_ctf_opened *opened, usp_ctf_receiver *receive, void *context,
-				 struct usp_error *err)
+static enum usp_status open_all(const char *path, const struct usp_source_options *options,
+				struct usp_opened_folders *opened, usp_source_receiver *receive, void *context,
+				struct usp_error *err)
 {
 	USP_AUTO_DEINIT(search) struct search search = { .opened = opened, .notices = &options->notices };
 	USP_TRY(search_folder(&search, path, err));
@@ -174,7 +174,7 @@ enum usp_status usp_ctf_open_all(const char *path, const struct usp_source_optio
 	return USP_OK;
 }
 
-enum usp_status usp_ctf_first_setting(const char *path, const char *key, char **value, struct usp_error *err)
+static enum usp_status first_setting(const char *path, const char *key, char **value, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(search) struct search search = { .first_only = true };
 	USP_TRY(search_folder(&search, path, err));
@@ -182,3 +182,12 @@ enum usp_status usp_ctf_first_setting(const char *path, const char *key, char **
 	*value = found ? strdup(found) : NULL;
 	return found && !*value ? usp_fail_nomem(err) : USP_OK;
 }
+
+const struct usp_reader usp_ctf_reader = {
+	.name = "CTF",
+	.is_recording = true,
+	.marker_file = "metadata",
+	.open_folders = open_all,
+	.companion_ending = ".ctf",
+	.first_setting = first_setting,
+};

@@ -152,18 +152,31 @@ static enum usp_status read_header(struct usp_perfdata *file, struct usp_error *
 
 enum usp_status usp_perfdata_open(const char *path, struct usp_perfdata **out, struct usp_error *err)
 {
+	struct stat info;
+	bool folder = strcmp(path, "-") != 0 && stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer main_file = { 0 };
+	usp_buffer_printf(&main_file, "%s%s", path, folder ? "/data" : "");
+	if (main_file.failed)
+		return usp_fail_nomem(err);
+	USP_AUTO_DEINIT(usp_intake) struct usp_intake intake = USP_NO_INTAKE;
+	enum usp_status status = usp_intake_open(&intake, usp_buffer_string(&main_file), err);
+	if (status != USP_OK) {
+		usp_error_prefix(err, "%s", intake.name);
+		return status;
+	}
+	return usp_perfdata_open_intake(&intake, out, err);
+}
+
+enum usp_status usp_perfdata_open_intake(struct usp_intake *intake, struct usp_perfdata **out, struct usp_error *err)
+{
 	USP_AUTO(usp_perfdata) struct usp_perfdata *file = calloc(1, sizeof(*file));
 	if (!file || !usp_vec_push(&file->parts, (struct usp_perf_part){ .fd = -1 }))
 		return usp_fail_nomem(err);
-	struct stat info;
-	bool from_stdin = strcmp(path, "-") == 0;
-	bool folder = !from_stdin && stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-	file->path =
-		usp_arena_printf(&file->arena, "%s%s", from_stdin ? "standard input" : path, folder ? "/data" : "");
+	file->path = usp_arena_strdup(&file->arena, intake->name);
 	if (!file->path)
 		return usp_fail_nomem(err);
 	file->parts.items[0].path = file->path;
-	enum usp_status status = usp_perf_input_open(file, from_stdin, err);
+	enum usp_status status = usp_perf_input_open(file, intake, err);
 	if (status == USP_OK && !file->pipe)
 		status = read_header(file, err);
 	if (status != USP_OK) {

@@ -57,6 +57,11 @@ struct usp_perfdata {
 };
 USP_DEFINE_AUTO(usp_perfdata)
 
+struct usp_intake;
+
+/** As usp_perfdata_open, for a file that has been opened. */
+enum usp_status usp_perfdata_open_intake(struct usp_intake *intake, struct usp_perfdata **out, struct usp_error *err);
+
 /** Notes, unless a cause is known already, that some of the recording is missing. */
 USP_PRINTF(2) void usp_perfdata_mark_cut(struct usp_perfdata *file, const char *format, ...);
 

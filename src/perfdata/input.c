@@ -5,28 +5,12 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "perfdata/compression.h"
-
 enum {
 	BLOCK_SIZE = 1 << 16,
 	MAGIC_SIZE = 8,
 };
 
-struct start {
-	uint8_t bytes[USP_PERF_PIPE_HEADER_SIZE];
-	size_t size;
-};
-
-static enum usp_status read_start(int fd, struct start *start, struct usp_error *err)
-{
-	start->size = 0;
-	for (ssize_t count = 1; count && start->size < sizeof(start->bytes); start->size += count) {
-		count = USP_RETRY(read(fd, start->bytes + start->size, sizeof(start->bytes) - start->size));
-		if (count < 0)
-			return usp_fail_errno(err, "cannot read");
-	}
-	return USP_OK;
-}
+_Static_assert((int)USP_INTAKE_START == (int)USP_PERF_PIPE_HEADER_SIZE, "records follow what a pipe has given");
 
 static enum usp_status create_temporary(int *fd, struct usp_error *err)
 {
@@ -42,30 +26,26 @@ static enum usp_status create_temporary(int *fd, struct usp_error *err)
 	return USP_OK;
 }
 
-static void replace_fd(int *fd, int *with)
+/* Copies all of the intake, decompressed, to a file that can be mapped. */
+static enum usp_status store(struct usp_perfdata *file, struct usp_intake *intake, int *copy, struct usp_error *err)
 {
-	close(*fd);
-	*fd = usp_move_fd(with);
-}
-
-/* File mode keeps its names after its records, so one that arrives on a pipe has to be stored first. */
-static enum usp_status store_stream(int *fd, const struct start *start, struct usp_error *err)
-{
-	USP_AUTO_CLOSE int copy = -1;
-	USP_TRY(create_temporary(&copy, err));
-	char block[BLOCK_SIZE];
-	memcpy(block, start->bytes, start->size);
-	for (ssize_t count = start->size; count; count = USP_RETRY(read(*fd, block, sizeof(block))))
-		if (count < 0 || !usp_write_all(copy, block, count))
+	USP_TRY(create_temporary(copy, err));
+	uint8_t block[BLOCK_SIZE];
+	const void *bytes = intake->start.items;
+	for (size_t count = intake->start.count; count; bytes = block) {
+		if (!usp_write_all(*copy, bytes, count))
 			return usp_fail_errno(err, "cannot make a temporary copy");
-	replace_fd(fd, &copy);
+		USP_TRY(usp_intake_read(intake, block, sizeof(block), &count, err));
+	}
+	if (intake->packed && intake->packed->stray_bytes)
+		usp_perfdata_mark_cut(file, "what follows its %s stream cannot be read", intake->packed->kind->name);
+	else if (usp_intake_ends_early(intake))
+		usp_perfdata_mark_cut(file, "its %s stream ends early", intake->packed->kind->name);
 	return USP_OK;
 }
 
 static enum usp_status check_magic(struct usp_perfdata *file, const uint8_t *bytes, size_t size, struct usp_error *err)
 {
-	if (size == 0)
-		return usp_fail(err, USP_E_TRUNCATED, "it is empty");
 	size_t length = USP_MIN(size, MAGIC_SIZE);
 	file->big_endian = memcmp(bytes, "2ELIFREP", length) == 0;
 	if (length == MAGIC_SIZE && memcmp(bytes, "PERFFILE", length) == 0)
@@ -78,60 +58,26 @@ static enum usp_status check_magic(struct usp_perfdata *file, const uint8_t *byt
 	return USP_OK;
 }
 
-/* Replaces the descriptor with that of a decompressed copy, and `start` with the copy's. */
-static enum usp_status store_unpacked(struct usp_perfdata *file, const struct usp_compression *kind, int *fd,
-				      struct start *start, struct usp_error *err)
-{
-	USP_AUTO_DEINIT(usp_decompressor) struct usp_decompressor packed = { 0 };
-	USP_TRY(usp_decompressor_init(&packed, kind, *fd, start->bytes, start->size, err));
-	USP_TRY(usp_decompressor_read(&packed, start->bytes, sizeof(start->bytes), &start->size, err));
-	if (start->size < sizeof(start->bytes) && !packed.flow.at_stream_end)
-		return usp_fail(err, USP_E_TRUNCATED, "cut short: its %s stream ends before the recording's header",
-				kind->name);
-	USP_TRY(check_magic(file, start->bytes, start->size, err)); // What is no recording is not worth the disk.
-
-	USP_AUTO_CLOSE int copy = -1;
-	USP_TRY(create_temporary(&copy, err));
-	uint8_t block[BLOCK_SIZE];
-	memcpy(block, start->bytes, start->size);
-	for (size_t count = start->size; count;) {
-		if (!usp_write_all(copy, block, count))
-			return usp_fail_errno(err, "cannot make a temporary copy");
-		USP_TRY(usp_decompressor_read(&packed, block, sizeof(block), &count, err));
-	}
-	if (packed.stray_bytes)
-		usp_perfdata_mark_cut(file, "what follows its %s stream cannot be read", kind->name);
-	else if (!packed.flow.at_stream_end)
-		usp_perfdata_mark_cut(file, "its %s stream ends early", kind->name);
-	replace_fd(fd, &copy);
-	return USP_OK;
-}
-
-static bool is_any_magic(const struct start *start)
+bool usp_perf_starts_recording(const uint8_t *start, size_t size)
 {
 	static const char *const magics[] = { "PERFILE2", "2ELIFREP", "PERFFILE", "ELIFFREP" };
-	for (size_t i = 0; i < USP_COUNT(magics) && start->size >= MAGIC_SIZE; i++)
-		if (memcmp(start->bytes, magics[i], MAGIC_SIZE) == 0)
+	for (size_t i = 0; i < USP_COUNT(magics); i++)
+		if (memcmp(start, magics[i], USP_MIN(size, MAGIC_SIZE)) == 0)
 			return true;
 	return false;
 }
 
 static bool file_holds_recording(const char *path)
 {
-	USP_AUTO_CLOSE int fd = -1;
-	struct start start;
-	if (usp_file_open(path, &fd, NULL, NULL) != USP_OK || read_start(fd, &start, NULL) != USP_OK)
+	struct stat info;
+	if (strcmp(path, "-") == 0 || stat(path, &info) != 0 || !S_ISREG(info.st_mode))
 		return false;
-	const struct usp_compression *kind = usp_compression_of(start.bytes, start.size);
-	if (!kind)
-		return is_any_magic(&start);
-	USP_AUTO_DEINIT(usp_decompressor) struct usp_decompressor packed = { 0 };
-	enum usp_status status = usp_decompressor_init(&packed, kind, fd, start.bytes, start.size, NULL);
-	if (status == USP_OK)
-		status = usp_decompressor_read(&packed, start.bytes, MAGIC_SIZE, &start.size, NULL);
-	if (status == USP_OK)
-		return is_any_magic(&start);
-	return status != USP_E_CORRUPT; // What is sound but cannot be looked into may be one.
+	USP_AUTO_DEINIT(usp_intake) struct usp_intake intake = USP_NO_INTAKE;
+	enum usp_status status = usp_intake_open(&intake, path, NULL);
+	if (status == USP_OK || status == USP_E_TRUNCATED)
+		return intake.start.count >= MAGIC_SIZE &&
+		       usp_perf_starts_recording((const uint8_t *)intake.start.items, intake.start.count);
+	return intake.packed && status != USP_E_CORRUPT; // What is sound but cannot be looked into may be one.
 }
 
 static bool is_part_name(const char *name, const char *first)
@@ -168,34 +114,21 @@ static enum usp_status map_part(struct usp_perf_part *part, int fd, struct usp_e
 	return USP_OK;
 }
 
-enum usp_status usp_perf_input_open(struct usp_perfdata *file, bool from_stdin, struct usp_error *err)
+enum usp_status usp_perf_input_open(struct usp_perfdata *file, struct usp_intake *intake, struct usp_error *err)
 {
-	if (from_stdin && isatty(STDIN_FILENO))
-		return usp_fail(err, USP_E_IO, "it is a terminal, not a recording");
-	USP_AUTO_CLOSE int fd =
-		from_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(file->path, O_RDONLY | O_CLOEXEC);
-	struct stat info;
-	if (fd < 0 || fstat(fd, &info) != 0)
-		return usp_fail_errno(err, "cannot open");
-	bool stream = !S_ISREG(info.st_mode) || lseek(fd, 0, SEEK_CUR) != 0;
-	struct start start;
-	USP_TRY(read_start(fd, &start, err));
-	const struct usp_compression *compression = usp_compression_of(start.bytes, start.size);
-	if (compression) {
-		USP_TRY(store_unpacked(file, compression, &fd, &start, err));
-		stream = false;
-	}
-	USP_TRY(check_magic(file, start.bytes, start.size, err));
-
+	USP_TRY(check_magic(file, (const uint8_t *)intake->start.items, intake->start.count, err));
 	struct usp_perf_part *part = &file->parts.items[0];
 	part->start = USP_PERF_PIPE_HEADER_SIZE;
-	if (stream && file->pipe) {
-		part->fd = usp_move_fd(&fd);
+	if (!intake->packed && !intake->is_stream)
+		return map_part(part, intake->fd, err);
+	if (!intake->packed && file->pipe) {
+		part->fd = usp_move_fd(&intake->fd);
 		return USP_OK;
 	}
-	if (stream)
-		USP_TRY(store_stream(&fd, &start, err));
-	return map_part(part, fd, err);
+	// File mode keeps its names after its records, so one that arrives on a pipe has to be stored first too.
+	USP_AUTO_CLOSE int copy = -1;
+	USP_TRY(store(file, intake, &copy, err));
+	return map_part(part, copy, err);
 }
 
 /* Skips a name that is not that of a part. Parts come in the order of their numbers. */

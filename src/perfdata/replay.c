@@ -33,11 +33,10 @@ static void survey_events(struct usp_perf_replay *replay)
 	}
 }
 
-enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,
+enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, struct usp_perfdata *file,
 				     struct usp_symbolizer *symbolizer, struct usp_error *err)
 {
-	USP_TRY(usp_perfdata_open(path, &replay->file, err));
-	struct usp_perfdata *file = replay->file;
+	replay->file = file;
 	USP_TRY(usp_perf_reader_create(file, &replay->reader, err));
 	USP_TRY(usp_perfdata_name_events(file, err));
 	replay->deferred = (struct usp_perf_deferred){ .file = file, .reader = replay->reader };

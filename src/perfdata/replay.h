@@ -38,8 +38,8 @@ struct usp_perf_moment {
 	struct usp_buffer chain;
 };
 
-/** `replay` is all zero. Also after a failure, the caller deinitialises it. */
-enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, const char *path,
+/** `replay` is all zero, and takes over the file. Also after a failure, the caller deinitialises it. */
+enum usp_status usp_perf_replay_open(struct usp_perf_replay *replay, struct usp_perfdata *file,
 				     struct usp_symbolizer *symbolizer, struct usp_error *err);
 enum usp_status usp_perf_replay_next(struct usp_perf_replay *replay, struct usp_perf_moment *moment,
 				     struct usp_error *err);

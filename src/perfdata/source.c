@@ -4,6 +4,7 @@
 
 #include "perfdata/event_names.h"
 #include "perfdata/hybrid.h"
+#include "perfdata/input.h"
 #include "perfdata/off_cpu.h"
 #include "perfdata/replay.h"
 #include "perfdata/tracepoint.h"
@@ -348,8 +349,8 @@ static enum usp_status read_tracing_data(struct source *source, struct usp_error
 	return status;
 }
 
-enum usp_status usp_perfdata_source_open(const char *path, const struct usp_source_options *options,
-					 struct usp_source **out, struct usp_error *err)
+static enum usp_status open_source(struct usp_intake *intake, const struct usp_source_options *options,
+				   struct usp_source **out, struct usp_error *err)
 {
 	static const struct usp_source_ops ops = { .next = next, .destroy = destroy };
 	struct source *source = calloc(1, sizeof(*source));
@@ -358,7 +359,9 @@ enum usp_status usp_perfdata_source_open(const char *path, const struct usp_sour
 	source->base.ops = &ops;
 	USP_AUTO(usp_source) struct usp_source *base = &source->base;
 	source->registry = options->registry;
-	USP_TRY(usp_perf_replay_open(&source->replay, path, options->symbolizer, err));
+	struct usp_perfdata *file;
+	USP_TRY(usp_perfdata_open_intake(intake, &file, err));
+	USP_TRY(usp_perf_replay_open(&source->replay, file, options->symbolizer, err));
 	source->replay.unwinding.mode = options->unwind;
 	describe(source);
 	if (source->replay.file->tracing_data.size)
@@ -372,3 +375,12 @@ enum usp_status usp_perfdata_source_open(const char *path, const struct usp_sour
 	*out = USP_MOVE(base);
 	return USP_OK;
 }
+
+const struct usp_reader usp_perfdata_reader = {
+	.name = "perf.data",
+	.is_recording = true,
+	.probe_size = USP_INTAKE_START,
+	.probe = usp_perf_starts_recording,
+	.open = open_source,
+	.main_file = "data",
+};

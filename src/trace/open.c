@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 
 #include "base/buffer.h"
-#include "ctf/source.h"
-#include "perfdata/source.h"
+#include "trace/folder.h"
+#include "trace/readers.h"
 #include "trace/timeline.h"
 #include "tracer/variables.h"
 
@@ -14,7 +14,7 @@ struct opener {
 	struct usp_timeline *timeline;
 	struct usp_word_list paths;
 	struct usp_map recordings; // Identity to the index of the input, plus 1.
-	struct usp_ctf_opened traces;
+	struct usp_opened_folders traces;
 };
 
 static void opener_deinit(struct opener *opener)
@@ -75,19 +75,20 @@ static struct usp_input *add_input(struct usp_timeline *timeline, const char *pa
 	return NULL;
 }
 
-static enum usp_status add_ctf_source(void *timeline, const char *path, struct usp_source *source,
-				      struct usp_error *err)
+static enum usp_status add_folder_source(void *timeline, const char *path, struct usp_source *source,
+					 struct usp_error *err)
 {
 	return add_input(timeline, path, source) ? USP_OK : usp_fail_nomem(err);
 }
 
-static enum usp_status add_ctf(struct opener *opener, const char *path, struct usp_error *err)
+static enum usp_status add_folders(struct opener *opener, const struct usp_reader *reader, const char *path,
+				   struct usp_error *err)
 {
 	struct usp_timeline *timeline = opener->timeline;
 	USP_AUTO_DEINIT(usp_registry) struct usp_registry registry = { .catalog = timeline->catalog };
 	struct usp_source_options options = timeline->options;
 	options.registry = &registry;
-	return usp_ctf_open_all(path, &options, &opener->traces, add_ctf_source, timeline, err);
+	return reader->open_folders(path, &options, &opener->traces, add_folder_source, timeline, err);
 }
 
 enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_input *input, bool stacks,
@@ -100,8 +101,13 @@ enum usp_status usp_timeline_reopen(struct usp_timeline *timeline, struct usp_in
 	options.registry = input->registry;
 	options.no_stacks |= !stacks;
 	input->registry->next = 0;
+	USP_AUTO_FREE char *main_file = NULL;
+	if (strcmp(input->path, "-") != 0 && is_folder(input->path))
+		USP_TRY(usp_folder_main_file(input->path, &main_file, err));
+	USP_AUTO_DEINIT(usp_intake) struct usp_intake intake = USP_NO_INTAKE;
+	USP_TRY(usp_reader_find(main_file ?: input->path, &intake, &input->reader, err));
 	struct usp_source *source;
-	USP_TRY(usp_perfdata_source_open(input->path, &options, &source, err));
+	USP_TRY(input->reader->open(&intake, &options, &source, err));
 	usp_source_destroy(input->source);
 	input->source = source;
 	return USP_OK;
@@ -143,33 +149,34 @@ static bool is_named(const struct opener *opener, const char *path)
 }
 
 /* A trace without an id was put there by the user. A recorder that was killed wrote no facts, its id among them. */
-static enum usp_status belongs_to(const struct usp_source_facts *recording, const char *folder, bool *belongs,
-				  struct usp_error *err)
+static enum usp_status belongs_to(const struct usp_source_facts *recording, const struct usp_reader *reader,
+				  const char *folder, bool *belongs, struct usp_error *err)
 {
 	USP_AUTO_FREE char *id = NULL;
-	USP_TRY(usp_ctf_first_setting(folder, USP_RECORDING_ID_KEY, &id, err));
+	USP_TRY(reader->first_setting(folder, USP_RECORDING_ID_KEY, &id, err));
 	const char *own = usp_source_fact(recording, USP_RECORDING_ID_KEY);
 	*belongs = !id || (own ? strcmp(own, id) == 0 : !recording->extra_count);
 	return USP_OK;
 }
 
 /* The trace beside the recording that is the input `index`. */
-static enum usp_status add_companion(struct opener *opener, const char *path, size_t index, struct usp_error *err)
+static enum usp_status add_companion(struct opener *opener, const struct usp_reader *reader, const char *path,
+				     size_t index, struct usp_error *err)
 {
 	const struct usp_timeline *timeline = opener->timeline;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer folder = { 0 };
-	usp_buffer_printf(&folder, "%s.ctf", path);
+	usp_buffer_printf(&folder, "%s%s", path, reader->companion_ending);
 	if (!is_folder(usp_buffer_string(&folder))) {
 		char target[PATH_MAX];
 		folder.count = 0;
-		usp_buffer_printf(&folder, "%s.ctf", realpath(path, target) ?: path);
+		usp_buffer_printf(&folder, "%s%s", realpath(path, target) ?: path, reader->companion_ending);
 	}
 	if (!is_folder(usp_buffer_string(&folder)))
 		return folder.failed ? usp_fail_nomem(err) : USP_OK;
 	bool belongs;
-	USP_TRY(belongs_to(&timeline->inputs.items[index].source->facts, folder.items, &belongs, err));
+	USP_TRY(belongs_to(&timeline->inputs.items[index].source->facts, reader, folder.items, &belongs, err));
 	if (belongs)
-		return add_ctf(opener, folder.items, err);
+		return add_folders(opener, reader, folder.items, err);
 	if (!is_named(opener, folder.items))
 		usp_notice(&timeline->options.notices,
 			   "%s was not recorded with %s, and is left out: name it too to read both", folder.items,
@@ -178,21 +185,72 @@ static enum usp_status add_companion(struct opener *opener, const char *path, si
 }
 
 /* Someone who names one file of a trace is told what to name instead. */
+static void suggest_folder(const char *path, struct usp_error *err)
+{
+	int folder_length = usp_base_name(path) - path;
+	for (const struct usp_reader *const *row = usp_readers; *row; row++) {
+		if (!(*row)->marker_file || !(*row)->name)
+			continue;
+		char marker[PATH_MAX + NAME_MAX];
+		snprintf(marker, sizeof(marker), "%.*s%s", folder_length, path, (*row)->marker_file);
+		if (access(marker, F_OK) != 0)
+			continue;
+		struct usp_error cause = *err;
+		usp_error_set(err, cause.status, "%s; to read the %s trace there, name its folder", cause.message,
+			      (*row)->name);
+		return;
+	}
+}
+
 static enum usp_status add_file(struct opener *opener, const char *path, struct usp_error *err)
 {
 	size_t index;
 	enum usp_status status = add_recording(opener, path, path, &index, err);
-	if (status == USP_OK)
-		return add_companion(opener, path, index, err);
-	const char *slash = strrchr(path, '/');
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer metadata = { 0 };
-	usp_buffer_printf(&metadata, "%.*smetadata", slash ? (int)(slash + 1 - path) : 0, path);
-	if (err && status == USP_E_CORRUPT && access(path, R_OK) == 0 &&
-	    access(usp_buffer_string(&metadata), F_OK) == 0) {
-		struct usp_error cause = *err;
-		return usp_fail(err, status, "%s; to read the CTF trace there, name its folder", cause.message);
-	}
-	return status;
+	if (err && status == USP_E_CORRUPT)
+		suggest_folder(path, err);
+	USP_TRY(status);
+	if (!opener->timeline->inputs.items[index].reader->is_recording)
+		return USP_OK;
+	for (const struct usp_reader *const *row = usp_readers; *row; row++)
+		if ((*row)->companion_ending)
+			USP_TRY(add_companion(opener, *row, path, index, err));
+	return USP_OK;
+}
+
+/* A file, or a folder that is one recording. */
+static enum usp_status add_found(struct opener *opener, const char *path, struct usp_error *err)
+{
+	USP_AUTO_FREE char *main_file = NULL;
+	USP_TRY(usp_folder_main_file(path, &main_file, err));
+	size_t index;
+	return add_recording(opener, path, main_file ?: path, &index, err);
+}
+
+static enum usp_status add_folder(struct opener *opener, const char *path, struct usp_error *err)
+{
+	struct usp_timeline *timeline = opener->timeline;
+	size_t inputs = timeline->inputs.count, repeats = opener->traces.repeats;
+	for (const struct usp_reader *const *row = usp_readers; *row; row++)
+		if ((*row)->open_folders)
+			USP_TRY(add_folders(opener, *row, path, err));
+	if (opener->traces.repeats > repeats)
+		mention_repeat(opener, path);
+	bool has_traces = timeline->inputs.count > inputs || opener->traces.repeats > repeats;
+
+	USP_AUTO_FREE char *main_file = NULL;
+	USP_TRY(usp_folder_main_file(path, &main_file, err));
+	if (main_file)
+		return add_found(opener, path, err);
+	USP_AUTO_DEINIT(usp_folder_files) struct usp_folder_files files = { 0 };
+	USP_TRY(usp_folder_find_files(path, has_traces, &timeline->options.notices, &files, err));
+	USP_FOR_EACH(file, &files.paths)
+		USP_TRY(add_found(opener, *file, err));
+	if (has_traces || files.paths.count)
+		return USP_OK;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer formats = { 0 };
+	usp_list_formats(&formats);
+	return usp_fail(err, USP_E_NOT_FOUND, "%s: no CTF trace, recording or profile here; these formats are read: %s",
+			path, usp_buffer_string(&formats));
 }
 
 static enum usp_status add_path(struct opener *opener, const char *path, struct usp_error *err)
@@ -200,22 +258,7 @@ static enum usp_status add_path(struct opener *opener, const char *path, struct 
 	size_t index;
 	if (strcmp(path, "-") == 0)
 		return add_recording(opener, path, path, &index, err);
-	if (!is_folder(path))
-		return add_file(opener, path, err);
-	size_t inputs = opener->timeline->inputs.count, repeats = opener->traces.repeats;
-	USP_TRY(add_ctf(opener, path, err));
-	if (opener->traces.repeats > repeats)
-		mention_repeat(opener, path);
-	if (opener->timeline->inputs.count > inputs || opener->traces.repeats > repeats)
-		return USP_OK;
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer recording = { 0 };
-	usp_buffer_printf(&recording, "%s/data", path);
-	if (recording.failed)
-		return usp_fail_nomem(err);
-	if (access(recording.items, F_OK) == 0)
-		return add_recording(opener, path, recording.items, &index, err);
-	return usp_fail(err, USP_E_NOT_FOUND, "%s: no CTF trace here: no folder below it has a file named metadata",
-			path);
+	return is_folder(path) ? add_folder(opener, path, err) : add_file(opener, path, err);
 }
 
 enum usp_status usp_timeline_add(struct usp_timeline *timeline, struct usp_word_list paths, struct usp_error *err)

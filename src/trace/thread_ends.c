@@ -71,7 +71,8 @@ enum usp_status usp_finish_spans(const struct usp_timeline *timeline, struct usp
 		const struct usp_source_facts *facts = &input->source->facts;
 		if (usp_input_holds_spans(input, spans))
 			lost |= facts->lost || facts->lost_packets;
-		if (input->registry && !timeline->unrelated && !usp_path_is_pipe(input->path))
+		if (input->reader && input->reader->is_recording && !timeline->unrelated &&
+		    !usp_path_is_pipe(input->path))
 			USP_TRY(note_exits(input, &threads, spans, err));
 	}
 	usp_spans_bound_unfinished(spans, lost);

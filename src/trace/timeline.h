@@ -2,12 +2,14 @@
 #pragma once
 
 #include "event/heap.h"
+#include "event/reader.h"
 #include "trace/trace.h"
 
 struct usp_input {
 	char *path;
 	struct usp_source *source;
-	struct usp_registry *registry;	    // Of a recording, which can be opened again; NULL for CTF.
+	const struct usp_reader *reader;    // Of a single file, which can be opened again; else NULL.
+	struct usp_registry *registry;	    // Likewise.
 	int64_t shift;			    // From its clock to the timeline's.
 	size_t group;			    // Inputs whose clocks can be related share one. Groups are read in turn.
 	const struct usp_input *next_model; // While clocks are being related.
