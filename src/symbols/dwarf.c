@@ -41,7 +41,7 @@ struct usp_dwarf {
 	struct usp_dwarf_source source;
 	USP_VEC(struct usp_elf *) packages;
 	struct usp_function_names names;
-	bool all_indexed, out_of_memory;
+	bool is_small, all_indexed, out_of_memory;
 	uint64_t lowest_address; // Linkers move the code that they discard to 0 or 1.
 	USP_VEC(struct unit) units;
 	struct usp_range_index by_address;
@@ -160,6 +160,12 @@ static bool is_small(struct usp_elf *elf)
 	return entries.header.sh_size <= (usp_elf_section_is_packed(&entries) ? FEW_BYTES / 4 : FEW_BYTES);
 }
 
+static bool has_plain_lines(struct usp_elf *elf)
+{
+	struct usp_elf_section lines;
+	return usp_elf_find_section(elf, ".debug_line", &lines) && !usp_elf_section_is_packed(&lines);
+}
+
 enum usp_status usp_dwarf_create(const struct usp_dwarf_source *source, struct usp_dwarf **out, struct usp_error *err)
 {
 	struct usp_elf *elf = source->elf;
@@ -183,7 +189,8 @@ enum usp_status usp_dwarf_create(const struct usp_dwarf_source *source, struct u
 	if (!index_units(dwarf))
 		return usp_fail_nomem(err);
 	dwarf->names.bare = source->bare_names;
-	dwarf->names.reads_files = small && dwarf->units.count <= FEW_UNITS;
+	dwarf->is_small = small && dwarf->units.count <= FEW_UNITS;
+	dwarf->names.reads_files = small || has_plain_lines(elf);
 	*out = USP_MOVE(dwarf);
 	return USP_OK;
 }
@@ -346,7 +353,7 @@ static const char *name_of(struct usp_dwarf *dwarf, struct unit *unit, struct sc
 {
 	if (scope->named)
 		return scope->name;
-	if (!dwarf->all_indexed && dwarf->names.reads_files && !dwarf->names.bare && dwarf->units.count > 1 &&
+	if (!dwarf->all_indexed && dwarf->is_small && !dwarf->names.bare && dwarf->units.count > 1 &&
 	    !usp_die_has(&scope->die, DW_AT_external))
 		learn_all_functions(dwarf);
 	scope->name = usp_function_name(&dwarf->names, &scope->die, &unit->die);

@@ -13,7 +13,7 @@ struct usp_function_names {
 	struct usp_interner texts;
 	struct usp_map last_by_name; // From the id of a bare name, likewise.
 	bool bare;		     // Give the names as the DWARF has them.
-	bool reads_files;	     // Line tables may be read to learn where a function was defined.
+	bool reads_files;	     // The line tables are at hand, which say where a function was defined.
 	bool out_of_memory;
 };
 

@@ -220,7 +220,10 @@ static void write_unnamed_type(struct writer *writer, Dwarf_Die *type, uint32_t 
 	Dwarf_Die call;
 	bool is_lambda = find_call_operator(type, &call);
 	usp_buffer_text(writer->out, is_lambda ? "{lambda" : "{unnamed type");
-	if (is_lambda)
+	// A generic lambda has a member for each instance, and none of them has the parameters of the source.
+	if (is_lambda && strchr(usp_die_text(&call, DW_AT_name) ?: "", '<'))
+		usp_buffer_text(writer->out, "(auto)");
+	else if (is_lambda)
 		write_parameters(writer, &call);
 	usp_buffer_printf(writer->out, "#%u}", ordinal_of(writer, type, scope, is_lambda));
 }

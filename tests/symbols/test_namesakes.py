@@ -3,7 +3,7 @@ from pathlib import Path
 
 from binaries import library
 from harness import need, run, scratch, unspool, unspool_json
-from mapped import SearchTest, stacks
+from mapped import SearchTest, put, stacks
 from sweep import names_in, record_all
 
 SCOPES = (Path(__file__).parent / "programs/scopes.cpp").read_text()
@@ -39,6 +39,13 @@ class TestScopes(SearchTest):
             with self.subTest(flags):
                 self.assertEqual(names("-O1", *flags), called)
 
+    def test_instances_of_a_generic_lambda_share_its_scope(self):
+        source = """static void f(volatile int *p) {
+            auto add = [p](auto x) __attribute__((always_inline)) { *p = *p + x; }; add(1); add(2.5); }
+            void (*g)(volatile int *) = f;"""
+        found = {name for name in names_in(library("-O1", compiler="g++", source=source, suffix=".cpp")) if "lambda" in name}
+        self.assertEqual(found, {f"f(int volatile*)::{{lambda(auto)#1}}::operator()<{kind}>({kind}) const" for kind in ("int", "double")})
+
     def test_a_function_is_not_the_lambdas_within_it(self):
         recording = record_all(library("-O1", compiler="g++", source=SCOPES, suffix=".cpp"))
 
@@ -64,6 +71,12 @@ class TestNamesakes(SearchTest):
     def test_files_of_one_name(self):
         for how in CALLED, INLINED:
             self.assertLessEqual({"helper [x.c]", "helper [x.c #2]"}, names_in(build(how, files=("one/x.c", "two/x.c"))))
+
+    def test_large_module_with_both_at_one_line_and_column(self):
+        others = [put(scratch() / f"unit{i}.c", f"int unit{i} = 1;") for i in range(70)]
+        found = names_in(build(INLINED, *others))
+        self.assertEqual(len([name for name in found if name.startswith("helper")]), 2)
+        self.assertEqual([name for name in found if name.startswith("shared")], ["shared"])
 
     def test_cplusplus(self):
         for how in CALLED, INLINED:
