@@ -79,8 +79,26 @@ bool usp_mapped_file_check(const struct usp_mapped_file *file)
 		return true;
 	struct stat now;
 	if (stat(guard->path, &now) == 0 && was_written(&guard->info, &now))
-		usp_file_guard_report(guard, "it was overwritten while it was being read");
+		usp_mapped_file_report_overwritten(file);
 	return !guard->changed;
+}
+
+bool usp_mapped_file_is_untouched(const struct usp_mapped_file *file)
+{
+	const struct usp_guarded_file *guard = usp_file_guard_find(file->data);
+	if (!guard)
+		return true;
+	const struct stat *before = &guard->info;
+	struct stat now;
+	return stat(guard->path, &now) == 0 && before->st_dev == now.st_dev && before->st_ino == now.st_ino &&
+	       before->st_ctim.tv_sec == now.st_ctim.tv_sec && before->st_ctim.tv_nsec == now.st_ctim.tv_nsec;
+}
+
+void usp_mapped_file_report_overwritten(const struct usp_mapped_file *file)
+{
+	struct usp_guarded_file *guard = usp_file_guard_find(file->data);
+	if (guard)
+		usp_file_guard_report(guard, "it was overwritten while it was being read");
 }
 
 bool usp_mapped_file_keep(const struct usp_mapped_file *file, size_t start, size_t end)

@@ -30,6 +30,13 @@ void usp_mapped_file_deinit(struct usp_mapped_file *file);
  *  giving its name to another, does no harm. */
 bool usp_mapped_file_check(const struct usp_mapped_file *file);
 
+/** Whether its path proves that nothing has happened to the file. If not, only its bytes can tell: it may have been
+ *  written to under another name, or have been given its old time again. */
+bool usp_mapped_file_is_untouched(const struct usp_mapped_file *file);
+
+/** For a caller that has seen the bytes change. usp_mapped_file_check() fails from then on. */
+void usp_mapped_file_report_overwritten(const struct usp_mapped_file *file);
+
 /** Copies a range into private memory at the same address, so that it no longer follows the file. False when out of
  *  memory. */
 USP_MUST_CHECK bool usp_mapped_file_keep(const struct usp_mapped_file *file, size_t start, size_t end);

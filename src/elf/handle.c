@@ -131,7 +131,7 @@ struct usp_build_id usp_elf_identity(const struct usp_elf *elf)
 	struct usp_image image;
 	if (elf->build_id.size || !usp_image_init(&image, elf->image.data, elf->image.size))
 		return elf->build_id;
-	struct usp_digest digest = usp_digest_of(&image);
+	struct usp_digest digest = usp_digest_of(&image, elf->image.mapped.data != NULL);
 	return usp_identity_from_digest(&digest);
 }
 
@@ -140,7 +140,7 @@ static enum usp_status check_digest(const struct usp_elf *elf, const struct usp_
 	struct usp_image image;
 	struct usp_digest found = { 0 };
 	if (expected->code && usp_image_init(&image, elf->image.data, elf->image.size))
-		found = usp_digest_of(&image);
+		found = usp_digest_of(&image, elf->image.mapped.data != NULL);
 	if (usp_digest_matches(expected, &found))
 		return USP_OK;
 	return usp_fail(err, USP_E_BUILD_ID_MISMATCH, "%s is not the build that was recorded", elf->name);

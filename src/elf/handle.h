@@ -36,7 +36,8 @@ USP_DEFINE_AUTO(usp_elf)
 enum usp_status usp_elf_open_image(struct usp_blob *image, const char *name, const struct usp_build_id *expected,
 				   struct usp_elf **out, struct usp_error *err);
 
-/** Its build id, or else a digest, for which much of the file is read. Empty if we do not know its architecture. */
+/** Its build id, or else a digest, for which much of the file is read. Empty if we do not know its architecture. It
+ *  discards what usp_mapped_file_keep() has copied, so it comes first. */
 struct usp_build_id usp_elf_identity(const struct usp_elf *elf);
 
 /** The name and the id of the file that dwz has moved some of this one's DWARF into. False if it names none. */

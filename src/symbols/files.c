@@ -60,11 +60,29 @@ static bool is_intact(const struct usp_found_file *file)
 	return !file->elf || usp_mapped_file_check(&file->elf->image.mapped);
 }
 
+static bool has_identity(const struct usp_elf *elf, const struct usp_build_id *identity)
+{
+	struct usp_blob borrowed = { .data = elf->image.data, .size = elf->image.size };
+	USP_AUTO(usp_elf) struct usp_elf *again = NULL;
+	return usp_elf_open_image(&borrowed, elf->name, identity, &again, NULL) == USP_OK;
+}
+
+static bool binary_is_intact(const struct usp_module_state *state)
+{
+	const struct usp_elf *elf = state->binary.elf;
+	if (!is_intact(&state->binary))
+		return false;
+	if (!elf || usp_mapped_file_is_untouched(&elf->image.mapped) || has_identity(elf, &state->module.identity))
+		return true;
+	usp_mapped_file_report_overwritten(&elf->image.mapped);
+	return false;
+}
+
 bool usp_module_check_file(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
-	return (state->binary.copy != USP_COPY_NONE || is_intact(&state->binary)) && is_intact(&state->debug) &&
+	return (state->binary.copy != USP_COPY_NONE || binary_is_intact(state)) && is_intact(&state->debug) &&
 	       is_intact(&state->supplement);
 }
 
@@ -72,7 +90,7 @@ bool usp_module_has_whole_file(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
-	return state->binary.path && (state->binary.copy == USP_COPY_WHOLE || is_intact(&state->binary));
+	return state->binary.path && (state->binary.copy == USP_COPY_WHOLE || binary_is_intact(state));
 }
 
 bool usp_module_file_time(struct usp_module *module, struct timespec *out)

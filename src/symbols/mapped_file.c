@@ -49,10 +49,10 @@ static bool may_be_overwritten(const char *path, const char *mapped_path, const 
 	if (statvfs(path, &volume) == 0 && (volume.f_flag & ST_RDONLY))
 		return false;
 	bool is_packaged = usp_is_system_path(mapped_path) && !usp_starts_with(mapped_path, "/usr/local/");
-	time_t age = time(NULL) - info->st_mtime;
 	if (is_packaged)
-		return age < PACKAGED_IN_USE;
-	return info->st_size <= LARGEST_SMALL_FILE || age < LARGE_IN_USE;
+		return time(NULL) - info->st_mtime < PACKAGED_IN_USE;
+	// cp -p and tar give a fresh copy an old time of writing, but cannot hide when they changed it.
+	return info->st_size <= LARGEST_SMALL_FILE || time(NULL) - info->st_ctime < LARGE_IN_USE;
 }
 
 /** A large section that gives the recorder neither names nor unwind rules. */

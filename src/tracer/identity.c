@@ -39,7 +39,7 @@ static struct usp_digest digest_of(const struct usp_image *file, const struct st
 	uint64_t code = slot->code, other_parts = slot->other_parts;
 	if (slot->check == check_of(key, code, other_parts))
 		return (struct usp_digest){ code, (uint32_t)other_parts, other_parts >> 32 };
-	struct usp_digest digest = usp_digest_of(file);
+	struct usp_digest digest = usp_digest_of(file, true);
 	other_parts = (uint64_t)digest.debug << 32 | digest.symbols;
 	slot->code = digest.code;
 	slot->other_parts = other_parts;

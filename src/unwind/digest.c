@@ -1,13 +1,13 @@
 #include "unwind/digest.h"
 
+#include <sys/mman.h>
+
 #include "unwind/image.h"
 
 enum {
 	GO_BUILD_ID_NOTE = 4,
 	LANES = 4,
-	LARGEST_READ_WHOLE = 8 << 20,
-	WINDOWS = 16,
-	WINDOW_SIZE = 64 << 10,
+	PIECE_SIZE = 4 << 20,
 };
 
 static const uint8_t mark[] = { 0xd1, 0x9e, 0x57, 0x00 };
@@ -33,15 +33,22 @@ static uint64_t hash_bytes(uint64_t hash, const uint8_t *data, size_t size)
 	return mix(hash, size);
 }
 
-/* Reading all of a compiler would hold up the recorder. A change that moves any code shows in the windows after it. */
-static uint64_t hash_range(uint64_t hash, const uint8_t *data, size_t size)
+/* Pages that have been read would otherwise count as ours: a hundred megabytes for a compiler. */
+static void release(const uint8_t *data, size_t size)
 {
-	if (size <= LARGEST_READ_WHOLE)
-		return hash_bytes(hash, data, size);
-	size_t step = (size - WINDOW_SIZE) / (WINDOWS - 1);
-	for (size_t i = 0; i < WINDOWS; i++)
-		hash = hash_bytes(hash, data + i * step, WINDOW_SIZE);
-	return mix(hash, size);
+	size_t lead = (uintptr_t)data % getpagesize();
+	madvise((void *)(data - lead), lead + size, MADV_DONTNEED);
+}
+
+static uint64_t hash_range(uint64_t hash, const uint8_t *data, size_t size, bool is_mapped)
+{
+	for (size_t at = 0; at < size; at += PIECE_SIZE) {
+		size_t length = USP_MIN(size - at, (size_t)PIECE_SIZE);
+		hash = hash_bytes(hash, data + at, length);
+		if (is_mapped)
+			release(data + at, length);
+	}
+	return hash;
 }
 
 static uint32_t short_part(uint64_t hash)
@@ -66,7 +73,7 @@ static struct usp_span go_build_id(const struct usp_image *file)
 	return (struct usp_span){ 0 };
 }
 
-static uint64_t hash_code(const struct usp_image *file)
+static uint64_t hash_code(const struct usp_image *file, bool is_mapped)
 {
 	// The rest of the ELF header says where the sections are, which strip changes.
 	size_t header_size = file->arch->word_size == 8 ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
@@ -78,7 +85,7 @@ static uint64_t hash_code(const struct usp_image *file)
 			continue;
 		uint64_t end = segment.offset + USP_MIN(segment.file_size, file->size - segment.offset);
 		uint64_t start = USP_MIN(USP_MAX(segment.offset, header_size), end);
-		hash = hash_range(mix(hash, segment.address), file->data + start, end - start);
+		hash = hash_range(mix(hash, segment.address), file->data + start, end - start, is_mapped);
 	}
 	return hash;
 }
@@ -103,7 +110,7 @@ static uint32_t hash_symbols(const struct usp_image *file)
 	return sum ? short_part(sum) : 0;
 }
 
-static uint32_t hash_debug(const struct usp_image *file)
+static uint32_t hash_debug(const struct usp_image *file, bool is_mapped)
 {
 	static const char *const names[] = { ".debug_str", ".debug_line" };
 	uint64_t hash = 0;
@@ -111,17 +118,17 @@ static uint32_t hash_debug(const struct usp_image *file)
 		struct usp_span section = usp_image_section(file, names[i]);
 		if (!section.size)
 			return 0;
-		hash = hash_range(hash, section.data, section.size);
+		hash = hash_range(hash, section.data, section.size, is_mapped);
 	}
 	return short_part(hash);
 }
 
-struct usp_digest usp_digest_of(const struct usp_image *file)
+struct usp_digest usp_digest_of(const struct usp_image *file, bool is_mapped)
 {
 	struct usp_span go = go_build_id(file);
 	if (go.size)
 		return (struct usp_digest){ .code = hash_bytes(0, go.data, go.size) ?: 1 };
-	return (struct usp_digest){ hash_code(file) ?: 1, hash_symbols(file), hash_debug(file) };
+	return (struct usp_digest){ hash_code(file, is_mapped) ?: 1, hash_symbols(file), hash_debug(file, is_mapped) };
 }
 
 static bool parts_agree(uint32_t a, uint32_t b)

@@ -17,8 +17,9 @@ enum {
 	USP_PACKED_DIGEST_SIZE = 20
 };
 
-/** `file` is not a loaded image. */
-struct usp_digest usp_digest_of(const struct usp_image *file);
+/** `file` is not a loaded image. `is_mapped` says that all of it is a read-only mapping of a file, whose pages can be
+ *  given back once they have been read. */
+struct usp_digest usp_digest_of(const struct usp_image *file, bool is_mapped);
 
 /** Whether both are of one build. The digest of a file that was never seen matches none. */
 bool usp_digest_matches(const struct usp_digest *a, const struct usp_digest *b);

@@ -74,6 +74,29 @@ class TestChangedFiles(IdentityTest):
         self.assertGreater(self.share("main;work;first"), 0.2)
         self.assertGreater(self.share("main;work;other"), 0.2)
 
+    def test_large_programs_that_differ_in_one_byte(self):
+        programs = [hot("first", WITHOUT_ID, "-g0", put(self.folder / str(byte) / "padding.c", f"const char padding[10 << 20] = {{ [300000] = {byte} }};"))
+                    for byte in (1, 2)]
+        program = shutil.copy(programs[0], self.folder / "prog")
+        self.path.write_bytes(unspool("record", "-o", "-", program, text=False).stdout)
+        self.assertGreater(self.share("work;first"), 0.7)
+        shutil.copy(programs[1], program)
+        self.assertIn("not the build that was recorded", unspool("report", self.path).stderr)
+
+    def test_large_programs_that_are_copied_with_their_old_time(self):
+        padding = put(self.folder / "padding.c", "const char padding[10 << 20] = { 1 };")
+        for name in "first", "other":
+            os.utime(shutil.copy(hot(name, WITH_ID, padding), self.folder / name), (1, 1))
+        self.record("sh", "-c", f"cd {self.folder}; cp -p first prog; ./prog; cp -p other prog; ./prog")
+        self.assertGreater(self.share("main;work;first"), 0.2)
+        self.assertGreater(self.share("main;work;other"), 0.2)
+
+    def test_program_too_large_to_copy_that_is_overwritten_under_another_name(self):
+        for name in "first", "other":
+            os.truncate(shutil.copy(hot(name, WITH_ID), self.folder / name), 300 << 20)
+        self.record("sh", "-c", f"cd {self.folder}; ./first; mv first moved; cp other moved")
+        self.assertEqual(self.share(";other"), 0)
+
     def test_pieces_of_a_recording(self):
         self.record("--switch-output", "0.1s", *self.overwriting(hot("first", WITHOUT_ID), hot("other", WITHOUT_ID)))
         pieces = list(self.folder.glob("perf.data*"))
