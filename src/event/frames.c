@@ -174,12 +174,14 @@ static bool hide_runtime_frames(struct usp_frame_table *table, struct usp_named_
 	return true;
 }
 
-/* Gives the frames that were added last their origin. */
-static bool note_origin(struct usp_named_stack *stack, uint32_t origin)
+/* Gives the last `count` frames their origin. */
+static inline bool note_origin(struct usp_named_stack *stack, uint32_t origin, size_t count)
 {
-	while (stack->origins.count < stack->frames.count)
-		if (!usp_vec_push(&stack->origins, origin))
-			return false;
+	if (!usp_vec_reserve(&stack->origins, count))
+		return false;
+	do
+		stack->origins.items[stack->origins.count++] = origin;
+	while (USP_UNLIKELY(--count));
 	return true;
 }
 
@@ -194,7 +196,7 @@ static bool add_marker(struct usp_frame_table *table, enum usp_marker marker, st
 		table->marker_frames[marker] = frame + 1;
 	}
 	return usp_vec_push(&out->frames, table->marker_frames[marker] - 1) &&
-	       (!out->keeps_origins || note_origin(out, USP_NO_ID));
+	       (!out->keeps_origins || note_origin(out, USP_NO_ID, 1));
 }
 
 static inline bool add_place(const struct usp_frame_table *table, union place place, usp_id_list *frames)
@@ -232,7 +234,8 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 		if (USP_UNLIKELY(!cached) && !find_place(table, usp_stack_space(stack, i), address, kernel, entry))
 			return false;
 		managed |= entry->place.managed;
-		if (!add_place(table, entry->place, &out->frames) || (keeps_origins && !note_origin(out, i)))
+		if (!add_place(table, entry->place, &out->frames) ||
+		    (keeps_origins && !note_origin(out, i, entry->place.count)))
 			return false;
 	}
 	if (usp_is_truncated(stack->end) && !add_marker(table, USP_MARKER_TRUNCATED, out))

@@ -17,11 +17,16 @@ enum layout {
 	LAYOUTS = 4,
 };
 
+struct text {
+	const char *bytes; // NULL until it is needed.
+	size_t size;
+};
+
 struct script {
 	struct usp_buffer out, scratch;
 	struct usp_frame_table table;
 	struct usp_named_stack named;
-	USP_VEC(const char *) texts; // By frame and layout, so that a stack is a few copies. NULL until it is needed.
+	USP_VEC(struct text) texts; // By frame and layout, so that a stack is a few copies.
 	struct usp_arena arena;
 	struct usp_focus focus;
 	struct usp_judged judged;
@@ -66,7 +71,7 @@ static void describe(struct script *script, uint32_t frame, bool past_call, stru
 }
 
 /* Outside a chain the address is the sampled one, which differs between processes, and is no part of the text. */
-static const char *make_text(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
+static struct text make_text(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
 {
 	struct usp_buffer *text = &script->scratch;
 	uint32_t origin = script->named.origins.items[place];
@@ -77,19 +82,20 @@ static const char *make_text(struct script *script, const struct usp_stack *stac
 	if (layout & IN_CHAIN)
 		usp_buffer_char(text, '\n');
 	const char *written = usp_buffer_string(text);
-	return text->failed ? NULL : usp_arena_strdup(&script->arena, written);
+	return (struct text){ text->failed ? NULL : usp_arena_strdup(&script->arena, written), text->count };
 }
 
-static bool write_frame(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
+static inline bool write_frame(struct script *script, const struct usp_stack *stack, size_t place, unsigned layout)
 {
 	uint32_t origin = script->named.origins.items[place];
 	if (origin != USP_NO_ID && usp_stack_lookup_address(stack, origin) != stack->addresses[origin])
 		layout |= PAST_CALL;
-	const char **text = &script->texts.items[(size_t)script->named.frames.items[place] * LAYOUTS + layout];
-	*text = *text ?: make_text(script, stack, place, layout);
-	if (*text)
-		usp_buffer_text(&script->out, *text);
-	return *text != NULL;
+	struct text *text = &script->texts.items[(size_t)script->named.frames.items[place] * LAYOUTS + layout];
+	if (USP_UNLIKELY(!text->bytes))
+		*text = make_text(script, stack, place, layout);
+	if (text->bytes)
+		usp_buffer_append(&script->out, text->bytes, text->size);
+	return text->bytes != NULL;
 }
 
 static bool write_chain(struct script *script, const struct usp_stack *stack)

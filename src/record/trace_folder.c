@@ -147,7 +147,9 @@ void usp_trace_folder_check(const char *recording, const struct usp_notices *not
 		usp_notice(notices, "nothing was traced: the command emitted no event through <unspool/tracer.h>, or "
 				    "could not start its trace");
 	else if (!found.has_events)
-		usp_notice(notices, "nothing was traced: no event matched --trace; 'unspool types %s' lists them",
+		usp_notice(notices,
+			   "nothing was traced: no event matched --trace in the processes that could start a trace; "
+			   "'unspool types %s' lists their events",
 			   path);
 }
 

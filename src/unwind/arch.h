@@ -61,6 +61,8 @@ struct usp_arch {
 
 	/** Reads the rule from the instructions that follow an address. May be NULL. */
 	struct usp_rule (*read_frame)(const struct usp_code_source *source, uint64_t address, bool interrupted);
+	/** Whether the code at `start` runs on into `address`. NULL if `read_frame` is. */
+	bool (*runs_into)(const struct usp_code_source *source, uint64_t start, uint64_t address);
 };
 
 extern const struct usp_arch usp_arch_x86_64, usp_arch_x86, usp_arch_arm64, usp_arch_arm, usp_arch_riscv64;

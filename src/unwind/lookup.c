@@ -73,12 +73,22 @@ bool usp_walk_follows_call(struct usp_walk *walk, uint64_t pc)
 	return follows;
 }
 
+static const uint8_t *fetch_from_image(void *image, uint64_t address, size_t *size)
+{
+	struct usp_span code = usp_image_bytes(image, address);
+	*size = usp_image_is_code(image, address) ? code.size : 0;
+	return code.data;
+}
+
 /** The code at which a process starts has no caller, and often no unwind information to say so. */
-static bool is_entry_code(struct usp_unwind_table *table, uint64_t address)
+static bool is_entry_code(const struct usp_arch *arch, struct usp_unwind_table *table, uint64_t address)
 {
 	struct usp_description entry;
 	if (!table->image.entry || address - table->image.entry >= ENTRY_CODE_SIZE ||
 	    usp_unwind_table_describe(table, table->image.entry, USP_WANT_ENTRY, &entry))
+		return false;
+	struct usp_code_source source = { fetch_from_image, &table->image };
+	if (arch->runs_into && !table->lacks_code && !arch->runs_into(&source, table->image.entry, address))
 		return false;
 	return usp_image_starts_process(&table->image);
 }
@@ -90,13 +100,6 @@ static bool starts_function(struct usp_unwind_table *table, uint64_t address)
 	       next.fde.start == address;
 }
 
-static const uint8_t *fetch_from_image(void *image, uint64_t address, size_t *size)
-{
-	struct usp_span code = usp_image_bytes(image, address);
-	*size = usp_image_is_code(image, address) ? code.size : 0;
-	return code.data;
-}
-
 /** The rule that the code at `pc` gives away, where the tables have none or are not to be trusted. */
 static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *code, uint64_t pc, bool interrupted,
 				  const struct usp_description *found)
@@ -106,7 +109,7 @@ static struct usp_rule synthesize(struct usp_walk *walk, const struct usp_code *
 	if (unknown || found->source == USP_SOURCE_EXIDX)
 		uses |= USP_BIT(interrupted ? USP_IDIOM_INTERRUPTED : USP_IDIOM_RETURNED_TO);
 	bool has_table = code->kind == USP_CODE_TABLE;
-	if (has_table && unknown && is_entry_code(code->table, pc - !interrupted - code->bias))
+	if (has_table && unknown && is_entry_code(walk->arch, code->table, pc - !interrupted - code->bias))
 		return usp_rule_of_kind(USP_RULE_ROOT);
 
 	struct usp_code_window window;

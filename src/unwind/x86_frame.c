@@ -382,3 +382,28 @@ struct usp_rule usp_x86_read_frame(const struct usp_code_source *source, uint64_
 	}
 	return findings.proven || !findings.disputed ? findings.rule : usp_rule_of_kind(USP_RULE_NO_INFO);
 }
+
+static bool ends_function(const struct usp_x86_instruction *instruction)
+{
+	bool jumps_indirectly = instruction->opcode == 0xff && (instruction->reg & 7) == 4;
+	return jumps_indirectly || instruction->opcode == 0xc3 || instruction->opcode == 0xe9 ||
+	       instruction->opcode == 0xf4 || instruction->opcode == USP_X86_ESCAPED + 0x0b;
+}
+
+bool usp_x86_runs_into(const struct usp_code_source *source, uint64_t start, uint64_t address)
+{
+	for (;;) {
+		size_t left;
+		const uint8_t *code = source->fetch(source->context, start, &left);
+		struct usp_x86_instruction instruction;
+		if (start == address)
+			return true;
+		if (!left || !usp_x86_decode(code, left, &instruction))
+			return false;
+		start += instruction.length;
+		if (start > address)
+			return true;
+		if (ends_function(&instruction))
+			return false;
+	}
+}

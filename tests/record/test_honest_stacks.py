@@ -32,6 +32,10 @@ class TestWithoutTables(StackTest):
         self.record(tableless(), "readable")
         self.assertEqual(self.share(";readable", r";_start;.*;main;outer;inner;readable"), 1)
 
+    def test_a_function_right_after_the_entry_code_is_no_root(self):
+        self.record(compile_program(PROGRAMS / "after_entry.c", "-nostdlib", "-static"))
+        self.assertEqual(self.share(";spin$", r";_start;outer;spin$"), 1)
+
     def test_a_skipped_caller_is_marked(self):
         said = self.record(tableless(), "unreadable").stderr
         self.assertGreater(self.share(";unreadable$", r";main;outer;\[guessed\];unreadable$"), 0.99)
