@@ -1,5 +1,6 @@
 #include "symbols/dwarf_scopes.h"
 
+#include "base/search.h"
 #include "symbols/demangle.h"
 
 enum {
@@ -7,10 +8,11 @@ enum {
 	MOST_STEPS = 1000, // For one name: types can refer to each other without end.
 };
 
-/** A namespace, a type or a function. The entries of one scope's contents follow it. */
+/** A unit, a namespace, a type or a function. Its contents are listed when a name first leads into it. */
 struct usp_enclosed {
 	Dwarf_Die die;
-	uint32_t parent; // USP_NO_ID for a unit.
+	uint32_t parent;       // USP_NO_ID for a unit.
+	uint32_t first, count; // The entries of its contents, in the order of the file. `first` is 0 until then.
 };
 
 struct writer {
@@ -22,7 +24,7 @@ struct writer {
 void usp_scope_index_deinit(struct usp_scope_index *index)
 {
 	usp_vec_deinit(&index->entries);
-	usp_map_deinit(&index->by_entry);
+	usp_map_deinit(&index->by_unit);
 }
 
 static bool is_named_type(int tag)
@@ -31,38 +33,64 @@ static bool is_named_type(int tag)
 	       tag == DW_TAG_enumeration_type;
 }
 
-static bool add_entry(struct usp_scope_index *index, Dwarf_Die *die, uint32_t parent)
+static bool add_contents(struct usp_scope_index *index, Dwarf_Die *die, uint32_t scope, unsigned depth)
 {
-	return usp_vec_push(&index->entries, (struct usp_enclosed){ *die, parent }) &&
-	       usp_map_set(&index->by_entry, (uintptr_t)die->addr, index->entries.count);
-}
-
-static bool index_children(struct usp_scope_index *index, Dwarf_Die *die, uint32_t scope, unsigned depth)
-{
-	if (depth > MAX_NESTING)
-		return true;
 	USP_FOR_EACH_CHILD(child, die) {
 		int tag = dwarf_tag(&child);
 		bool is_scope = tag == DW_TAG_namespace || tag == DW_TAG_subprogram || is_named_type(tag);
-		if (!is_scope && tag != DW_TAG_lexical_block)
-			continue;
-		uint32_t inner = is_scope ? index->entries.count : scope;
-		if ((is_scope && !add_entry(index, &child, scope)) || !index_children(index, &child, inner, depth + 1))
+		if (is_scope && !usp_vec_push(&index->entries, (struct usp_enclosed){ .die = child, .parent = scope }))
+			return false;
+		if (tag == DW_TAG_lexical_block && depth < MAX_NESTING &&
+		    !add_contents(index, &child, scope, depth + 1))
 			return false;
 	}
 	return true;
 }
 
-/** The index of what encloses an entry, which may be its unit. USP_NO_ID if that is not known. */
-static uint32_t scope_of(struct writer *writer, Dwarf_Die *die)
+/** The last entry of a scope that begins no later than `die`: that is `die`, or what holds it. Else USP_NO_ID. */
+static uint32_t step_towards(struct writer *writer, uint32_t scope, const Dwarf_Die *die)
+{
+	__auto_type entries = &writer->index->entries;
+	if (!entries->items[scope].first) {
+		Dwarf_Die holder = entries->items[scope].die;
+		uint32_t first = entries->count;
+		writer->out->failed |= !add_contents(writer->index, &holder, scope, 0);
+		entries->items[scope].first = first;
+		entries->items[scope].count = entries->count - first;
+	}
+	uint32_t first = entries->items[scope].first;
+	size_t before =
+		USP_COUNT_LEADING(i, entries->items[scope].count, entries->items[first + i].die.addr <= die->addr);
+	return before ? first + before - 1 : USP_NO_ID;
+}
+
+static uint32_t unit_of(struct writer *writer, Dwarf_Die *die)
 {
 	struct usp_scope_index *index = writer->index;
 	Dwarf_Die unit;
-	if (dwarf_diecu(die, &unit, NULL, NULL) && !usp_map_get(&index->by_entry, (uintptr_t)unit.addr))
-		writer->out->failed |= !add_entry(index, &unit, USP_NO_ID) ||
-				       !index_children(index, &unit, index->entries.count - 1, 0);
-	uint64_t number = usp_map_get(&index->by_entry, (uintptr_t)die->addr);
-	return number ? index->entries.items[number - 1].parent : USP_NO_ID;
+	if (!dwarf_diecu(die, &unit, NULL, NULL))
+		return USP_NO_ID;
+	uint64_t number = usp_map_get(&index->by_unit, (uintptr_t)unit.addr);
+	if (number)
+		return number - 1;
+	if (usp_vec_push(&index->entries, (struct usp_enclosed){ .die = unit, .parent = USP_NO_ID }) &&
+	    usp_map_set(&index->by_unit, (uintptr_t)unit.addr, index->entries.count))
+		return index->entries.count - 1;
+	writer->out->failed = true;
+	return USP_NO_ID;
+}
+
+/** The index of what encloses an entry, which may be its unit. USP_NO_ID if that is not known. */
+static uint32_t scope_of(struct writer *writer, Dwarf_Die *die)
+{
+	uint32_t scope = unit_of(writer, die);
+	for (unsigned depth = 0; scope != USP_NO_ID && depth <= MAX_NESTING; depth++) {
+		uint32_t inner = step_towards(writer, scope, die);
+		if (inner != USP_NO_ID && writer->index->entries.items[inner].die.addr == die->addr)
+			return scope;
+		scope = inner;
+	}
+	return USP_NO_ID;
 }
 
 static void write_type(struct writer *writer, Dwarf_Die *typed, bool with_qualifiers);
@@ -201,13 +229,12 @@ static unsigned ordinal_of(struct writer *writer, Dwarf_Die *type, uint32_t scop
 {
 	unsigned ordinal = 1;
 	uint64_t position = source_position(type);
-	for (size_t i = (size_t)scope + 1; i < writer->index->entries.count; i++) {
-		struct usp_enclosed other = writer->index->entries.items[i];
+	struct usp_enclosed *entries = writer->index->entries.items;
+	for (uint32_t i = 0; scope != USP_NO_ID && i < entries[scope].count; i++) {
+		struct usp_enclosed other = entries[entries[scope].first + i];
 		Dwarf_Die call;
-		if (other.parent < scope || other.parent == USP_NO_ID)
-			break;
-		if (other.parent != scope || !is_named_type(dwarf_tag(&other.die)) ||
-		    usp_die_has(&other.die, DW_AT_name) || find_call_operator(&other.die, &call) != is_lambda)
+		if (!is_named_type(dwarf_tag(&other.die)) || usp_die_has(&other.die, DW_AT_name) ||
+		    find_call_operator(&other.die, &call) != is_lambda)
 			continue;
 		uint64_t other_position = source_position(&other.die);
 		ordinal += other_position < position || (other_position == position && other.die.addr < type->addr);
