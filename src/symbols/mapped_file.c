@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/sysmacros.h>
@@ -107,8 +106,6 @@ static bool adopt(struct resolver *resolver, struct usp_elf *opened, const struc
 	USP_AUTO(usp_elf) struct usp_elf *elf = opened;
 	struct usp_symbolizer *symbolizer = resolver->symbolizer;
 	struct usp_build_id identity = info ? usp_elf_identity(elf) : elf->build_id;
-	if (!elf->build_id.size && elf->image.mapped.data) // The digest's pages are not needed again soon.
-		madvise((void *)elf->image.mapped.data, elf->image.mapped.size, MADV_DONTNEED);
 	struct usp_raw_mapping raw = *resolver->raw;
 	raw.build_id = &identity;
 	resolver->out_of_memory = !usp_mapping_resolve(symbolizer, &raw, resolver->out);

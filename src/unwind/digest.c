@@ -128,7 +128,10 @@ struct usp_digest usp_digest_of(const struct usp_image *file, bool is_mapped)
 	struct usp_span go = go_build_id(file);
 	if (go.size)
 		return (struct usp_digest){ .code = hash_bytes(0, go.data, go.size) ?: 1 };
-	return (struct usp_digest){ hash_code(file, is_mapped) ?: 1, hash_symbols(file), hash_debug(file, is_mapped) };
+	struct usp_digest digest = { hash_code(file, is_mapped) ?: 1, hash_symbols(file), hash_debug(file, is_mapped) };
+	if (is_mapped)
+		release(file->data, file->size); // The symbols, and what the kernel mapped around each piece.
+	return digest;
 }
 
 static bool parts_agree(uint32_t a, uint32_t b)
