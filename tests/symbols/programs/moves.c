@@ -11,9 +11,10 @@
 
 static volatile unsigned long sum;
 
+/* It runs for long: on a busy machine, the ptrace sampler finds a thread mostly where it reads the clock. */
 static __attribute__((noinline)) void inner(void)
 {
-	for (int i = 0; i < 200000; i++)
+	for (int i = 0; i < 10000000; i++)
 		sum += i;
 }
 
