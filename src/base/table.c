@@ -67,6 +67,16 @@ void usp_map_remove(struct usp_map *map, uint64_t key)
 	map->count--;
 }
 
+struct usp_map_entry *usp_map_take_entries(struct usp_map *map, size_t *count)
+{
+	struct usp_map_entry *entries = map->entries;
+	*count = 0;
+	USP_MAP_FOR_EACH(item, map)
+		entries[(*count)++] = (struct usp_map_entry){ item.key, item.value };
+	*map = (struct usp_map){ 0 };
+	return entries;
+}
+
 void usp_map_deinit(struct usp_map *map)
 {
 	free(map->entries);

@@ -39,6 +39,31 @@ static inline uint64_t usp_map_get(const struct usp_map *map, uint64_t key)
 USP_MUST_CHECK bool usp_map_set(struct usp_map *map, uint64_t key, uint64_t value);
 void usp_map_remove(struct usp_map *map, uint64_t key);
 void usp_map_deinit(struct usp_map *map);
+/** Empties the map, and gives its `count` entries, in no order, for the caller to free. */
+struct usp_map_entry *usp_map_take_entries(struct usp_map *map, size_t *count);
+
+/** Where a walk over a map stands. */
+struct usp_map_item {
+	uint64_t key, value;
+	void *pointer; // The value, in a map of pointers.
+	size_t next_slot;
+};
+
+static inline bool usp_map_next(const struct usp_map *map, struct usp_map_item *item)
+{
+	while (item->next_slot < map->capacity) {
+		struct usp_map_entry entry = map->entries[item->next_slot++];
+		if (entry.value) {
+			*item = (struct usp_map_item){ entry.key, entry.value, (void *)(uintptr_t)entry.value,
+						       item->next_slot };
+			return true;
+		}
+	}
+	return false;
+}
+
+/** In no order. If the loop adds or removes a key, it may pass over another, or come to one twice. */
+#define USP_MAP_FOR_EACH(item, map) for (struct usp_map_item item = { 0 }; usp_map_next(map, &item);)
 
 static inline void *usp_map_get_pointer(const struct usp_map *map, uint64_t key)
 {

@@ -219,12 +219,10 @@ enum usp_status usp_ctf_stacks_load(struct ctf_stacks *stacks, struct ctf_shared
 
 void usp_ctf_stacks_deinit(struct ctf_stacks *stacks)
 {
-	for (size_t i = 0; i < stacks->by_id.capacity; i++) {
-		const struct usp_stack *stack = (const void *)(uintptr_t)stacks->by_id.entries[i].value;
-		if (stack) {
-			usp_space_unref(stack->space);
-			usp_space_unref(stack->kernel_space);
-		}
+	USP_MAP_FOR_EACH(known, &stacks->by_id) {
+		const struct usp_stack *stack = known.pointer;
+		usp_space_unref(stack->space);
+		usp_space_unref(stack->kernel_space);
 	}
 	usp_map_deinit(&stacks->by_id);
 	usp_arena_deinit(&stacks->arena);

@@ -176,7 +176,7 @@ void usp_perf_deferred_deinit(struct usp_perf_deferred *deferred)
 	for (size_t i = deferred->taken; i < deferred->held.count; i++)
 		usp_perf_record_deinit(&deferred->held.items[i].record);
 	usp_vec_deinit(&deferred->held);
-	for (size_t i = 0; i < deferred->threads.capacity; i++)
-		thread_destroy((void *)(uintptr_t)deferred->threads.entries[i].value);
+	USP_MAP_FOR_EACH(thread, &deferred->threads)
+		thread_destroy(thread.pointer);
 	usp_map_deinit(&deferred->threads);
 }

@@ -40,8 +40,7 @@ enum usp_status usp_perf_find_waits(struct usp_perfdata *file, usp_wait_list *ou
 		if ((starts && !usp_vec_push(out, record.time)) || !usp_map_set(&waiting, tid, starts ? out->count : 0))
 			return usp_fail_nomem(err);
 	}
-	for (size_t i = 0; i < waiting.capacity; i++)
-		if (waiting.entries[i].value)
-			out->items[waiting.entries[i].value - 1] = 0;
+	USP_MAP_FOR_EACH(unfinished, &waiting)
+		out->items[unfinished.value - 1] = 0;
 	return USP_OK;
 }

@@ -46,9 +46,8 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 {
 	USP_AUTO_DEINIT(usp_map) struct usp_map seen = { 0 };
 	USP_AUTO_VEC USP_VEC(struct usp_perfdata_symbol) symbols = { 0 };
-	for (size_t i = 0; i < addresses->capacity; i++) {
-		const struct usp_symbol *symbol =
-			addresses->entries[i].value ? usp_module_symbol(module, addresses->entries[i].key) : NULL;
+	USP_MAP_FOR_EACH(address, addresses) {
+		const struct usp_symbol *symbol = usp_module_symbol(module, address.key);
 		if (!symbol || usp_map_get(&seen, (uintptr_t)symbol))
 			continue;
 		if (!usp_map_set(&seen, (uintptr_t)symbol, 1) ||

@@ -297,18 +297,12 @@ void usp_ledger_pause(struct usp_ledger *ledger, bool paused)
 	usp_accounts_restart(&ledger->accounts);
 }
 
-static struct thread *thread_at(const struct usp_ledger *ledger, size_t slot)
-{
-	return (struct thread *)(uintptr_t)ledger->threads.entries[slot].value;
-}
-
 void usp_ledger_close(struct usp_ledger *ledger)
 {
 	if (!ledger)
 		return;
-	for (size_t slot = 0; slot < ledger->threads.capacity; slot++)
-		if (thread_at(ledger, slot))
-			bequeath(ledger, thread_at(ledger, slot), ledger->settled);
+	USP_MAP_FOR_EACH(thread, &ledger->threads)
+		bequeath(ledger, thread.pointer, ledger->settled);
 	put_missed(ledger);
 	// The rest is of processes that were reaped before their clocks could be read.
 	struct usp_stand_in rest = { .pid = -1, .tid = -1, .time = ledger->settled };
@@ -393,8 +387,8 @@ void usp_ledger_destroy(struct usp_ledger *ledger)
 {
 	if (!ledger)
 		return;
-	for (size_t slot = 0; slot < ledger->threads.capacity; slot++)
-		free_thread(thread_at(ledger, slot));
+	USP_MAP_FOR_EACH(thread, &ledger->threads)
+		free_thread(thread.pointer);
 	usp_map_deinit(&ledger->threads);
 	usp_family_deinit(&ledger->family);
 	usp_accounts_deinit(&ledger->accounts);

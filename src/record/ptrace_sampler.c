@@ -121,12 +121,11 @@ static void bequeath_time(struct ptrace_sampler *sampler, int32_t tid)
 /* For a pause, and for the end. Short rests are put together, so that idle threads do not flood the samples. */
 static void put_all_rests(struct ptrace_sampler *sampler)
 {
-	const struct usp_map *threads = &sampler->tracees.threads;
 	const struct usp_tracee *last = NULL;
 	uint64_t rests = 0;
-	for (size_t i = 0; i < threads->capacity; i++) {
-		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
-		uint64_t rest = tracee ? take_rest(tracee) : 0;
+	USP_MAP_FOR_EACH(thread, &sampler->tracees.threads) {
+		struct usp_tracee *tracee = thread.pointer;
+		uint64_t rest = take_rest(tracee);
 		if (!rest)
 			continue;
 		rests += rest;
@@ -255,14 +254,14 @@ static void tick(struct ptrace_sampler *sampler)
 	sampler->ticks++;
 	if (sampler->paused && !sampler->was_paused)
 		put_all_rests(sampler);
-	for (size_t i = 0; i < threads->capacity && !paused; i++) {
-		struct usp_tracee *tracee = (void *)(uintptr_t)threads->entries[i].value;
+	USP_MAP_FOR_EACH(thread, threads) {
+		struct usp_tracee *tracee = thread.pointer;
 		struct usp_thread_times times;
-		if (!tracee || tracee->interrupted)
+		if (paused || tracee->interrupted)
 			continue;
 		if (sampler->was_paused && usp_thread_times_read(tracee->schedstat, &times))
 			tracee->cpu_time = times.running;
-		if (tracee->idle_ticks > IDLE_TICKS && (sampler->ticks + i) % stride)
+		if (tracee->idle_ticks > IDLE_TICKS && (sampler->ticks + usp_hash_u64(thread.key) % stride) % stride)
 			continue;
 		bool running = usp_tracee_is_running(&sampler->tracees, tracee);
 		// Its wait is sampled too, and began after the last tick.
@@ -292,11 +291,11 @@ static bool has_ended(struct ptrace_sampler *sampler)
 
 static bool awaits_stop(const struct ptrace_sampler *sampler)
 {
-	const struct usp_map *threads = &sampler->tracees.threads;
-	for (size_t i = 0; i < threads->capacity; i++)
-		if (threads->entries[i].value &&
-		    ((struct usp_tracee *)(uintptr_t)threads->entries[i].value)->interrupted)
+	USP_MAP_FOR_EACH(thread, &sampler->tracees.threads) {
+		const struct usp_tracee *tracee = thread.pointer;
+		if (tracee->interrupted)
 			return true;
+	}
 	return false;
 }
 

@@ -130,11 +130,12 @@ static enum usp_status take_lost(struct usp_recording *recording, const struct u
 {
 	struct usp_cursor cur = usp_perf_record_body(record);
 	bool mappings = record->type == PERF_RECORD_LOST && usp_cursor_u64(&cur) == 0;
-	const struct usp_map *threads = &recording->tracker.threads;
 	// Lost mappings are read from /proc again, for each process: a thread whose id is its process's.
-	for (size_t i = 0; mappings && i < threads->capacity; i++)
-		if (threads->entries[i].value == threads->entries[i].key + 1)
-			usp_snapshot_process(&recording->sampling->inbox, threads->entries[i].key, recording->time);
+	if (mappings) {
+		USP_MAP_FOR_EACH(thread, &recording->tracker.threads)
+			if (thread.value == thread.key + 1)
+				usp_snapshot_process(&recording->sampling->inbox, thread.key, recording->time);
+	}
 	return add_lost(recording, usp_cursor_u64(&cur), err);
 }
 
@@ -320,12 +321,8 @@ enum usp_status usp_recording_restate(struct usp_recording *recording, struct us
 {
 	USP_TRY(restate_space(recording, USP_KERNEL_PID, err));
 	USP_AUTO_DEINIT(usp_map) struct usp_map stated = { 0 };
-	const struct usp_map *threads = &recording->tracker.threads;
-	for (const struct usp_map_entry *entry = threads->entries;
-	     entry && entry < threads->entries + threads->capacity; entry++) {
-		if (!entry->value)
-			continue;
-		struct usp_perf_origin origin = origin_of(recording, entry->value - 1, entry->key);
+	USP_MAP_FOR_EACH(thread, &recording->tracker.threads) {
+		struct usp_perf_origin origin = origin_of(recording, thread.value - 1, thread.key);
 		const char *name = usp_machine_thread_name(recording->tracker.tasks.machine, origin.pid, origin.tid);
 		if (name) {
 			usp_perf_encode_comm(&recording->record, &origin, name, false);

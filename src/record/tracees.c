@@ -195,10 +195,9 @@ enum usp_status usp_tracees_seize(struct usp_tracees *tracees, const struct usp_
 			if (!usp_map_get(&tracees->threads, *tid))
 				USP_TRY(seize(tracees, *tid, subject->inherit, err));
 	}
-	for (size_t i = 0; i < tracees->processes.capacity; i++) {
-		struct usp_traced_process *process = (void *)(uintptr_t)tracees->processes.entries[i].value;
-		if (process)
-			usp_map_watch_refresh(&process->maps, tracees->inbox, usp_now());
+	USP_MAP_FOR_EACH(traced, &tracees->processes) {
+		struct usp_traced_process *process = traced.pointer;
+		usp_map_watch_refresh(&process->maps, tracees->inbox, usp_now());
 	}
 	return tracees->threads.count ? USP_OK : usp_fail(err, USP_E_NOT_FOUND, "the process has ended");
 }
@@ -225,9 +224,8 @@ void usp_tracee_restart_call(int32_t tid USP_UNUSED)
 
 void usp_tracees_deinit(struct usp_tracees *tracees)
 {
-	for (size_t i = 0; i < tracees->threads.capacity; i++)
-		if (tracees->threads.entries[i].value)
-			free_tracee(tracees, (void *)(uintptr_t)tracees->threads.entries[i].value);
+	USP_MAP_FOR_EACH(thread, &tracees->threads)
+		free_tracee(tracees, thread.pointer);
 	usp_map_deinit(&tracees->threads);
 	usp_map_deinit(&tracees->processes);
 }

@@ -200,11 +200,6 @@ static void add_waiter(struct usp_waiting *waiting, const struct usp_perf_record
 		free_waiter(waiter);
 }
 
-static struct waiter *waiter_at(const struct usp_waiting *waiting, size_t slot)
-{
-	return (struct waiter *)(uintptr_t)waiting->threads.entries[slot].value;
-}
-
 void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *delivery)
 {
 	USP_FOR_EACH(record, &delivery->records)
@@ -213,9 +208,9 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 	uint64_t now = usp_now(), cpu_time = usp_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	if (now < waiting->due)
 		return;
-	for (size_t slot = 0; !waiting->paused && slot < waiting->threads.capacity; slot++) {
-		struct waiter *waiter = waiter_at(waiting, slot);
-		if (!waiter || look_at(waiting, waiter))
+	USP_MAP_FOR_EACH(thread, &waiting->threads) {
+		struct waiter *waiter = thread.pointer;
+		if (waiting->paused || look_at(waiting, waiter))
 			continue;
 		put_pending(waiting, waiter);
 		usp_map_remove(&waiting->threads, waiter->tid); // The thread that moves into its slot misses one look.
@@ -226,12 +221,14 @@ void usp_waiting_step(struct usp_waiting *waiting, const struct usp_delivery *de
 
 void usp_waiting_pause(struct usp_waiting *waiting, bool paused)
 {
-	for (size_t slot = 0; paused != waiting->paused && slot < waiting->threads.capacity; slot++) {
-		struct waiter *waiter = waiter_at(waiting, slot);
-		if (waiter && paused) {
+	if (paused == waiting->paused)
+		return;
+	USP_MAP_FOR_EACH(thread, &waiting->threads) {
+		struct waiter *waiter = thread.pointer;
+		if (paused) {
 			look_at(waiting, waiter);
 			put_pending(waiting, waiter);
-		} else if (waiter) {
+		} else {
 			start_afresh(waiter);
 		}
 	}
@@ -240,9 +237,8 @@ void usp_waiting_pause(struct usp_waiting *waiting, bool paused)
 
 void usp_waiting_deinit(struct usp_waiting *waiting)
 {
-	for (size_t slot = 0; slot < waiting->threads.capacity; slot++)
-		if (waiter_at(waiting, slot))
-			free_waiter(waiter_at(waiting, slot));
+	USP_MAP_FOR_EACH(thread, &waiting->threads)
+		free_waiter(thread.pointer);
 	usp_map_deinit(&waiting->threads);
 	usp_buffer_deinit(&waiting->scratch);
 }

@@ -46,10 +46,10 @@ void usp_machine_destroy(struct usp_machine *machine)
 {
 	if (!machine)
 		return;
-	for (size_t i = 0; i < machine->threads.capacity; i++)
-		free((void *)(uintptr_t)machine->threads.entries[i].value);
-	for (size_t i = 0; i < machine->processes.capacity; i++)
-		process_destroy((void *)(uintptr_t)machine->processes.entries[i].value);
+	USP_MAP_FOR_EACH(thread, &machine->threads)
+		free(thread.pointer);
+	USP_MAP_FOR_EACH(process, &machine->processes)
+		process_destroy(process.pointer);
 	usp_map_deinit(&machine->threads);
 	usp_map_deinit(&machine->processes);
 	free(machine);

@@ -135,18 +135,14 @@ static uint64_t percentile(const struct usp_map_entry *sorted, uint64_t count, u
 /* Uses up the histogram. */
 static void summarize(struct usp_duration_row *row)
 {
-	struct usp_map_entry *entries = row->histogram.entries;
-	size_t count = 0;
-	for (size_t i = 0; i < row->histogram.capacity; i++)
-		if (entries[i].value)
-			entries[count++] = entries[i];
+	size_t count;
+	USP_AUTO_FREE struct usp_map_entry *entries = usp_map_take_entries(&row->histogram, &count);
 	if (count && row->count) {
 		qsort(entries, count, sizeof(*entries), compare_lengths);
 		row->mean = row->total / row->count;
 		row->median = percentile(entries, row->count, 50);
 		row->p99 = percentile(entries, row->count, 99);
 	}
-	usp_map_deinit(&row->histogram);
 }
 
 static int compare_rows(const void *left, const void *right)

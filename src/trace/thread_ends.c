@@ -61,9 +61,9 @@ enum usp_status usp_finish_spans(const struct usp_timeline *timeline, struct usp
 	}
 	if (!threads.count)
 		return USP_OK;
-	for (size_t i = 0; i < threads.capacity; i++) {
-		const struct usp_span *span = (const void *)(uintptr_t)threads.entries[i].value;
-		if (span && (span->has & USP_HAS_PID) && !note_successors(timeline, span, spans))
+	USP_MAP_FOR_EACH(thread, &threads) {
+		const struct usp_span *span = thread.pointer;
+		if ((span->has & USP_HAS_PID) && !note_successors(timeline, span, spans))
 			return usp_fail_nomem(err);
 	}
 	bool lost = false;
