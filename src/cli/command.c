@@ -8,6 +8,7 @@
 #include <strings.h>
 
 #include "base/arena.h"
+#include "base/nearest.h"
 #include "base/text.h"
 #include "cli/message.h"
 
@@ -96,11 +97,12 @@ static int refuse_unknown(const struct parser *parser, const char *word)
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(word + 2, "="), word + 2);
 	if (optopt)
 		return cli_usage_error("--%s takes no value", name);
-	struct cli_suggestion suggestion = { .typed = name };
+	struct usp_nearest nearest = { .typed = name };
 	for (const struct option *known = parser->longs; known->name; known++)
-		cli_suggest(&suggestion, known->name);
-	if (suggestion.best)
-		return cli_usage_error("unknown option --%s; did you mean --%s?", name, suggestion.best);
+		usp_nearest_offer(&nearest, known->name);
+	const char *meant = usp_nearest_likely(&nearest);
+	if (meant)
+		return cli_usage_error("unknown option --%s; did you mean --%s?", name, meant);
 	return cli_usage_error("unknown option --%s", name);
 }
 

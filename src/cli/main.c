@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include "base/nearest.h"
 #include "cli/command.h"
 #include "cli/message.h"
 
@@ -66,10 +67,10 @@ static int dispatch(int argc, char **argv)
 		printf("unspool %s\n", usp_version());
 		return CLI_SUCCESS;
 	}
-	struct cli_suggestion suggestion = { .typed = name };
+	struct usp_nearest nearest = { .typed = name };
 	for (const struct cli_command *const *command = cli_commands; *command; command++) {
 		if (strcmp((*command)->name, name) != 0) {
-			cli_suggest(&suggestion, (*command)->name);
+			usp_nearest_offer(&nearest, (*command)->name);
 		} else if (help) {
 			cli_print_help(*command, stdout);
 			return CLI_SUCCESS;
@@ -79,8 +80,9 @@ static int dispatch(int argc, char **argv)
 			return cli_run(*command, argc, argv);
 		}
 	}
-	if (suggestion.best)
-		return cli_usage_error("'%s' is not a command; did you mean '%s'?", name, suggestion.best);
+	const char *meant = usp_nearest_likely(&nearest);
+	if (meant)
+		return cli_usage_error("'%s' is not a command; did you mean '%s'?", name, meant);
 	return cli_usage_error("'%s' is not a command", name);
 }
 

@@ -77,17 +77,6 @@ static void show_notice(void *context USP_UNUSED, const char *message)
 
 const struct usp_notices cli_notices = { .handler = show_notice };
 
-void cli_suggest(struct cli_suggestion *suggestion, const char *name)
-{
-	if (!name)
-		return;
-	size_t distance = usp_starts_with(name, suggestion->typed) ? 1 : usp_text_distance(suggestion->typed, name);
-	if (distance <= 1 + strlen(suggestion->typed) / 4 && (!suggestion->best || distance < suggestion->distance)) {
-		suggestion->best = name;
-		suggestion->distance = distance;
-	}
-}
-
 const char *volatile cli_unfinished_file;
 
 /* A line that is put together in a signal handler. */

@@ -32,12 +32,3 @@ static inline void cli_remove_unfinished_file(void)
 	if (path)
 		unlink(path);
 }
-
-/** Finds the name that a mistyped word most likely meant. */
-struct cli_suggestion {
-	const char *typed, *best;
-	size_t distance;
-};
-
-/** `name` may be NULL. */
-void cli_suggest(struct cli_suggestion *suggestion, const char *name);

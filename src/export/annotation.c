@@ -1,5 +1,6 @@
 #include "export/annotation.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "export/disassembler.h"
 #include "export/source_text.h"
@@ -75,17 +76,15 @@ static enum usp_status pick_functions(struct annotator *annotator, const char *n
 
 static enum usp_status refuse(const struct usp_profile *profile, const char *name, struct usp_error *err)
 {
-	const char *nearest = NULL;
-	size_t least = strlen(name) / 3 + 2; // About a third of the letters may be wrong.
-	USP_FOR_EACH(function, &profile->table.functions) {
-		size_t distance = function->named && *name ? usp_text_distance(name, function->name) : SIZE_MAX;
-		if (distance && distance < least) {
-			least = distance;
-			nearest = function->name;
-		}
-	}
-	return usp_fail(err, USP_E_NOT_FOUND, "no sample is in a function named %s%s%s%s", name,
-			nearest ? "; did you mean " : "", nearest ?: "", nearest ? "?" : "");
+	struct usp_nearest nearest = { .typed = name };
+	USP_FOR_EACH(function, &profile->table.functions)
+		if (function->named && strcmp(function->name, name) != 0)
+			usp_nearest_offer(&nearest, function->name);
+	const char *meant = usp_nearest_likely(&nearest);
+	if (meant)
+		return usp_fail(err, USP_E_NOT_FOUND, "no sample is in a function named %s; did you mean %s?", name,
+				meant);
+	return usp_fail(err, USP_E_NOT_FOUND, "no sample is in a function named %s", name);
 }
 
 static bool charge(struct annotator *annotator, struct tally fresh, const struct usp_bucket *bucket, bool self)

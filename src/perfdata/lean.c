@@ -20,7 +20,7 @@ enum usp_status usp_tracepoints_add_data(struct usp_tracepoints *set USP_UNUSED,
 }
 
 enum usp_status usp_tracepoints_find(struct usp_tracepoints *set USP_UNUSED, uint64_t config USP_UNUSED,
-				     struct usp_catalog *catalog USP_UNUSED, struct usp_tracepoint **out,
+				     struct usp_catalog *catalog USP_UNUSED, struct usp_tracepoint_format **out,
 				     struct usp_error *err USP_UNUSED)
 {
 	*out = NULL;
@@ -28,16 +28,17 @@ enum usp_status usp_tracepoints_find(struct usp_tracepoints *set USP_UNUSED, uin
 }
 
 /* No tracepoint is ever found, so the rest are linked but never called. */
-const char *usp_tracepoint_name(const struct usp_tracepoint *tracepoint USP_UNUSED)
+const char *usp_tracepoint_name(const struct usp_tracepoint_format *tracepoint USP_UNUSED)
 {
 	return "";
 }
 
-void usp_tracepoint_describe(const struct usp_tracepoint *tracepoint USP_UNUSED, struct usp_event_type *type USP_UNUSED)
+void usp_tracepoint_describe(const struct usp_tracepoint_format *tracepoint USP_UNUSED,
+			     struct usp_event_type *type USP_UNUSED)
 {
 }
 
-void usp_tracepoint_decode(struct usp_tracepoint *tracepoint USP_UNUSED, const void *raw USP_UNUSED,
+void usp_tracepoint_decode(struct usp_tracepoint_format *tracepoint USP_UNUSED, const void *raw USP_UNUSED,
 			   size_t size USP_UNUSED, struct usp_event *event USP_UNUSED)
 {
 }

@@ -29,7 +29,7 @@ struct batch {
 
 struct declared {
 	struct usp_event_type *type;
-	struct usp_tracepoint *tracepoint; // Or NULL.
+	struct usp_tracepoint_format *tracepoint; // Or NULL.
 };
 
 /* With stack copies to unwind, the workers have one batch while the other is handed out and filled again. */

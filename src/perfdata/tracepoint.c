@@ -21,7 +21,7 @@ struct member {
 	} placement;
 };
 
-struct usp_tracepoint {
+struct usp_tracepoint_format {
 	const char *system, *text, *name;
 	size_t text_size;
 	bool big_endian, tried;
@@ -57,7 +57,8 @@ void usp_tracepoints_destroy(struct usp_tracepoints *set)
 }
 
 /* A recording may carry thousands of formats, so only those that it uses are parsed. */
-static enum usp_status add_format(struct usp_tracepoints *set, struct usp_tracepoint format, struct usp_error *err)
+static enum usp_status add_format(struct usp_tracepoints *set, struct usp_tracepoint_format format,
+				  struct usp_error *err)
 {
 	const char *id = format.text_size ? memmem(format.text, format.text_size, "\nID:", 4) : NULL;
 	if (!id || format.text_size > LONGEST_FORMAT)
@@ -65,7 +66,7 @@ static enum usp_status add_format(struct usp_tracepoints *set, struct usp_tracep
 	size_t id_offset = id + 4 - format.text;
 	format.text = usp_arena_copy(&set->arena, format.text, format.text_size);
 	format.system = usp_arena_strdup(&set->arena, format.system);
-	const struct usp_tracepoint *kept = usp_arena_copy(&set->arena, &format, sizeof(format));
+	const struct usp_tracepoint_format *kept = usp_arena_copy(&set->arena, &format, sizeof(format));
 	if (!format.text || !format.system || !kept ||
 	    !usp_map_set_pointer(&set->by_id, strtoull(format.text + id_offset, NULL, 10), kept))
 		return usp_fail_nomem(err);
@@ -75,16 +76,16 @@ static enum usp_status add_format(struct usp_tracepoints *set, struct usp_tracep
 enum usp_status usp_tracepoints_add_format(struct usp_tracepoints *set, const char *system, const char *text,
 					   size_t size, struct usp_error *err)
 {
-	struct usp_tracepoint format = { .system = system,
-					 .text = text,
-					 .text_size = size,
-					 .big_endian = USP_HOST_BIG_ENDIAN,
-					 .long_size = sizeof(long) };
+	struct usp_tracepoint_format format = { .system = system,
+						.text = text,
+						.text_size = size,
+						.big_endian = USP_HOST_BIG_ENDIAN,
+						.long_size = sizeof(long) };
 	return add_format(set, format, err);
 }
 
-static enum usp_status add_system(struct usp_tracepoints *set, struct usp_cursor *cur, struct usp_tracepoint format,
-				  struct usp_error *err)
+static enum usp_status add_system(struct usp_tracepoints *set, struct usp_cursor *cur,
+				  struct usp_tracepoint_format format, struct usp_error *err)
 {
 	for (uint32_t count = usp_cursor_u32(cur); count && !cur->failed; count--) {
 		struct usp_cursor text = usp_cursor_slice(cur, usp_cursor_u64(cur));
@@ -104,7 +105,7 @@ enum usp_status usp_tracepoints_add_data(struct usp_tracepoints *set, const void
 	if (!start || memcmp(start, magic, sizeof(magic)) != 0)
 		return usp_fail(err, USP_E_CORRUPT, "the tracing data lacks its signature");
 	usp_cursor_string(&cur); // Version.
-	struct usp_tracepoint format = { .system = "ftrace" };
+	struct usp_tracepoint_format format = { .system = "ftrace" };
 	format.big_endian = cur.big_endian = usp_cursor_u8(&cur);
 	format.long_size = usp_cursor_u8(&cur);
 	usp_cursor_u32(&cur); // Page size.
@@ -215,7 +216,7 @@ static struct member place_member(const struct tep_format_field *field)
 	return member;
 }
 
-static enum usp_status prepare(struct usp_tracepoint *tracepoint, const struct tep_event *event,
+static enum usp_status prepare(struct usp_tracepoint_format *tracepoint, const struct tep_event *event,
 			       struct usp_arena *arena, struct usp_error *err)
 {
 	size_t count = event->format.nr_fields;
@@ -247,7 +248,7 @@ static enum usp_status prepare(struct usp_tracepoint *tracepoint, const struct t
 }
 
 /* A print format that is left out is reported as a failure, yet leaves the fields. */
-static struct tep_event *parse(struct tep_handle *tep, const struct usp_tracepoint *tracepoint, size_t size)
+static struct tep_event *parse(struct tep_handle *tep, const struct usp_tracepoint_format *tracepoint, size_t size)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // The parser keeps its place in globals.
 	struct tep_event *event = NULL;
@@ -261,8 +262,8 @@ static struct tep_event *parse(struct tep_handle *tep, const struct usp_tracepoi
 	return event;
 }
 
-static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *tracepoint, struct usp_arena *arena,
-			    struct usp_error *err)
+static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint_format *tracepoint,
+			    struct usp_arena *arena, struct usp_error *err)
 {
 	size_t size = usp_format_screen((char *)tracepoint->text); // It is our copy.
 	if (!size)
@@ -285,9 +286,9 @@ static enum usp_status load(struct usp_tracepoints *set, struct usp_tracepoint *
 }
 
 enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t config, struct usp_catalog *catalog,
-				     struct usp_tracepoint **out, struct usp_error *err)
+				     struct usp_tracepoint_format **out, struct usp_error *err)
 {
-	struct usp_tracepoint *tracepoint = usp_map_get_pointer(&set->by_id, config);
+	struct usp_tracepoint_format *tracepoint = usp_map_get_pointer(&set->by_id, config);
 	if (tracepoint && !tracepoint->tried) {
 		tracepoint->tried = true;
 		USP_TRY(load(set, tracepoint, &catalog->arena, err));
@@ -296,12 +297,12 @@ enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t confi
 	return USP_OK;
 }
 
-const char *usp_tracepoint_name(const struct usp_tracepoint *tracepoint)
+const char *usp_tracepoint_name(const struct usp_tracepoint_format *tracepoint)
 {
 	return tracepoint->name;
 }
 
-void usp_tracepoint_describe(const struct usp_tracepoint *tracepoint, struct usp_event_type *type)
+void usp_tracepoint_describe(const struct usp_tracepoint_format *tracepoint, struct usp_event_type *type)
 {
 	if (!type->roots[USP_SCOPE_PAYLOAD]) // Else it was declared by an earlier pass over the same input.
 		type->roots[USP_SCOPE_PAYLOAD] = tracepoint->root;
@@ -317,7 +318,8 @@ static struct usp_cursor find_data(struct usp_cursor raw, const struct member *m
 	return usp_cursor_slice(&raw, location >> 16);
 }
 
-void usp_tracepoint_decode(struct usp_tracepoint *tracepoint, const void *raw, size_t size, struct usp_event *event)
+void usp_tracepoint_decode(struct usp_tracepoint_format *tracepoint, const void *raw, size_t size,
+			   struct usp_event *event)
 {
 	event->values[USP_SCOPE_PAYLOAD] = NULL;
 	event->wording = NULL;

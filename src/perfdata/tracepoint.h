@@ -6,7 +6,7 @@
 /** The formats that one recording carries. */
 struct usp_tracepoints;
 /** One of them, ready to decode. It belongs to its set. */
-struct usp_tracepoint;
+struct usp_tracepoint_format;
 
 /** NULL when out of memory. */
 struct usp_tracepoints *usp_tracepoints_create(void);
@@ -21,14 +21,15 @@ enum usp_status usp_tracepoints_add_format(struct usp_tracepoints *set, const ch
 
 /** Prepares the format whose ID is attr.config. *out is NULL if there is no such format, or it cannot be parsed. */
 enum usp_status usp_tracepoints_find(struct usp_tracepoints *set, uint64_t config, struct usp_catalog *catalog,
-				     struct usp_tracepoint **out, struct usp_error *err);
+				     struct usp_tracepoint_format **out, struct usp_error *err);
 
 /** "system:event". */
-const char *usp_tracepoint_name(const struct usp_tracepoint *tracepoint);
+const char *usp_tracepoint_name(const struct usp_tracepoint_format *tracepoint);
 
 /** Gives a declared event type the tracepoint's fields. From then on each of its events needs usp_tracepoint_decode. */
-void usp_tracepoint_describe(const struct usp_tracepoint *tracepoint, struct usp_event_type *type);
+void usp_tracepoint_describe(const struct usp_tracepoint_format *tracepoint, struct usp_event_type *type);
 
 /** Sets the event's payload from a sample's RAW bytes, which must stay in place while the event is in use. If they are
  *  absent or too short for the format, the event has no payload. */
-void usp_tracepoint_decode(struct usp_tracepoint *tracepoint, const void *raw, size_t size, struct usp_event *event);
+void usp_tracepoint_decode(struct usp_tracepoint_format *tracepoint, const void *raw, size_t size,
+			   struct usp_event *event);

@@ -61,8 +61,8 @@ static bool keep_event(struct usp_activity *activity, const struct usp_event *ev
 	return !text->failed && usp_vec_push(&activity->events, kept);
 }
 
-static struct usp_activity_span describe_span(struct reader *reader, enum pairing pairing, const struct usp_span *span,
-					      const char *name)
+static struct usp_activity_span describe_span(struct reader *reader, enum pairing pairing,
+					      const struct usp_paired_span *span, const char *name)
 {
 	return (struct usp_activity_span){ .begin = span->begin,
 					   .end = span->end,
@@ -71,13 +71,13 @@ static struct usp_activity_span describe_span(struct reader *reader, enum pairin
 					   .keyed = pairing == NAMED && reader->options->named_spans.key };
 }
 
-static bool keep_span(struct reader *reader, enum pairing pairing, const struct usp_span *span)
+static bool keep_span(struct reader *reader, enum pairing pairing, const struct usp_paired_span *span)
 {
 	struct usp_activity_span kept = describe_span(reader, pairing, span, span->name);
 	return kept.name != USP_NO_ID && usp_vec_push(&reader->activity->spans, kept);
 }
 
-static bool keep_unfinished_span(struct reader *reader, enum pairing pairing, const struct usp_span *span)
+static bool keep_unfinished_span(struct reader *reader, enum pairing pairing, const struct usp_paired_span *span)
 {
 	struct usp_activity *activity = reader->activity;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
@@ -179,7 +179,7 @@ static enum usp_status finish_spans(struct reader *reader, const struct usp_trac
 			continue;
 		USP_TRY(usp_trace_finish_spans(trace, spans, err));
 		size_t position = 0;
-		for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
+		for (const struct usp_paired_span *span; (span = usp_spans_next_unfinished(spans, &position));)
 			if (!keep_unfinished_span(reader, pairing, span))
 				return usp_fail_nomem(err);
 	}

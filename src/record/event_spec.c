@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "base/nearest.h"
 #include "base/text.h"
 #include "record/event_list.h"
 #include "record/pmu.h"
@@ -17,10 +18,6 @@ enum {
 struct search {
 	const char *name;
 	struct perf_event_attr *attr;
-	struct {
-		char name[128];
-		size_t distance; // 0 marks a free place.
-	} nearest[3];
 };
 
 static bool match_generic(void *context, const struct usp_known_event *event)
@@ -46,34 +43,28 @@ bool usp_find_generic_event(const char *name, struct perf_event_attr *attr)
 	return !*end;
 }
 
-static void rank_name(struct search *search, const char *name)
-{
-	size_t distance = 1 + (strcasestr(name, search->name) ? 1 : usp_text_distance(name, search->name));
-	size_t count = USP_COUNT(search->nearest), place = count;
-	while (place && (!search->nearest[place - 1].distance || distance < search->nearest[place - 1].distance))
-		place--;
-	if (place == count)
-		return;
-	memmove(search->nearest + place + 1, search->nearest + place, (count - place - 1) * sizeof(*search->nearest));
-	snprintf(search->nearest[place].name, sizeof(search->nearest[place].name), "%s", name);
-	search->nearest[place].distance = distance;
-}
+struct ranking {
+	struct usp_nearest nearest;
+	struct usp_arena names; // That of a known event lasts only for its visit.
+};
 
-static bool rank(void *search, const struct usp_known_event *event)
+static bool rank(void *context, const struct usp_known_event *event)
 {
-	rank_name(search, event->name);
+	struct ranking *ranking = context;
+	usp_nearest_offer(&ranking->nearest, usp_arena_strdup(&ranking->names, event->name) ?: "");
 	if (event->alias)
-		rank_name(search, event->alias);
+		usp_nearest_offer(&ranking->nearest, usp_arena_strdup(&ranking->names, event->alias) ?: "");
 	return true;
 }
 
 static enum usp_status refuse_unknown(const char *name, struct usp_error *err)
 {
-	struct search search = { .name = name };
-	usp_visit_known_events(rank, &search);
-	return usp_fail(err, USP_E_INVALID,
-			"there is no event '%s'; the nearest are %s, %s and %s, and 'unspool list' shows all", name,
-			search.nearest[0].name, search.nearest[1].name, search.nearest[2].name);
+	struct ranking ranking = { .nearest.typed = name };
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer hint = { 0 };
+	usp_visit_known_events(rank, &ranking);
+	const char *nearest = usp_nearest_text(&ranking.nearest, &hint);
+	usp_arena_deinit(&ranking.names);
+	return usp_fail(err, USP_E_INVALID, "there is no event '%s'%s; 'unspool list' shows all", name, nearest);
 }
 
 static enum usp_status apply_modifiers(struct usp_event_spec *spec, const char *letters, struct usp_error *err)

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#define SEPARATORS ", \t\r\n"
+#include "base/intervals.h"
 
 enum {
 	LONGEST_RANGE = 1 << 16
@@ -24,20 +24,16 @@ static int compare_numbers(const void *left, const void *right)
 
 enum usp_status usp_parse_numbers(const char *text, int32_t most, usp_number_list *out, struct usp_error *err)
 {
-	const char *rest = text + strspn(text, SEPARATORS);
-	do {
-		char *end = (char *)rest;
-		long first = isdigit((uint8_t)*rest) ? strtol(rest, &end, 10) : -1;
-		long last = first >= 0 && end[0] == '-' && isdigit((uint8_t)end[1]) ? strtol(end + 1, &end, 10) : first;
-		if (first < 0 || last < first || last > most || last - first > LONGEST_RANGE ||
-		    !strchr(SEPARATORS, *end))
-			return usp_fail(err, USP_E_INVALID, "'%s' is not a list of numbers up to %d, such as 1,3-5",
-					text, most);
-		for (long number = first; number <= last; number++)
+	USP_AUTO_VEC usp_intervals set = { 0 };
+	USP_TRY(usp_intervals_parse(text, (struct usp_interval){ 0, most }, &set, err));
+	USP_FOR_EACH(range, &set) {
+		if (range->end - range->begin > LONGEST_RANGE)
+			return usp_fail(err, USP_E_INVALID, "'%s' has a range of more than %d numbers", text,
+					LONGEST_RANGE);
+		for (int64_t number = range->begin; number <= range->end; number++)
 			if (!usp_vec_push(out, number))
 				return usp_fail_nomem(err);
-		rest = end + strspn(end, SEPARATORS);
-	} while (*rest);
+	}
 	usp_vec_sort(out, compare_numbers);
 	size_t kept = 0;
 	for (size_t i = 0; i < out->count; i++)

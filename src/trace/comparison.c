@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "base/nearest.h"
 #include "base/text.h"
-#include "trace/nearest.h"
 
 bool usp_number_parse(const char *text, struct usp_number *out)
 {

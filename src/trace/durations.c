@@ -40,8 +40,8 @@ enum usp_status usp_durations_init(struct usp_durations *durations, const struct
 }
 
 /* Takes each key from `known`, the encoded keys of the beginning, or else from the event. Either may be NULL. */
-static uint32_t intern_keys(struct usp_durations *durations, struct usp_interner *interner, const struct usp_span *span,
-			    const char *known, const struct usp_event *event)
+static uint32_t intern_keys(struct usp_durations *durations, struct usp_interner *interner,
+			    const struct usp_paired_span *span, const char *known, const struct usp_event *event)
 {
 	struct usp_buffer *out = &durations->scratch;
 	out->count = 0;
@@ -64,7 +64,7 @@ static uint32_t intern_keys(struct usp_durations *durations, struct usp_interner
 	return out->failed ? USP_NO_ID : usp_intern(interner, out->items, out->count);
 }
 
-static struct usp_duration_row *find_row(struct usp_durations *durations, const struct usp_span *span,
+static struct usp_duration_row *find_row(struct usp_durations *durations, const struct usp_paired_span *span,
 					 const struct usp_event *end)
 {
 	const char *known = durations->beginnings.keys.items[span->note].data;
@@ -164,7 +164,7 @@ enum usp_status usp_durations_gather(struct usp_durations *durations, struct usp
 	durations->lost = usp_trace_lost(trace);
 	durations->lost_packets = usp_trace_lost_packets(trace);
 	size_t position = 0;
-	for (const struct usp_span *span; (span = usp_spans_next_unfinished(durations->spans, &position));) {
+	for (const struct usp_paired_span *span; (span = usp_spans_next_unfinished(durations->spans, &position));) {
 		struct usp_duration_row *row = find_row(durations, span, NULL);
 		if (!row)
 			return usp_fail_nomem(err);

@@ -38,14 +38,14 @@ static bool add_time(struct usp_during *during, uint64_t thread, int64_t begin, 
 }
 
 /* The event that ends a keyed span counts too, though it may be on another thread. */
-static bool add_ended(struct usp_during *during, const struct usp_span *span, const struct usp_event *end)
+static bool add_ended(struct usp_during *during, const struct usp_paired_span *span, const struct usp_event *end)
 {
 	return add_time(during, span->thread, span->begin, span->end) &&
 	       add_time(during, usp_event_thread(end), span->end, span->end);
 }
 
 /* The intervals are in no order after this. Of the endless spans of one thread only the earliest is kept. */
-static bool add_unfinished(struct usp_during *during, const struct usp_span *span)
+static bool add_unfinished(struct usp_during *during, const struct usp_paired_span *span)
 {
 	struct usp_thread_times *times = times_of(during, span->thread);
 	if (!times)
@@ -69,7 +69,7 @@ static enum usp_status add_all_unfinished(struct usp_during *during, const struc
 	if (!during->counts.unfinished)
 		return USP_OK;
 	size_t position = 0;
-	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));)
+	for (const struct usp_paired_span *span; (span = usp_spans_next_unfinished(spans, &position));)
 		if (!add_unfinished(during, span))
 			return usp_fail_nomem(err);
 	USP_FOR_EACH(thread, &during->threads)

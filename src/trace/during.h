@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "trace/intervals.h"
+#include "base/intervals.h"
 #include "trace/spans.h"
 #include "trace/timeline.h"
 
@@ -11,7 +11,7 @@
 struct usp_thread_times {
 	usp_intervals spans;
 	/* From the beginning of a span that has no known end, every time counts, but only in that span's process. */
-	USP_VEC(struct usp_span) endless;
+	USP_VEC(struct usp_paired_span) endless;
 };
 
 /** All zero is empty. */

@@ -1,7 +1,7 @@
 #include "trace/filter.h"
 
+#include "base/nearest.h"
 #include "base/text.h"
-#include "trace/nearest.h"
 
 struct usp_verdict {
 	bool known, kept;
@@ -45,22 +45,14 @@ static bool any_matches(const usp_globs *globs, const char *text)
 static enum usp_status parse_numbers(struct usp_word_list list, const char *option, usp_intervals *set,
 				     struct usp_error *err)
 {
+	const struct usp_interval allowed = { -1, INT32_MAX }; // -1 stands for a task that is not known.
 	for (size_t i = 0; i < list.count; i++) {
-		char *end;
-		for (const char *at = list.items[i];; at = end + 1) {
-			long long first = strtoll(at, &end, 10), last = first;
-			if (end != at && *end == '-')
-				last = strtoll(at = end + 1, &end, 10);
-			if (end == at || (*end && *end != ',') || first < -1 || last > INT32_MAX || last < first)
-				return usp_fail(err, USP_E_INVALID, "%s '%s': write numbers or ranges, as in 1,4-7",
-						option, list.items[i]);
-			if (!usp_vec_push(set, (struct usp_interval){ first, last }))
-				return usp_fail_nomem(err);
-			if (!*end)
-				break;
+		enum usp_status status = usp_intervals_parse(list.items[i], allowed, set, err);
+		if (status != USP_OK) {
+			usp_error_prefix(err, "%s", option);
+			return status;
 		}
 	}
-	usp_intervals_put_in_order(set);
 	return USP_OK;
 }
 

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/nearest.h"
 #include "event/format.h"
-#include "trace/nearest.h"
 
 enum builtin {
 	BUILTIN_EVENT,

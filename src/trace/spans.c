@@ -1,8 +1,8 @@
 #include "trace/spans.h"
 
+#include "base/nearest.h"
 #include "base/search.h"
 #include "base/text.h"
-#include "trace/nearest.h"
 #include "trace/where.h"
 
 enum {
@@ -18,7 +18,7 @@ struct role {
 };
 
 struct open_span {
-	struct usp_span span;
+	struct usp_paired_span span;
 	uint32_t where_note;
 	uint32_t pair;
 	bool open, hidden;
@@ -44,7 +44,7 @@ struct usp_spans {
 	struct usp_map nesting; // The pairs of which one span was seen to outlast the beginning of another.
 	USP_VEC(struct thread_end) thread_ends;
 	struct usp_span_counts counts;
-	struct usp_span ended;
+	struct usp_paired_span ended;
 	struct usp_buffer scratch;
 };
 
@@ -207,7 +207,7 @@ static bool find_key(struct usp_spans *spans, const struct role *role, const str
 	return true;
 }
 
-static bool is_on_thread_of(const struct usp_span *span, const struct usp_event *event)
+static bool is_on_thread_of(const struct usp_paired_span *span, const struct usp_event *event)
 {
 	return span->thread == usp_event_thread(event) && usp_span_is_of_process(span, event->has, event->pid);
 }
@@ -218,7 +218,7 @@ static size_t *find_beginning(struct usp_spans *spans, size_t *newest, const str
 {
 	size_t *link = newest, *of_process = NULL;
 	for (int tries = 0; *link && tries < MOST_TRIES; tries++, link = &spans->pool.items[*link - 1].below) {
-		const struct usp_span *span = &spans->pool.items[*link - 1].span;
+		const struct usp_paired_span *span = &spans->pool.items[*link - 1].span;
 		if (is_on_thread_of(span, end))
 			return link;
 		if (!of_process && (span->has & end->has & USP_HAS_PID) && span->pid == end->pid)
@@ -339,7 +339,7 @@ static int compare_thread_ends(const void *left, const void *right)
 }
 
 /* INT64_MAX if the thread is not known to have ended. */
-static int64_t find_thread_end(const struct usp_spans *spans, const struct usp_span *span)
+static int64_t find_thread_end(const struct usp_spans *spans, const struct usp_paired_span *span)
 {
 	const struct thread_end *ends = spans->thread_ends.items, begin = { span->thread, span->begin };
 	size_t count = spans->thread_ends.count;
@@ -368,7 +368,7 @@ struct usp_span_counts usp_spans_count(struct usp_spans *spans)
 	return counts;
 }
 
-const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position)
+const struct usp_paired_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position)
 {
 	while (*position < spans->pool.count) {
 		const struct open_span *entry = &spans->pool.items[(*position)++];

@@ -4,7 +4,7 @@
 #include "event/catalog.h"
 #include "trace/word_list.h"
 
-struct usp_span {
+struct usp_paired_span {
 	const char *name; // Lives as long as the pairing, and equal names are one pointer.
 	const struct usp_event_type *begin_type;
 	int64_t begin, end;
@@ -36,8 +36,8 @@ bool usp_spans_use_type(struct usp_spans *spans, const struct usp_event_type *ty
 
 /** What an event did. Each is NULL or valid until the next call. An end without a beginning does nothing. */
 struct usp_span_change {
-	const struct usp_span *ended;
-	struct usp_span *begun; // Not yet tested by `where`.
+	const struct usp_paired_span *ended;
+	struct usp_paired_span *begun; // Not yet tested by `where`.
 };
 
 enum usp_status usp_spans_feed(struct usp_spans *spans, const struct usp_event *event, struct usp_span_change *change,
@@ -59,7 +59,7 @@ USP_MUST_CHECK bool usp_spans_note_thread_end(struct usp_spans *spans, uint64_t 
 void usp_spans_bound_unfinished(struct usp_spans *spans, bool lost);
 
 /** The next span that never ended, or NULL. Its `end` is INT64_MAX unless a bound is known. `position` starts at 0. */
-const struct usp_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position);
+const struct usp_paired_span *usp_spans_next_unfinished(struct usp_spans *spans, size_t *position);
 
 /** What became of the spans. */
 struct usp_span_counts {
@@ -74,7 +74,7 @@ struct usp_span_counts usp_spans_count(struct usp_spans *spans);
 
 /** Whether what has the span's thread number, and this `has` and `pid`, can be of the span's process. A number is given
  *  out again once its thread has ended, and each container has numbers of its own. */
-static inline bool usp_span_is_of_process(const struct usp_span *span, uint32_t has, int32_t pid)
+static inline bool usp_span_is_of_process(const struct usp_paired_span *span, uint32_t has, int32_t pid)
 {
 	bool by_cpu = span->thread > UINT32_MAX;
 	return by_cpu || !(span->has & has & USP_HAS_PID) || span->pid == pid;

@@ -39,7 +39,8 @@ static enum usp_status note_exits(const struct usp_input *input, const struct us
 }
 
 /* The tracer starts a new trace when a process runs another program, and for another process with the same number. */
-static bool note_successors(const struct usp_timeline *timeline, const struct usp_span *span, struct usp_spans *spans)
+static bool note_successors(const struct usp_timeline *timeline, const struct usp_paired_span *span,
+			    struct usp_spans *spans)
 {
 	USP_FOR_EACH(input, &timeline->inputs) {
 		bool succeeds = input->of_one_process && input->pid == span->pid && input->first_time > span->begin;
@@ -53,16 +54,16 @@ enum usp_status usp_finish_spans(const struct usp_timeline *timeline, struct usp
 {
 	USP_AUTO_DEINIT(usp_map) struct usp_map threads = { 0 };
 	size_t position = 0;
-	for (const struct usp_span *span; (span = usp_spans_next_unfinished(spans, &position));) {
+	for (const struct usp_paired_span *span; (span = usp_spans_next_unfinished(spans, &position));) {
 		// A thread's earliest span has all the successors that its later ones have.
-		const struct usp_span *earliest = usp_map_get_pointer(&threads, span->thread);
+		const struct usp_paired_span *earliest = usp_map_get_pointer(&threads, span->thread);
 		if ((!earliest || span->begin < earliest->begin) && !usp_map_set_pointer(&threads, span->thread, span))
 			return usp_fail_nomem(err);
 	}
 	if (!threads.count)
 		return USP_OK;
 	USP_MAP_FOR_EACH(thread, &threads) {
-		const struct usp_span *span = thread.pointer;
+		const struct usp_paired_span *span = thread.pointer;
 		if ((span->has & USP_HAS_PID) && !note_successors(timeline, span, spans))
 			return usp_fail_nomem(err);
 	}

@@ -75,7 +75,7 @@ static void tracepoints_have_typed_fields(void **state USP_UNUSED)
 	USP_AUTO_DEINIT(usp_catalog) struct usp_catalog catalog = { 0 };
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	struct usp_tracepoints *set = usp_tracepoints_create();
-	struct usp_tracepoint *tracepoint;
+	struct usp_tracepoint_format *tracepoint;
 	assert_ok(usp_tracepoints_add_format(set, "test", format, strlen(format), &err));
 	assert_ok(usp_tracepoints_find(set, 41, &catalog, &tracepoint, &err));
 	assert_null(tracepoint);

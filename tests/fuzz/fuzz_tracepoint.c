@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	USP_AUTO_DEINIT(usp_catalog) struct usp_catalog catalog = { 0 };
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
 	struct usp_tracepoints *set = usp_tracepoints_create();
-	struct usp_tracepoint *tracepoint = NULL;
+	struct usp_tracepoint_format *tracepoint = NULL;
 	if (usp_tracepoints_add_format(set, "test", (const char *)data, length, NULL) == USP_OK &&
 	    usp_tracepoints_find(set, ID, &catalog, &tracepoint, NULL) == USP_OK && tracepoint && length < size) {
 		struct usp_event event = { 0 };

@@ -22,7 +22,7 @@ class TestFailures(RecorderTest):
         refuse = compile_program(PROGRAMS / "refuse.c")
         failures = [(self.record("no-such-command", status=127), "no-such-command: command not found"),
                     (self.record(self.folder, status=126), "Permission denied"),
-                    (self.record("-e", "cylces", "true", status=2), "nearest are cycles"),
+                    (self.record("-e", "cylces", "true", status=2), "nearest: cycles"),
                     (self.record("-p", 2**22 + 1, status=1), "there is no process"),
                     (self.record("-F", "0", "true", status=2), "-F takes"),
                     (run(refuse, UNSPOOL, "record", "--sampler", "perf", "-o", self.path, "true", status=1), "perf_event_paranoid")]

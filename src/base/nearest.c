@@ -1,4 +1,4 @@
-#include "trace/nearest.h"
+#include "base/nearest.h"
 
 #include "base/text.h"
 
@@ -21,4 +21,10 @@ const char *usp_nearest_text(const struct usp_nearest *nearest, struct usp_buffe
 	for (size_t i = 0; i < USP_COUNT(nearest->best) && nearest->best[i].name; i++)
 		usp_buffer_printf(out, "%s%s", i ? ", " : "; nearest: ", nearest->best[i].name);
 	return usp_buffer_string(out);
+}
+
+const char *usp_nearest_likely(const struct usp_nearest *nearest)
+{
+	size_t length = strlen(nearest->typed);
+	return length && nearest->best[0].distance <= 1 + length / 4 ? nearest->best[0].name : NULL;
 }
