@@ -4,33 +4,18 @@
 #include "cli/output.h"
 #include "cli/profile_options.h"
 #include "export/command_line.h"
-#include "export/ctf.h"
 #include "trace/protected.h"
 
-/* In the order of FORMAT_NAMES. */
-static const struct format {
-	cli_exporter *write;
-	const char *endings[4]; // Of a file's name, where they leave no doubt.
-	bool binary;
-} formats[] = {
-	{ usp_export_folded, .endings = { ".folded", ".collapsed" } },
-	{ usp_export_svg, .endings = { ".svg" } },
-	{ usp_export_html, .endings = { ".html", ".htm" } },
-	{ usp_export_pprof, .endings = { ".pprof", ".pb.gz", ".pprof.gz" }, .binary = true },
-	{ usp_export_firefox, .endings = { ".firefox.json", ".gecko.json" } },
-	{ usp_export_speedscope, .endings = { ".speedscope.json", ".speedscope" } },
-	{ usp_export_chrome, .endings = { ".chrome.json", ".trace.json", ".perfetto.json" } },
-	{ usp_export_simpleperf, .endings = { ".trace" }, .binary = true },
-	{ usp_export_perf_script, .endings = { ".perf-script" } },
-	{ NULL, .endings = { ".ctf" } }, // A folder.
-};
-#define FORMAT_NAMES "folded|svg|html|pprof|firefox|speedscope|chrome|simpleperf-proto|perf-script|ctf"
+static const char *format_name(size_t index)
+{
+	return usp_formats[index].name;
+}
 
 static int chosen = -1;
 static struct cli_export_options given;
 
 static const struct cli_option options[] = {
-	{ "format", 0, FORMAT_NAMES, "by default, what the ending of -o says", .choice = &chosen },
+	{ "format", 0, "FORMAT", "by default, what the ending of -o says", .choice = &chosen, .row_name = format_name },
 	{ "output", 'o', "FILE", "where to write (standard output)", .text = &given.path },
 	{ "title", 0, "TEXT", "the heading of a picture or a page (the recorded program's name)",
 	  .text = &given.title },
@@ -41,9 +26,9 @@ static const struct cli_option options[] = {
 	{ 0 },
 };
 
-static const struct format *format_by_ending(const char *path)
+static const struct usp_format *format_by_ending(const char *path)
 {
-	for (const struct format *format = formats; format < formats + USP_COUNT(formats); format++)
+	for (const struct usp_format *format = usp_formats; format->name; format++)
 		for (const char *const *ending = format->endings; *ending; ending++)
 			if (cli_path_ends_with(path, *ending))
 				return format;
@@ -58,7 +43,7 @@ static struct usp_spans_options named_spans(const struct cli_input *input)
 	return (struct usp_spans_options){ .span = filter->during ?: all, .key = filter->span_key };
 }
 
-static enum usp_status write_input(cli_exporter *write, const struct cli_export_options *wanted,
+static enum usp_status write_input(const struct usp_format *format, const struct cli_export_options *wanted,
 				   const struct cli_input *input, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
@@ -72,51 +57,52 @@ static enum usp_status write_input(cli_exporter *write, const struct cli_export_
 				  .source = wanted->source };
 	if (title.failed)
 		return usp_fail_nomem(err);
+	if (format->traits & USP_FORMAT_FOLDER) {
+		job.folder = wanted->path;
+		return format->write(&job, err);
+	}
 	struct cli_output output;
 	USP_TRY(cli_output_open_for(&output, wanted->path, input, 1, wanted->secret, err));
 	job.file = output.file;
 	job.on_source_read = (struct usp_notices){ cli_output_note_input, &output };
-	return cli_output_close(&output, write(&job, err), err);
+	return cli_output_close(&output, format->write(&job, err), err);
 }
 
-int cli_export_inputs(cli_exporter *write, const struct cli_export_options *wanted, int count, char **operands)
+int cli_export_inputs(const struct usp_format *format, const struct cli_export_options *wanted, int count,
+		      char **operands)
 {
-	bool draws_spans = write == usp_export_html || write == usp_export_firefox || write == usp_export_chrome;
+	bool draws_spans = format->traits & USP_FORMAT_DRAWS_SPANS;
 	bool only_keyed = cli_input_filter()->span_key && !cli_input_filter()->where.count;
 	struct cli_input input = { .pairs_spans = draws_spans && only_keyed };
 	int exit_status = cli_input_open(&input, count, operands);
 	if (exit_status != CLI_SUCCESS)
 		return exit_status;
 	struct usp_error err;
-	return cli_input_finish(&input, write_input(write, wanted, &input, &err), &err);
+	return cli_input_finish(&input, write_input(format, wanted, &input, &err), &err);
 }
 
-static int export_ctf(int count, char **operands)
+static int check_folder(const struct usp_format *format)
 {
 	if (cli_is_standard_output(given.path))
-		return cli_usage_error("a CTF trace is a folder: name it with -o");
+		return cli_usage_error("the format %s is a folder: name it with -o", format->name);
 	if (cli_gave_any(cli_profile_option_table))
-		return cli_usage_error("a CTF trace holds events, not a profile, so --focus, --ignore and --weight do "
-				       "not apply");
-	struct cli_input input = { 0 };
+		return cli_usage_error(
+			"the format %s holds events, not a profile, so --focus, --ignore and --weight do not apply",
+			format->name);
 	struct usp_error err;
-	if (usp_check_outside_trace(given.path, &err) != USP_OK)
-		return cli_fail(&err);
-	return cli_input_open(&input, count, operands)
-		       ?: cli_input_finish(&input, usp_export_ctf(input.trace, given.path, &err), &err);
+	return usp_check_outside_trace(given.path, &err) == USP_OK ? CLI_SUCCESS : cli_fail(&err);
 }
 
 static int run(int count, char **operands)
 {
-	const struct format *format = chosen >= 0 ? &formats[chosen] : format_by_ending(given.path);
+	const struct usp_format *format = chosen >= 0 ? &usp_formats[chosen] : format_by_ending(given.path);
 	if (!format)
-		return cli_usage_error("give --format " FORMAT_NAMES
-				       ", or to -o a name that tells it, such as flame.svg");
-	if (!format->write)
-		return export_ctf(count, operands);
-	if (format->binary && cli_is_standard_output(given.path) && isatty(STDOUT_FILENO))
+		return cli_usage_error("give --format %s, or to -o a name that tells it, such as flame.svg",
+				       cli_option_value(&options[0]));
+	if ((format->traits & USP_FORMAT_BINARY) && cli_is_standard_output(given.path) && isatty(STDOUT_FILENO))
 		return cli_usage_error("this format is not text: give -o a file's name");
-	return cli_export_inputs(format->write, &given, count, operands);
+	int status = format->traits & USP_FORMAT_FOLDER ? check_folder(format) : CLI_SUCCESS;
+	return status == CLI_SUCCESS ? cli_export_inputs(format, &given, count, operands) : status;
 }
 
 const struct cli_command cli_export = {

@@ -4,7 +4,7 @@
 
 static int run(int count, char **operands)
 {
-	return cli_export_inputs(usp_export_perf_script, &(struct cli_export_options){ 0 }, count, operands);
+	return cli_export_inputs(usp_format_named("perf-script"), &(struct cli_export_options){ 0 }, count, operands);
 }
 
 const struct cli_command cli_script = {

@@ -77,7 +77,7 @@ static int run(int count, char **operands)
 	const char *path = output_path ?: temporary;
 	given.path = path;
 	given.secret = given.source;
-	int exit_status = cli_export_inputs(usp_export_html, &given, count, operands);
+	int exit_status = cli_export_inputs(usp_format_named("html"), &given, count, operands);
 	if (exit_status != CLI_SUCCESS) {
 		if (!output_path)
 			unlink(temporary);

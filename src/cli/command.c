@@ -106,6 +106,17 @@ static int refuse_unknown(const struct parser *parser, const char *word)
 	return cli_usage_error("unknown option --%s", name);
 }
 
+const char *cli_option_value(const struct cli_option *option)
+{
+	static char names[CLI_SPELLING_SIZE];
+	if (!option->row_name)
+		return option->value;
+	size_t used = 0;
+	for (size_t i = 0; option->row_name(i) && used < sizeof(names); i++)
+		used += snprintf(names + used, sizeof(names) - used, "%s%s", i ? "|" : "", option->row_name(i));
+	return names;
+}
+
 static bool parse_choice(const char *choices, const char *value, int *out)
 {
 	for (int index = 0; *choices; index++) {
@@ -149,13 +160,14 @@ static int apply(const struct cli_option *option, const char *spelled, const cha
 	if (option->off)
 		*option->off = false;
 	if (!value)
-		return option->value ? cli_usage_error("%s needs a value: %s", spelled, option->value) : CLI_SUCCESS;
+		return option->value ? cli_usage_error("%s needs a value: %s", spelled, cli_option_value(option))
+				     : CLI_SUCCESS;
 	if (option->text)
 		*option->text = value;
 	if (option->list && !usp_vec_push(option->list, value))
 		return cli_error("out of memory");
-	if (option->choice && !parse_choice(option->value, value, option->choice))
-		return cli_usage_error("%s takes %s, not '%s'", spelled, option->value, value);
+	if (option->choice && !parse_choice(cli_option_value(option), value, option->choice))
+		return cli_usage_error("%s takes %s, not '%s'", spelled, cli_option_value(option), value);
 	return option->number || option->real ? parse_quantity(option, spelled, value) : CLI_SUCCESS;
 }
 

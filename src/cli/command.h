@@ -30,9 +30,13 @@ struct cli_option {
 	double *real;
 	int *choice; // The index within `value`, which is "a|b|c". Letter case does not matter.
 
-	uint64_t least, most; // For `number` and `real`. A `most` of 0 is no limit.
-	const char *implied;  // Makes the value optional (--name[=VALUE]), and stands in for it.
+	const char *(*row_name)(size_t index); // For a `choice` among the rows of a table. NULL after the last.
+	uint64_t least, most;		       // For `number` and `real`. A `most` of 0 is no limit.
+	const char *implied;		       // Makes the value optional (--name[=VALUE]), and stands in for it.
 };
+
+/** The option's `value`, or the names of its rows as "a|b|c". The text lasts until the next call. */
+const char *cli_option_value(const struct cli_option *option);
 
 struct cli_command {
 	const char *name;

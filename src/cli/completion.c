@@ -14,7 +14,7 @@ static void write_bash_command(const struct cli_command *command, FILE *file)
 		if (!option->choice || !option->name || option->implied)
 			continue;
 		fprintf(file, "\t'%s --%s') words='", command->name, option->name);
-		write_choices(option->value, file);
+		write_choices(cli_option_value(option), file);
 		fputs("' ;;\n", file);
 	}
 	fprintf(file, "\t'%s '*) [[ $2 == -* ]] && words='--help", command->name);
@@ -59,7 +59,7 @@ static void write_zsh_option(const struct cli_option *option, FILE *file)
 	write_zsh_text(option->help, file);
 	if (option->value && option->choice) {
 		fputs("]:value:(", file);
-		write_choices(option->value, file);
+		write_choices(cli_option_value(option), file);
 		fputs(")'", file);
 	} else {
 		fputs(option->value ? "]:value:_files'" : "]'", file);

@@ -3,8 +3,6 @@
 
 #include "export/formats.h"
 
-typedef enum usp_status cli_exporter(struct usp_export *job, struct usp_error *err);
-
 /** All zero writes to standard output, and gives away nothing but the profile. */
 struct cli_export_options {
 	const char *path;  // NULL is standard output.
@@ -15,4 +13,5 @@ struct cli_export_options {
 };
 
 /** Opens the inputs, and writes them. Returns the exit status. */
-int cli_export_inputs(cli_exporter *write, const struct cli_export_options *wanted, int count, char **operands);
+int cli_export_inputs(const struct usp_format *format, const struct cli_export_options *wanted, int count,
+		      char **operands);

@@ -27,7 +27,8 @@ const char *cli_option_spelling(const struct cli_option *option, char text[CLI_S
 		used = sprintf(text, option->name ? "-%c, " : "-%c", option->letter);
 	used += snprintf(text + used, CLI_SPELLING_SIZE - used, "%s%s", option->name ? "--" : "", option->name ?: "");
 	if (option->value && used < CLI_SPELLING_SIZE)
-		snprintf(text + used, CLI_SPELLING_SIZE - used, option->implied ? "[=%s]" : " %s", option->value);
+		snprintf(text + used, CLI_SPELLING_SIZE - used, option->implied ? "[=%s]" : " %s",
+			 cli_option_value(option));
 	return text;
 }
 

@@ -6,6 +6,7 @@
 #include "cli/message.h"
 #include "cli/own_signals.h"
 #include "cli/subject_options.h"
+#include "record/samplers.h"
 
 enum {
 	UNWIND_NONE = USP_UNWIND_FP + 1
@@ -13,7 +14,12 @@ enum {
 
 static uint64_t period, stack_size, max_frames;
 static const char *frequency, *ring, *call_graph;
-static int unwind = -1, sampler = USP_SAMPLER_ANY;
+static int unwind = -1, sampler = -1;
+
+static const char *sampler_name(size_t index)
+{
+	return usp_samplers[index] ? usp_samplers[index]->name : NULL;
+}
 
 const struct cli_option cli_sampling_option_table[] = {
 	{ "freq", 'F', "HZ", "samples a second, or max (1000; 250 under ptrace)", .text = &frequency },
@@ -26,7 +32,8 @@ const struct cli_option cli_sampling_option_table[] = {
 	  .least = 8, .most = USP_LARGEST_STACK_COPY },
 	{ "max-frames", 0, "N", "cut a deeper stack (4096)", .number = &max_frames, .least = 1,
 	  .most = USP_PERF_MAX_FRAMES },
-	{ "sampler", 0, "perf|ptrace", "perf_event_open or, where that is refused, ptrace", .choice = &sampler },
+	{ "sampler", 0, "SAMPLER", "perf_event_open or, where that is refused, ptrace", .choice = &sampler,
+	  .row_name = sampler_name },
 	{ "mmap-pages", 'm', "PAGES", "each CPU's buffer, or its size with K or M", .text = &ring },
 	{ "call-graph", 0, "fp|dwarf[,BYTES]", "perf's names for --unwind fp and mix; -g is accepted too",
 	  .text = &call_graph },
@@ -94,7 +101,7 @@ int cli_sampling_options(int count, char **command, struct usp_recorder_options 
 	options->command = count ? command : NULL;
 	options->events.items = cli_events.items;
 	options->events.count = cli_events.count;
-	options->sampler = sampler;
+	options->sampler = sampler < 0 ? NULL : usp_samplers[sampler];
 	options->period = period;
 	options->stack_size = stack_size;
 	options->max_frames = max_frames;

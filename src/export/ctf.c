@@ -1,4 +1,4 @@
-#include "export/ctf.h"
+#include "export/formats.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -261,8 +261,10 @@ static enum usp_status stage(struct exporter *exporter, struct usp_error *err)
 	return usp_fail_errno(err, "cannot write %s", exporter->name);
 }
 
-enum usp_status usp_export_ctf(struct usp_trace *trace, const char *folder, struct usp_error *err)
+enum usp_status usp_export_ctf(struct usp_export *job, struct usp_error *err)
 {
+	struct usp_trace *trace = job->trace;
+	const char *folder = job->folder;
 	USP_AUTO_DEINIT(exporter) struct exporter exporter = { .trace = trace, .name = folder };
 	exporter.stacks.packets = (struct usp_packets){
 		.folder = exporter.staged, .class = USP_STREAM_DEFINITIONS, .number = 1, .largest = LARGEST_PACKET

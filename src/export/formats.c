@@ -2,6 +2,28 @@
 
 #include "profile/caveats.h"
 
+const struct usp_format usp_formats[] = {
+	{ "folded", usp_export_folded, .endings = { ".folded", ".collapsed" } },
+	{ "svg", usp_export_svg, .endings = { ".svg" } },
+	{ "html", usp_export_html, { ".html", ".htm" }, USP_FORMAT_DRAWS_SPANS },
+	{ "pprof", usp_export_pprof, { ".pprof", ".pb.gz", ".pprof.gz" }, USP_FORMAT_BINARY },
+	{ "firefox", usp_export_firefox, { ".firefox.json", ".gecko.json" }, USP_FORMAT_DRAWS_SPANS },
+	{ "speedscope", usp_export_speedscope, .endings = { ".speedscope.json", ".speedscope" } },
+	{ "chrome", usp_export_chrome, { ".chrome.json", ".trace.json", ".perfetto.json" }, USP_FORMAT_DRAWS_SPANS },
+	{ "simpleperf-proto", usp_export_simpleperf, { ".trace" }, USP_FORMAT_BINARY },
+	{ "perf-script", usp_export_perf_script, .endings = { ".perf-script" } },
+	{ "ctf", usp_export_ctf, { ".ctf" }, USP_FORMAT_FOLDER },
+	{ 0 },
+};
+
+const struct usp_format *usp_format_named(const char *name)
+{
+	for (const struct usp_format *format = usp_formats; format->name; format++)
+		if (strcmp(format->name, name) == 0)
+			return format;
+	return NULL;
+}
+
 enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err)
 {
 	USP_TRY(usp_profile_create(job->trace, job->symbolizer, &job->profile, out, err));

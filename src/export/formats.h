@@ -15,7 +15,26 @@ struct usp_export {
 	bool source;			   // A page quotes source files.
 	struct usp_notices on_source_read; // Hears the path of each.
 	FILE *file;
+	const char *folder; // In place of `file`, for a format that is one.
 };
+
+enum usp_format_trait {
+	USP_FORMAT_BINARY = 1,	    // It is not for a terminal.
+	USP_FORMAT_DRAWS_SPANS = 2, // It has a timeline, and so a use for --span-key.
+	USP_FORMAT_FOLDER = 4,	    // It is a folder of events, to which a profile's options do not apply.
+};
+
+struct usp_format {
+	const char *name;
+	enum usp_status (*write)(struct usp_export *job, struct usp_error *err);
+	const char *endings[4]; // Of a file's name, where they leave no doubt.
+	unsigned traits;
+};
+
+/** Ends with an empty row. */
+extern const struct usp_format usp_formats[];
+/** NULL if there is none. */
+const struct usp_format *usp_format_named(const char *name);
 
 /** Reads the trace into a profile with the user's options, as changed in `job`, and gives its caveats as notices. */
 enum usp_status usp_export_profile(const struct usp_export *job, struct usp_profile **out, struct usp_error *err);
@@ -32,3 +51,5 @@ enum usp_status usp_export_speedscope(struct usp_export *job, struct usp_error *
 enum usp_status usp_export_chrome(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_simpleperf(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_perf_script(struct usp_export *job, struct usp_error *err);
+/** The folder appears once it is whole. USP_E_EXISTS if anything but an empty folder has that name. */
+enum usp_status usp_export_ctf(struct usp_export *job, struct usp_error *err);

@@ -7,8 +7,9 @@
 
 static bool is_blind(const struct usp_sampling *sampling, const struct usp_event_spec *spec)
 {
-	return spec->attr.exclude_kernel && !sampling->covers_kernel && !usp_spec_is_whole_clock(spec) &&
-	       spec->attr.type != PERF_TYPE_TRACEPOINT && spec->attr.config1 != USP_PERF_OFF_CPU_MARK;
+	return spec->attr.exclude_kernel && !(sampling->kind->traits & USP_SAMPLER_COVERS_KERNEL) &&
+	       !usp_spec_is_whole_clock(spec) && spec->attr.type != PERF_TYPE_TRACEPOINT &&
+	       spec->attr.config1 != USP_PERF_OFF_CPU_MARK;
 }
 
 /* Modifiers follow a colon, or the slash that ends a PMU's terms. */

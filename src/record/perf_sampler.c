@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "perfdata/tasks.h"
 #include "record/ledger.h"
+#include "record/perf_event.h"
 #include "record/perf_events.h"
 #include "record/snapshot.h"
 
@@ -291,7 +292,7 @@ static void destroy(struct usp_sampler *base)
 	free(sampler);
 }
 
-enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err)
+static enum usp_status create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err)
 {
 	static const struct usp_sampler_ops ops = { start, pause_sampling, destroy };
 	struct perf_sampler *sampler = malloc(sizeof(*sampler));
@@ -307,3 +308,10 @@ enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct us
 		destroy(&sampler->base);
 	return status;
 }
+
+const struct usp_sampler_kind usp_perf_sampler = {
+	.name = "perf",
+	.traits = USP_SAMPLER_SEES_CPUS | USP_SAMPLER_ANY_EVENT,
+	.check_rights = usp_perf_event_check,
+	.create = create,
+};

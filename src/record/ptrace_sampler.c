@@ -366,19 +366,6 @@ static void destroy(struct usp_sampler *base)
 	free(sampler);
 }
 
-enum usp_status usp_ptrace_sampler_check(const struct usp_sampling *sampling, struct usp_error *err)
-{
-	const struct usp_event_specs *specs = &sampling->events;
-	if (sampling->subject.system_wide || sampling->subject.some_cpus)
-		return usp_fail(err, USP_E_INVALID,
-				"the ptrace sampler follows processes: -a, -C and --cgroup need the perf sampler");
-	if (!sampling->default_event &&
-	    (specs->list.count > 1 || strcmp(usp_perf_event_unit(&specs->list.items[0].attr), "ns") != 0))
-		return usp_fail(err, USP_E_INVALID,
-				"the ptrace sampler has one event, cpu-clock: others need the perf sampler");
-	return USP_OK;
-}
-
 static uint64_t settle_event(struct usp_sampling *sampling)
 {
 	struct usp_event_spec *spec = &sampling->events.list.items[0];
@@ -386,7 +373,7 @@ static uint64_t settle_event(struct usp_sampling *sampling)
 		*spec = (struct usp_event_spec){
 			.name = "cpu-clock", .attr = { .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK }
 		};
-	spec->attr.exclude_kernel = sampling->covers_kernel = true;
+	spec->attr.exclude_kernel = true;
 	usp_sampling_complete(sampling, &spec->attr, DEFAULT_FREQUENCY);
 	spec->attr.sample_stack_user = sampling->unwinds ? USP_PERF_MAX_RECORD_SIZE : 0;
 	uint64_t period = spec->attr.freq ? USP_NS_PER_S / spec->attr.sample_freq : spec->attr.sample_period;
@@ -396,11 +383,10 @@ static uint64_t settle_event(struct usp_sampling *sampling)
 	return USP_NS_PER_S / HIGHEST_FREQUENCY;
 }
 
-enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out,
-					  struct usp_error *err)
+static enum usp_status create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err)
 {
 	static const struct usp_sampler_ops ops = { start, pause_sampling, destroy };
-	USP_TRY(usp_ptrace_sampler_check(sampling, err));
+
 	struct ptrace_sampler *sampler = malloc(sizeof(*sampler));
 	if (!sampler)
 		return usp_fail_nomem(err);
@@ -424,3 +410,9 @@ enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct 
 	destroy(&sampler->base);
 	return status;
 }
+
+const struct usp_sampler_kind usp_ptrace_sampler = {
+	.name = "ptrace",
+	.traits = USP_SAMPLER_COVERS_KERNEL | USP_SAMPLER_HOLDS_THREADS,
+	.create = create,
+};

@@ -3,8 +3,8 @@
 #include <limits.h>
 
 #include "base/clock.h"
-#include "record/perf_event.h"
 #include "record/rotation.h"
+#include "record/samplers.h"
 #include "record/snapshot.h"
 #include "record/waiting.h"
 
@@ -130,17 +130,10 @@ static uint64_t after(uint64_t time, uint64_t span)
 static enum usp_status create_sampler(struct usp_recorder *recorder, struct usp_error *err)
 {
 	struct usp_sampling *sampling = &recorder->sampling;
-	enum usp_sampler_choice choice = recorder->options.sampler;
-	struct usp_error refusal;
-	if (choice == USP_SAMPLER_ANY && usp_perf_event_check(&refusal) != USP_OK &&
-	    usp_ptrace_sampler_check(sampling, NULL) == USP_OK) {
-		usp_notice(&sampling->notices, "sampling by ptrace: %s", refusal.message);
-		choice = USP_SAMPLER_PTRACE;
-	}
-	if (choice == USP_SAMPLER_PTRACE)
+	USP_TRY(usp_sampler_choose(sampling, recorder->options.sampler, err));
+	if (sampling->kind->traits & USP_SAMPLER_HOLDS_THREADS)
 		recorder->hold = usp_subject_attaches(&sampling->subject) ? USP_HOLDS_OTHERS : USP_HOLDS_COMMAND;
-	__auto_type create = choice == USP_SAMPLER_PTRACE ? usp_ptrace_sampler_create : usp_perf_sampler_create;
-	USP_TRY(create(sampling, &recorder->sampler, err));
+	USP_TRY(sampling->kind->create(sampling, &recorder->sampler, err));
 	return recorder->options.off_cpu ? usp_waiting_init(&recorder->waiting, sampling, err) : USP_OK;
 }
 

@@ -4,20 +4,14 @@
 #include "record/omissions.h"
 #include "record/recording.h"
 
-enum usp_sampler_choice {
-	USP_SAMPLER_PERF,
-	USP_SAMPLER_PTRACE,
-	USP_SAMPLER_ANY
-};
-
 struct usp_recorder_options {
 	struct usp_subject_options subject;
 	char *const *command; // Ends with NULL. NULL for none.
 	struct {
 		const char *const *items;
 		size_t count;
-	} events, traced; // The second: globs for the events that the command is to trace.
-	enum usp_sampler_choice sampler;
+	} events, traced;			// The second: globs for the events that the command is to trace.
+	const struct usp_sampler_kind *sampler; // NULL picks the best that is allowed.
 	uint64_t frequency, period, stack_size, max_frames, ring_bytes; // 0 picks the default.
 	bool no_unwind, off_cpu;
 	enum usp_unwind_mode unwind;

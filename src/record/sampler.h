@@ -20,7 +20,7 @@ struct usp_sampling {
 	uint64_t ring_bytes;	    // Likewise.
 	uint64_t locked_bytes;	    // Set by a sampler that has rings: their size together.
 	bool unwinds, keeps_stacks, start_paused, off_cpu;
-	bool covers_kernel; // Set by a sampler that counts time in the kernel for the user's frame which entered it.
+	const struct usp_sampler_kind *kind;
 	struct usp_inbox inbox;
 	struct usp_notices notices; // For the thread that creates the sampler.
 };
@@ -65,10 +65,21 @@ struct usp_sampler {
 	const struct usp_sampler_ops *ops;
 };
 
-enum usp_status usp_perf_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err);
+enum usp_sampler_trait {
+	USP_SAMPLER_SEES_CPUS = 1,     // It can sample all that runs on a CPU, or in a cgroup.
+	USP_SAMPLER_ANY_EVENT = 2,     // It has other events than the clock.
+	USP_SAMPLER_COVERS_KERNEL = 4, // It counts time in the kernel for the user's frame which entered it.
+	USP_SAMPLER_HOLDS_THREADS = 8, // Threads stand still at their next signal while this process is stopped.
+};
 
-/** USP_E_INVALID if what is asked for takes the perf sampler. */
-enum usp_status usp_ptrace_sampler_check(const struct usp_sampling *sampling, struct usp_error *err);
-/** While it exists, the calling thread blocks SIGCHLD, as every other thread must. */
-enum usp_status usp_ptrace_sampler_create(struct usp_sampling *sampling, struct usp_sampler **out,
-					  struct usp_error *err);
+struct usp_sampler_kind {
+	const char *name;
+	unsigned traits;
+	/** Says why this user may not have it. NULL if only an attempt tells. */
+	enum usp_status (*check_rights)(struct usp_error *err);
+	enum usp_status (*create)(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err);
+};
+
+extern const struct usp_sampler_kind usp_perf_sampler;
+/** While one exists, the calling thread blocks SIGCHLD, as every other thread must. */
+extern const struct usp_sampler_kind usp_ptrace_sampler;
