@@ -1,4 +1,3 @@
-#include "symbols/frame_pointers.h"
 #include "symbols/space.h"
 
 #include "base/table.h"

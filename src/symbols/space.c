@@ -96,7 +96,7 @@ static bool make_writable(struct usp_space **slot)
 		return usp_vec_reserve(&shared->runs, MOST_NEW_RUNS);
 	size_t count = shared ? shared->runs.count : 0;
 	struct usp_space *copy = calloc(1, sizeof(*copy));
-	if (!copy || !usp_vec_reserve(&copy->runs, count + MOST_NEW_RUNS)) {
+	if (!copy || !usp_vec_reserve(&copy->runs, count + MOST_NEW_RUNS) || !copy->runs.items) {
 		free(copy);
 		return false;
 	}
