@@ -44,12 +44,13 @@ usp_add_library(unspool-rt LAYERS base unwind tracer LINK -pthread)
 add_library(unspool::unspool-rt-static ALIAS unspool-rt-static)
 
 if(UNSPOOL_STATIC_RECORDER)
+	add_compile_definitions(USP_STATIC_RECORDER) # For the tables, which leave out the rows that it lacks.
 	include(cmake/StaticRecorder.cmake)
 	return()
 elseif(NOT UNSPOOL_RT_ONLY)
 	include(cmake/Dependencies.cmake)
 	usp_add_library(unspool
-		LAYERS elf symbols event perfdata ctf trace record profile export
+		LAYERS elf symbols event perfdata ctf imports trace record profile export
 		LINK unspool-rt-static ${usp_dependencies} m)
 	target_link_libraries(unspool-shared INTERFACE unspool-rt-shared)
 	usp_collect_sources(command cli)

@@ -12,7 +12,9 @@ static struct {
 } given;
 
 const struct cli_option cli_input_options[] = {
-	{ "input", 'i', "INPUT", "a perf.data file, - for a pipe, or a folder of CTF traces (perf.data)",
+	{ "input", 'i', "INPUT",
+	  "a recording, a CTF trace, a pprof, folded, speedscope or .cpuprofile file, a folder of them, or - "
+	  "(perf.data)",
 	  .list = &given.paths },
 	{ "event", 0, "GLOB,...", "only the events with such a name", .list = &given.events },
 	{ "pid", 0, "PID,...", "only these processes", .list = &given.pids },

@@ -25,10 +25,9 @@ static const struct period {
 	const char *name, *unit;
 	bool off_cpu;
 } periods[] = {
-	{ "sampled_events", "events", false },
-	{ "sampled_ns", "ns", false },
-	{ "sampled_cycles", "cycles", false },
-	{ "waited_ns", "ns", true },
+	{ "sampled_events", "events", false },	 { "sampled_ns", "ns", false },
+	{ "sampled_cycles", "cycles", false },	 { "sampled_bytes", "bytes", false },
+	{ "sampled_samples", "samples", false }, { "waited_ns", "ns", true },
 };
 
 const char *usp_ctf_period_name(const struct usp_event_type *type)
@@ -49,6 +48,11 @@ void usp_ctf_recognise_sample(struct usp_event_type *type, struct usp_field *con
 		type->unit = period->unit;
 		type->off_cpu = period->off_cpu;
 		type->sampled = true;
+	}
+	const struct usp_field *count = find_in(type, USP_SCOPE_CONTEXT, "sample_count", false);
+	if (count && type->sampled) {
+		context->children[count - context->children].hidden = true;
+		type->imported = true;
 	}
 }
 
@@ -80,6 +84,8 @@ static struct ctf_actor_fields find_fields(const struct usp_event_type *type)
 	}
 	if (type->sampled)
 		fields.period = find_in(type, USP_SCOPE_CONTEXT, usp_ctf_period_name(type), false);
+	if (type->imported)
+		fields.count = find_in(type, USP_SCOPE_CONTEXT, "sample_count", false);
 	return fields;
 }
 

@@ -1,6 +1,7 @@
 #include "ctf/stacks.h"
 
 #include "symbols/mapping.h"
+#include "symbols/named.h"
 #include "tracer/definitions.h"
 
 struct named_module {
@@ -15,6 +16,9 @@ struct loader {
 	struct usp_origin *origin;
 	struct usp_space *space, *kernel_space;
 	USP_VEC(struct named_module) modules; // By the module's index.
+	struct usp_name calls[USP_MAX_NAMES]; // So far, of an address in a module without a file.
+	size_t call_count;
+	struct usp_map renumbered; // From such an address to the one that this symbolizer gives the same calls.
 	struct usp_arena texts;
 	const struct usp_field *payload;
 	const struct usp_value *row;
@@ -28,6 +32,7 @@ static void loader_deinit(struct loader *loader)
 	USP_FOR_EACH(module, &loader->modules)
 		usp_vec_deinit(&module->symbols);
 	usp_vec_deinit(&loader->modules);
+	usp_map_deinit(&loader->renumbered);
 	usp_arena_deinit(&loader->texts);
 }
 
@@ -108,8 +113,15 @@ static bool add_module(struct loader *loader)
 	struct usp_mapping mapping;
 	if ((loader->malformed |= raw.end <= raw.start))
 		return true;
-	if (!usp_mapping_resolve(loader->symbolizer, &raw, &mapping))
+	if (flags & USP_DEFINED_NAMED) {
+		mapping = (struct usp_mapping){ .start = raw.start,
+						.end = raw.end,
+						.module = usp_named_module(loader->symbolizer, raw.path, NULL) };
+		if (!mapping.module)
+			return false;
+	} else if (!usp_mapping_resolve(loader->symbolizer, &raw, &mapping)) {
 		return false;
+	}
 	mapping.executable = true;
 	return usp_space_map(raw.kernel ? &loader->kernel_space : &loader->space, &mapping);
 }
@@ -146,8 +158,10 @@ static bool add_stack(struct loader *loader)
 	uint64_t *addresses = usp_arena_alloc(&stacks->arena, count + 1, sizeof(*addresses));
 	if (!stack || !addresses || !usp_map_set_pointer(&stacks->by_id, id, stack))
 		return false;
-	for (size_t i = 0; i < count; i++)
-		addresses[i] = element(&list, i);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t address = element(&list, i);
+		addresses[i] = usp_map_get(&loader->renumbered, address) ?: address;
+	}
 	*stack = (struct usp_stack){ .addresses = addresses,
 				     .count = count,
 				     .kernel_count = kernel_count,
@@ -157,6 +171,19 @@ static bool add_stack(struct loader *loader)
 	return add_guesses(loader, stack);
 }
 
+static bool add_named_call(struct loader *loader, const struct usp_mapping *mapping, uint64_t hit)
+{
+	loader->malformed |= loader->call_count == USP_MAX_NAMES;
+	if (loader->malformed)
+		return true;
+	loader->calls[loader->call_count++] = (struct usp_name){ .function = text(loader, "name") };
+	if (number(loader, "flags") & USP_DEFINED_INLINED)
+		return true;
+	uint64_t address = usp_named_module_add(mapping->module, loader->calls, loader->call_count);
+	loader->call_count = 0;
+	return address && usp_map_set(&loader->renumbered, hit, mapping->start + address);
+}
+
 static bool add_symbol(struct loader *loader)
 {
 	uint64_t hit = number(loader, "hit");
@@ -164,6 +191,8 @@ static bool add_symbol(struct loader *loader)
 		number(loader, "flags") & USP_DEFINED_KERNEL ? loader->kernel_space : loader->space, hit);
 	if (!mapping)
 		return true;
+	if (mapping->module->kind == USP_MODULE_NAMED)
+		return add_named_call(loader, mapping, hit);
 	if (!usp_vec_extend_to(&loader->modules, (size_t)mapping->module->index + 1))
 		return false;
 	struct named_module *named = &loader->modules.items[mapping->module->index];

@@ -100,6 +100,8 @@ static enum usp_frame_kind kind_of(const struct usp_mapping *mapping, bool kerne
 		return USP_FRAME_KERNEL;
 	if (module && (module->jit || mapping->jit || module->kind == USP_MODULE_DEX))
 		return USP_FRAME_RUNTIME;
+	if (module && module->kind == USP_MODULE_NAMED)
+		return USP_FRAME_NAMED;
 	return USP_FRAME_NATIVE;
 }
 

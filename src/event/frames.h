@@ -19,6 +19,7 @@ enum usp_frame_kind {
 	USP_FRAME_NATIVE,
 	USP_FRAME_KERNEL,
 	USP_FRAME_RUNTIME, // Of code that a language's runtime interprets or has compiled.
+	USP_FRAME_NAMED,   // Another tool named it, and its address is made up.
 	USP_FRAME_MARKER,
 };
 

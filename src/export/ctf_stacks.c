@@ -24,8 +24,35 @@ static bool define_mapping(struct usp_ctf_stack_writer *writer, const struct usp
 		.build_id = module->identity.bytes,
 		.path = module->path,
 	};
+	if (module->kind == USP_MODULE_NAMED)
+		definition.flags |= USP_DEFINED_NAMED;
 	return usp_define_module(&writer->packets, &definition) &&
 	       usp_map_set(&writer->mappings, mapping_key(mapping, kernel), true);
+}
+
+/* No reader can find the inlined calls of a module without a file, so they are written too. */
+static bool define_named_frame(struct usp_ctf_stack_writer *writer, const struct usp_mapping *mapping, uint64_t hit,
+			       bool kernel)
+{
+	uint64_t key = ~hit; // No symbol lies there.
+	if (usp_map_get(&writer->symbols, key))
+		return true;
+	uint64_t address = usp_mapping_address(mapping, hit);
+	struct usp_name names[USP_MAX_NAMES];
+	size_t count = usp_module_names(mapping->module, address, false, names);
+	for (size_t i = 0; i < count; i++) {
+		struct usp_symbol_definition definition = {
+			.hit = hit,
+			.hit_in_module = address,
+			.address = address,
+			.size = 1,
+			.flags = (kernel ? USP_DEFINED_KERNEL : 0) | (names[i].inlined ? USP_DEFINED_INLINED : 0),
+			.name = names[i].function ?: "",
+		};
+		if (!usp_define_symbol(&writer->packets, &definition))
+			return false;
+	}
+	return usp_map_set(&writer->symbols, key, true);
 }
 
 static bool define_frame(struct usp_ctf_stack_writer *writer, const struct usp_stack *stack, uint32_t index)
@@ -37,6 +64,8 @@ static bool define_frame(struct usp_ctf_stack_writer *writer, const struct usp_s
 		return true;
 	if (!usp_map_get(&writer->mappings, mapping_key(mapping, kernel)) && !define_mapping(writer, mapping, kernel))
 		return false;
+	if (mapping->module->kind == USP_MODULE_NAMED)
+		return define_named_frame(writer, mapping, hit, kernel);
 	uint64_t address = usp_mapping_address(mapping, hit);
 	const struct usp_symbol *symbol = usp_module_symbol(mapping->module, address);
 	if (!symbol || usp_map_get(&writer->symbols, (uintptr_t)symbol))

@@ -15,6 +15,7 @@ enum category {
 enum {
 	UNTIMED_INTERVAL = 1000000, // In nanoseconds. The format needs one even if the samples are not of a clock.
 	END_MARGIN = 1000,
+	MOST_UNPACKED_SAMPLES = 1000000,
 	MOST_REPEATED_SAMPLES = 20000, // Unless the profile itself has more.
 };
 
@@ -93,14 +94,16 @@ static bool settle_quantum(struct writer *writer, bool weight_was_asked_for)
 	const struct usp_profile *profile = writer->activity.profile;
 	bool uneven =
 		weight_was_asked_for ? profile->lightest != profile->heaviest : usp_profile_time_is_uneven(profile);
-	if (!uneven)
+	if (!uneven && !usp_profile_imported_type(profile))
 		return true;
-	uint64_t finest = profile->weight / USP_MAX(profile->count, (uint64_t)MOST_REPEATED_SAMPLES);
-	uint64_t divisor = 0;
+	// An entry of another tool's profile may stand for any number of samples.
+	uint64_t count = USP_MIN(profile->count, USP_MAX(profile->samples.count, (uint64_t)MOST_UNPACKED_SAMPLES));
+	uint64_t finest = profile->weight / USP_MAX(count, (uint64_t)MOST_REPEATED_SAMPLES);
+	uint64_t divisor = profile->lightest == profile->heaviest ? profile->lightest : 0;
 	USP_FOR_EACH(sample, &profile->samples)
 		divisor = common_divisor(divisor, sample->weight);
 	writer->quantum = USP_MAX(USP_MAX(finest, divisor), 1);
-	writer->remainders = calloc(profile->buckets.count, sizeof(*writer->remainders));
+	writer->remainders = calloc(profile->buckets.count + 1, sizeof(*writer->remainders));
 	// Each stack starts at another point of the quantum, so that rounding favours neither light nor heavy ones.
 	for (size_t i = 0; writer->remainders && i < profile->buckets.count; i++)
 		writer->remainders[i] = usp_hash_u64(i + 1) % writer->quantum;
@@ -116,6 +119,30 @@ static uint64_t count_repeats(struct writer *writer, const struct usp_timed_samp
 	return weight / writer->quantum;
 }
 
+static uint64_t sample_interval(const struct writer *writer)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	if (!profile->count || strcmp(profile->unit, "ns") != 0)
+		return UNTIMED_INTERVAL;
+	return writer->quantum ?: USP_MAX(profile->weight / profile->count, 1);
+}
+
+/* The format needs times, so each thread's samples are then laid end to end. */
+static bool lacks_times(const struct usp_profile *profile)
+{
+	return usp_profile_imported_type(profile) && profile->first_time == profile->last_time;
+}
+
+/* Rounding adds at most one repeat to a stack. */
+static uint64_t end_time(const struct writer *writer)
+{
+	const struct usp_profile *profile = writer->activity.profile;
+	if (!lacks_times(profile))
+		return profile->last_time;
+	uint64_t repeats = profile->weight / writer->quantum + profile->buckets.count;
+	return profile->first_time + repeats * sample_interval(writer);
+}
+
 struct stretch {
 	int64_t start;
 	uint64_t step;
@@ -127,6 +154,8 @@ static struct stretch spread(const struct writer *writer, uint32_t index, int64_
 {
 	const struct usp_profile *profile = writer->activity.profile;
 	const struct usp_timed_sample *sample = &profile->samples.items[index];
+	if (lacks_times(profile))
+		return (struct stretch){ previous + sample_interval(writer), sample_interval(writer) };
 	if (repeats < 2 || strcmp(profile->unit, "ns") != 0)
 		return (struct stretch){ sample->time, 0 };
 	uint32_t next = writer->activity.next_samples[index];
@@ -294,17 +323,13 @@ static void write_meta(struct writer *writer, const struct usp_export *job)
 						     { "Trace", "purple" } };
 	const struct usp_profile *profile = writer->activity.profile;
 	struct usp_buffer *out = &writer->out;
-	uint64_t interval = UNTIMED_INTERVAL;
-	if (profile->count && strcmp(profile->unit, "ns") == 0)
-		interval = writer->quantum ?: USP_MAX(profile->weight / profile->count, 1);
 	int64_t offset;
 	bool dated = usp_trace_wall_offset(job->trace, &offset);
 	usp_json_put_text(out, "{\"meta\":{\"version\":24,\"product\":", job->title);
 	usp_json_put_text(out, ",\"abi\":", usp_trace_source_facts(job->trace, 0)->arch ?: "");
-	usp_json_put_time(out, ",\"interval\":", interval, USP_MILLISECONDS);
+	usp_json_put_time(out, ",\"interval\":", sample_interval(writer), USP_MILLISECONDS);
 	// Without an end, which is exclusive, the profiler hides the markers that come after the last sample.
-	put_time(writer, ",\"profilingStartTime\":0,\"profilingEndTime\":",
-		 (int64_t)((uint64_t)profile->last_time + END_MARGIN));
+	put_time(writer, ",\"profilingStartTime\":0,\"profilingEndTime\":", (int64_t)(end_time(writer) + END_MARGIN));
 	usp_json_put_time(out, ",\"startTime\":", dated ? (uint64_t)profile->first_time + offset : 0, USP_MILLISECONDS);
 	usp_buffer_text(out, ",\"shutdownTime\":null,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
 			     "\"asyncstack\":0,\"presymbolicated\":true,\"categories\":[");

@@ -19,6 +19,12 @@ static size_t *clean_names(const struct usp_flame *flame, struct usp_buffer *tex
 	return texts->failed ? NULL : USP_MOVE(starts);
 }
 
+/* Another tool's profile need not count samples: it may have only an entry with a weight for each stack. */
+static bool counts_say_little(const struct usp_profile *profile)
+{
+	return usp_profile_imported_type(profile) && strcmp(profile->unit, "ns") != 0;
+}
+
 enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
@@ -33,7 +39,7 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 	USP_AUTO_FREE size_t *path_lengths = calloc(flame.sums.count, sizeof(*path_lengths));
 	if (!starts || !path_lengths)
 		return usp_fail_nomem(err);
-	bool weighs = job->profile.weight || usp_profile_time_is_uneven(profile);
+	bool weighs = job->profile.weight || usp_profile_time_is_uneven(profile) || counts_say_little(profile);
 	for (size_t i = 0; i + 1 < flame.sums.count; i++) {
 		uint32_t id = flame.order[i];
 		const struct usp_node *node = &flame.tree.nodes.items[id];

@@ -55,7 +55,8 @@ static json_object *describe_events(const struct usp_page *page)
 		usp_json_push(types, type);
 		if (!type)
 			continue;
-		usp_json_set(type, "name", usp_json_text(total->type->name));
+		bool is_imported_value = total->chosen && total->type->imported;
+		usp_json_set(type, "name", usp_json_text(is_imported_value ? profile->event : total->type->name));
 		usp_json_set(type, "unit", usp_json_text(own_units ? total->type->unit : profile->unit));
 		usp_json_set(type, "count", json_object_new_uint64(total->count));
 		usp_json_set(type, "chosen", json_object_new_boolean(total->chosen));

@@ -104,6 +104,33 @@ static void put_code(struct usp_page *page, struct usp_buffer *out)
 	PUT_COLUMN(out, "nodeFrame", USP_MAX(page->stacks.nodes.count, 1), i ? nodes[i].label : 0);
 }
 
+static uint64_t take(uint64_t *value)
+{
+	uint64_t taken = *value;
+	*value = 0;
+	return taken;
+}
+
+/* How many samples each entry stands for; the column is empty if that is always one. An entry that stands for more has
+ * no time, so no filter tells it from the others of its bucket, and the first may stand for all that are left. */
+static void put_sample_counts(const struct usp_profile *profile, struct usp_buffer *out)
+{
+	USP_AUTO_FREE uint64_t *surplus = calloc(profile->buckets.count + 1, sizeof(*surplus));
+	if (!surplus) {
+		out->failed = true;
+		return;
+	}
+	uint64_t total = 0;
+	for (size_t i = 0; i < profile->buckets.count; i++) {
+		surplus[i] = profile->buckets.items[i].count;
+		total += surplus[i];
+	}
+	USP_FOR_EACH(sample, &profile->samples)
+		surplus[sample->bucket]--;
+	size_t count = total == profile->samples.count ? 0 : profile->samples.count;
+	PUT_COLUMN(out, "sampleCount", count, 1 + take(&surplus[profile->samples.items[i].bucket]));
+}
+
 static void put_samples(const struct usp_activity *activity, const uint32_t *bucket_nodes, struct usp_buffer *out)
 {
 	const struct usp_profile *profile = activity->profile;
@@ -113,6 +140,7 @@ static void put_samples(const struct usp_activity *activity, const uint32_t *buc
 	int64_t clock = profile->first_time;
 	PUT_COLUMN(out, "sampleStep", count, advance(&clock, samples[i].time));
 	PUT_COLUMN(out, "sampleWeight", count, samples[i].weight);
+	put_sample_counts(profile, out);
 	PUT_COLUMN(out, "sampleNode", count, bucket_nodes[samples[i].bucket]);
 	PUT_COLUMN(out, "sampleThread", count, activity->context_threads[buckets[samples[i].bucket].context]);
 	PUT_COLUMN(out, "sampleType", count, profile->contexts.items[buckets[samples[i].bucket].context].type->name_id);

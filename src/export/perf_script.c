@@ -155,7 +155,7 @@ static void write_heading(struct script *script, const struct usp_event *event, 
 	if (event->has & USP_HAS_TIME)
 		write_time(out, event->time);
 	const struct usp_field *payload = event->type->roots[USP_SCOPE_PAYLOAD];
-	if ((event->has & USP_HAS_PERIOD) && (!payload || event->type->off_cpu))
+	if ((event->has & USP_HAS_PERIOD) && (!payload || event->type->off_cpu || event->type->imported))
 		usp_buffer_printf(out, "%10" PRIu64 " ", event->period);
 	name->count = 0;
 	usp_text_printable(name, event->type->name);
@@ -174,7 +174,8 @@ static bool write_event(struct script *script, const struct usp_event *event)
 		return false;
 	if (!kept)
 		return true;
-	bool chain = stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN;
+	bool chain =
+		stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN || event->type->imported;
 	bool has_lone_address = !chain && script->named.frames.count && !event->type->roots[USP_SCOPE_PAYLOAD];
 	write_heading(script, event, chain);
 	if ((chain && !write_chain(script, stack)) || (has_lone_address && !write_lone_address(script, stack)))

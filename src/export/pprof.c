@@ -3,8 +3,8 @@
  * be so in a mapping that spans all addresses. */
 #include "export/formats.h"
 #include "export/gzip.h"
-#include "export/pprof.pb-c.h"
 #include "export/protobuf.h"
+#include "imports/pprof.pb-c.h"
 
 /* A location that has been written. */
 struct location {
@@ -113,7 +113,8 @@ static uint32_t write_location(struct writer *writer, const uint32_t *frames, si
 		const struct usp_profile_frame *frame = &writer->profile->table.frames.items[frames[i]];
 		const struct usp_function *function = usp_frame_function(&writer->profile->table, frames[i]);
 		if (!function->marker) {
-			location.address = frame->address;
+			bool is_made_up = function->module && function->module->kind == USP_MODULE_NAMED;
+			location.address = is_made_up ? 0 : frame->address;
 			location.mapping = note_mapping(writer, frame);
 			if (!function->named && function->module)
 				continue; // A server that has the file can still name it.
@@ -175,7 +176,8 @@ static void write_sample(struct writer *writer, const struct usp_bucket *bucket)
 	sample.locations = writer->locations.items;
 	sample.n_values = 2;
 	sample.values = (int64_t[]){ bucket->count, bucket->weight };
-	add_label(writer, &sample, "thread", usp_context_comm(context), 0);
+	if (context->comm || !context->type->imported)
+		add_label(writer, &sample, "thread", usp_context_comm(context), 0);
 	if (context->pid > 0)
 		add_label(writer, &sample, "pid", "", context->pid);
 	if (context->tid > 0)
@@ -188,7 +190,7 @@ static void write_sample(struct writer *writer, const struct usp_bucket *bucket)
 /* Servers know processor time as "cpu", and the time that includes waiting as "wall". */
 static const char *weight_name(const struct usp_profile *profile)
 {
-	if (strcmp(profile->unit, "ns") != 0)
+	if (strcmp(profile->unit, "ns") != 0 || usp_profile_imported_type(profile))
 		return *profile->event ? profile->event : "events";
 	bool waiting = false, running = false;
 	USP_FOR_EACH(total, &profile->events) {
@@ -200,6 +202,13 @@ static const char *weight_name(const struct usp_profile *profile)
 	return running ? "wall" : "off_cpu";
 }
 
+static const char *unit_name(const struct usp_profile *profile)
+{
+	if (strcmp(profile->unit, "ns") == 0)
+		return "nanoseconds";
+	return strcmp(profile->unit, "bytes") == 0 ? "bytes" : "count";
+}
+
 static void write_head(struct writer *writer, const struct usp_trace *trace)
 {
 	const struct usp_profile *profile = writer->profile;
@@ -208,7 +217,7 @@ static void write_head(struct writer *writer, const struct usp_trace *trace)
 	count.type = string_index(writer, "samples");
 	count.unit = string_index(writer, "count");
 	weight.type = string_index(writer, weight_name(profile));
-	weight.unit = string_index(writer, strcmp(profile->unit, "ns") == 0 ? "nanoseconds" : "count");
+	weight.unit = string_index(writer, unit_name(profile));
 
 	Usp__Pprof__Profile head = USP__PPROF__PROFILE__INIT;
 	head.n_sample_types = 2;
@@ -229,7 +238,9 @@ static void write_mappings(struct writer *writer, bool of_files)
 			continue;
 		const struct usp_module *module =
 			usp_symbolizer_module_at(writer->profile->table.symbolizer, mapping->id - 1);
-		if ((module->kind == USP_MODULE_ELF) == of_files)
+		bool is_file =
+			module->kind == USP_MODULE_ELF || (module->kind == USP_MODULE_NAMED && *module->path != '[');
+		if (is_file == of_files)
 			PUT_ITEM(writer, mappings, mapping);
 	}
 }

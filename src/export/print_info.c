@@ -39,12 +39,12 @@ static inline bool count_event(struct summary *summary, const struct usp_event *
 {
 	if (!usp_vec_extend_to(&summary->names, (size_t)event->type->name_id + 1))
 		return false;
-	summary->names.items[event->type->name_id].count++;
+	summary->names.items[event->type->name_id].count += usp_event_count(event);
 	if (event->has & USP_HAS_TIME) {
 		summary->first_time = USP_MIN(summary->first_time, event->time);
 		summary->last_time = USP_MAX(summary->last_time, event->time);
 	}
-	summary->stacks[usp_stack_grade(&event->stack)]++;
+	summary->stacks[usp_stack_grade(&event->stack)] += usp_event_count(event);
 	return true;
 }
 

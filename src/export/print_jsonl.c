@@ -234,6 +234,8 @@ static void write_event(struct writer *writer, const struct usp_event *event)
 		write_name(writer, ",\"comm\":", event->comm);
 	if (event->has & USP_HAS_PERIOD)
 		write_integer(writer, ",\"period\":", event->period, false);
+	if (event->count > 1)
+		write_integer(writer, ",\"count\":", event->count, false);
 	write_scopes(writer, ",\"context\":{", event, USP_SCOPE_PACKET, USP_SCOPE_CONTEXT);
 	write_scopes(writer, ",\"fields\":{", event, USP_SCOPE_PAYLOAD, USP_SCOPE_PAYLOAD);
 	if (event->stack.count)

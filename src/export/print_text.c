@@ -203,6 +203,7 @@ static void print_sample(struct usp_buffer *out, const struct usp_event *event)
 		{ USP_HAS_TID, "tid", event->tid },
 		{ USP_HAS_CPU, "cpu", event->cpu },
 		{ USP_HAS_PERIOD, "period", event->period },
+		{ event->count > 1 ? event->has : 0, "count", event->count },
 	};
 	append_name(out, event->type);
 	usp_buffer_text(out, event->comm ? "{ comm = " : "{");

@@ -40,6 +40,13 @@ static void write_stack(struct writer *writer, const struct usp_bucket *bucket)
 	usp_buffer_char(&writer->out, ']');
 }
 
+static const char *unit_name(const struct usp_profile *profile)
+{
+	if (strcmp(profile->unit, "ns") == 0)
+		return "nanoseconds";
+	return strcmp(profile->unit, "bytes") == 0 ? "bytes" : "none";
+}
+
 static enum usp_status write_thread(struct writer *writer, const struct usp_thread *thread, FILE *file,
 				    struct usp_error *err)
 {
@@ -51,7 +58,7 @@ static enum usp_status write_thread(struct writer *writer, const struct usp_thre
 	if (thread->tid > 0)
 		usp_buffer_printf(&name, " (%d)", thread->tid);
 	usp_json_put(out, "\n{\"type\":\"sampled\",\"name\":", usp_json_buffer(&name));
-	usp_json_put_text(out, ",\"unit\":", strcmp(profile->unit, "ns") == 0 ? "nanoseconds" : "none");
+	usp_json_put_text(out, ",\"unit\":", unit_name(profile));
 	for (uint32_t i = thread->first_sample; i != USP_NO_ID; i = next[i]) {
 		usp_buffer_text(out, i == thread->first_sample ? ",\"samples\":[" : ",");
 		write_stack(writer, &profile->buckets.items[profile->samples.items[i].bucket]);

@@ -27,7 +27,10 @@ static void reader_deinit(struct reader *reader)
 static uint32_t find_thread(struct usp_activity *activity, const struct usp_event *event)
 {
 	uint64_t key = usp_event_thread(event);
-	uint32_t id = usp_intern(&activity->thread_keys, &key, sizeof(key));
+	// Another tool's profile may know its threads by their names alone.
+	bool by_name = event->type->imported && !(event->has & USP_HAS_TID);
+	uint64_t words[] = { key, (uintptr_t)event->comm };
+	uint32_t id = usp_intern(&activity->thread_keys, words, by_name ? sizeof(words) : sizeof(key));
 	bool by_cpu = key > UINT32_MAX;
 	struct usp_thread fresh = { .pid = -1,
 				    .tid = event->has & USP_HAS_TID ? event->tid : -1,
@@ -198,6 +201,8 @@ static bool link_samples(struct usp_activity *activity)
 		const struct usp_context *context = &profile->contexts.items[i];
 		struct usp_event event = { .has = (context->tid != -1 ? USP_HAS_TID : 0) |
 						  (context->cpu != -1 ? USP_HAS_CPU : 0),
+					   .type = context->type,
+					   .comm = context->comm,
 					   .tid = context->tid,
 					   .cpu = context->cpu };
 		if ((activity->context_threads[i] = find_thread(activity, &event)) == USP_NO_ID)

@@ -82,7 +82,7 @@ static inline int32_t usp_thread_number(const struct usp_activity *activity, uin
 /** Whether events of the type tell of something that happened, and are more than ticks of a counter. */
 static inline bool usp_type_is_traced(const struct usp_event_type *type)
 {
-	return !type->off_cpu && (!type->sampled || type->roots[USP_SCOPE_PAYLOAD]);
+	return !type->off_cpu && !type->imported && (!type->sampled || type->roots[USP_SCOPE_PAYLOAD]);
 }
 
 /** The members of a type's payload, of which the hidden ones are not shown. */

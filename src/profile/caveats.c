@@ -39,6 +39,14 @@ static void explain_other_events(const struct usp_profile *profile, const struct
 			   waiting ? "; --weight time shows running and waiting together" : "");
 }
 
+static void explain_other_values(const struct usp_profile *profile, const struct usp_notices *notices)
+{
+	const struct usp_event_type *type = usp_profile_imported_type(profile);
+	if (type && type->description && !profile->options.weight)
+		usp_notice(notices, "this profile is of %s; %s, which --weight picks from", type->name,
+			   type->description);
+}
+
 static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const struct usp_notices *notices)
 {
 	size_t count = 0;
@@ -110,6 +118,7 @@ void usp_profile_explain(const struct usp_profile *profile, bool all_events, con
 {
 	if (!all_events)
 		explain_other_events(profile, notices);
+	explain_other_values(profile, notices);
 	if (profile->lost)
 		usp_notice(notices, "%" PRIu64 " events were lost while recording", profile->lost);
 	explain_unseen_time(profile, notices);

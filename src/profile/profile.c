@@ -19,6 +19,7 @@ struct step {
 struct usp_profile_builder {
 	enum weight_kind weight;
 	struct usp_selector *weight_field, *fields[USP_MAX_PROFILE_FIELDS];
+	const struct usp_field *weight_value; // If the weight is one of the values of another tool's profile.
 	struct usp_interner context_keys;
 	struct usp_map bucket_keys; // Context and stack to one more than the bucket.
 	struct usp_buffer text;
@@ -55,6 +56,22 @@ static enum weight_kind weight_named(const char *name)
 	return WEIGHT_FIELD;
 }
 
+/* A value of another tool's profile comes before what every event has: pprof calls one "cpu". */
+static enum usp_status select_weight(struct usp_profile_builder *builder, const struct usp_catalog *catalog,
+				     const char *name, struct usp_error *err)
+{
+	USP_FOR_EACH(type, &catalog->event_types)
+		if ((*type)->imported && !builder->weight_value)
+			builder->weight_value = usp_event_type_find_field(*type, name);
+	if (!builder->weight_value)
+		return usp_selector_create(catalog, name, &builder->weight_field, err);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer path = { 0 };
+	usp_buffer_printf(&path, "fields.%s", name);
+	if (path.failed)
+		return usp_fail_nomem(err);
+	return usp_selector_create(catalog, usp_buffer_string(&path), &builder->weight_field, err);
+}
+
 enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
 				  const struct usp_profile_options *options, struct usp_profile **out,
 				  struct usp_error *err)
@@ -68,7 +85,7 @@ enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_
 	profile->table = (struct usp_frame_table){ .symbolizer = symbolizer, .detail = options->detail };
 	builder->weight = options->weight ? weight_named(options->weight) : WEIGHT_PERIOD;
 	if (builder->weight == WEIGHT_FIELD)
-		USP_TRY(usp_selector_create(catalog, options->weight, &builder->weight_field, err));
+		USP_TRY(select_weight(builder, catalog, options->weight, err));
 	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && options->fields[i]; i++)
 		USP_TRY(usp_selector_create(catalog, options->fields[i], &builder->fields[i], err));
 	USP_TRY(usp_focus_init(&profile->focus, options->focus, options->ignore, err));
@@ -256,6 +273,11 @@ enum usp_status usp_profile_flush(struct usp_profile *profile, struct usp_error 
 		profile->weight += total->weight;
 	}
 	const char *unit = builder->weight == WEIGHT_FIELD ? profile->options.weight : first->type->unit;
+	if (builder->weight_value && first->type->imported) {
+		unit = builder->weight_value->type->name ?: "events";
+		builder->text.count = 0;
+		usp_buffer_text(&builder->text, profile->options.weight);
+	}
 	profile->event = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
 	profile->unit =
 		usp_intern_string(&profile->table.strings, builder->weight == WEIGHT_SAMPLES ? "samples" : unit);

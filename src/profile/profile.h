@@ -114,6 +114,15 @@ static inline bool usp_profile_time_is_uneven(const struct usp_profile *profile)
 	return profile->lightest != profile->heaviest && strcmp(profile->unit, "ns") == 0;
 }
 
+/** The type of its first chosen event if that is of another tool's profile; else NULL. */
+static inline const struct usp_event_type *usp_profile_imported_type(const struct usp_profile *profile)
+{
+	USP_FOR_EACH(total, &profile->events)
+		if (total->chosen)
+			return total->type->imported ? total->type : NULL;
+	return NULL;
+}
+
 static inline const char *usp_context_comm(const struct usp_context *context)
 {
 	return context->comm ?: "[unknown]";

@@ -3,6 +3,7 @@
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
 #include "symbols/jit.h"
+#include "symbols/named.h"
 #include "symbols/namesakes.h"
 #include "symbols/proguard.h"
 #include "symbols/shown_name.h"
@@ -151,6 +152,7 @@ uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address
 		return distance + layout.vaddr + (layout.offset == UINT64_MAX ? 0 : mapping->offset - layout.offset);
 	}
 	case USP_MODULE_DEX:
+	case USP_MODULE_NAMED:
 		return distance + mapping->offset;
 	case USP_MODULE_KERNEL_MODULE:
 		return kernel_module_address(state, address, distance);
@@ -177,6 +179,8 @@ static const struct usp_symbol *lasting_copy(struct usp_module_state *state, con
 
 const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address)
 {
+	if (module->kind == USP_MODULE_NAMED)
+		return usp_named_module_symbol(module, address);
 	struct usp_module_state *state = usp_state_of(module);
 	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored, address);
 	if (!symbol && module->kind <= USP_MODULE_KERNEL_MODULE)
@@ -290,6 +294,8 @@ static size_t source_names(struct usp_module_state *state, uint64_t address, boo
 
 size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES])
 {
+	if (module->kind == USP_MODULE_NAMED)
+		return usp_named_module_names(module, address, lines, names);
 	struct usp_module_state *state = usp_state_of(module);
 	bool inlines = !state->symbolizer->options.no_inline;
 	const struct usp_symbol *symbol = usp_module_symbol(module, address);

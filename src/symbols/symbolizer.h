@@ -88,6 +88,7 @@ struct usp_module_state {
 	struct usp_map jit_code;    // From the number of a jitdump's function to the offset of its code.
 	struct usp_lazy_dwarf functions, lines;
 	struct usp_go *go;
+	struct usp_named_frames *named_frames;
 	bool asked, named;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "perfdata/input.h"
+#include "trace/readers.h"
 
 /* False also for what is no regular file, or cannot be read. */
 static bool starts_with_any(const char *path, const char *const *signatures, size_t count)
@@ -56,5 +57,10 @@ enum usp_status usp_check_not_recording(const char *path, struct usp_error *err)
 {
 	if (usp_perf_holds_recording(path))
 		return usp_fail(err, USP_E_EXISTS, "%s is a recording, and would be lost: give -o another name", path);
+	bool may_be_export;
+	const struct usp_reader *reader = usp_reader_of_file(path, &may_be_export);
+	if (reader && reader->name && !reader->is_recording && !may_be_export)
+		return usp_fail(err, USP_E_EXISTS,
+				"%s is another tool's profile, and would be lost: give -o another name", path);
 	return USP_OK;
 }

@@ -11,5 +11,5 @@ enum usp_status usp_check_output_place(const char *path, struct usp_error *err);
 /** USP_E_EXISTS if a new folder at `path` would lie within a CTF trace. */
 enum usp_status usp_check_outside_trace(const char *path, struct usp_error *err);
 
-/** USP_E_EXISTS if `path` leads to a recording of any form. */
+/** USP_E_EXISTS if `path` leads to a recording of any form, or to a profile that we cannot have exported. */
 enum usp_status usp_check_not_recording(const char *path, struct usp_error *err);

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "ctf/source.h"
+#include "imports/formats.h"
 #include "perfdata/source.h"
 
 /* The probes are asked in this order, so a strict one comes before a loose one. The first looks at the fewest bytes,
@@ -10,6 +11,13 @@
 const struct usp_reader *const usp_readers[] = {
 	&usp_perfdata_reader,
 	&usp_ctf_reader,
+#ifndef USP_STATIC_RECORDER
+	&usp_pprof_reader,
+	&usp_speedscope_reader,
+	&usp_cpuprofile_reader,
+	&usp_json_reader,
+	&usp_folded_reader,
+#endif
 	NULL,
 };
 

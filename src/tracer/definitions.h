@@ -18,7 +18,9 @@ extern const char usp_definitions_tsdl[];
 enum usp_module_flags {
 	USP_DEFINED_KERNEL = 1,
 	USP_DEFINED_JIT = 2,
-	USP_DEFINED_FIRST = 4, // Of another address space: the stream's earlier modules are forgotten.
+	USP_DEFINED_FIRST = 4,	  // Of another address space: the stream's earlier modules are forgotten.
+	USP_DEFINED_NAMED = 8,	  // It has no file: its symbols say all that an address stands for.
+	USP_DEFINED_INLINED = 16, // For a symbol of such a module: the next one is its caller, at the same address.
 };
 
 struct usp_module_definition {
@@ -40,7 +42,7 @@ struct usp_stack_definition {
 struct usp_symbol_definition {
 	uint64_t hit, hit_in_module; // One address within it: at run time, and among the module's symbols.
 	uint64_t address, size;
-	uint8_t flags; // USP_DEFINED_KERNEL or 0.
+	uint8_t flags; // USP_DEFINED_KERNEL and USP_DEFINED_INLINED.
 	const char *name;
 };
 

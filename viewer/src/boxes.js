@@ -134,7 +134,7 @@ class RunBox extends Box {
   /** @override */
   findChildren() {
     const { tree, selection } = this.graph;
-    const { node: nodes, thread, weight: weights } = selection.model.data.samples;
+    const { node: nodes, thread, weight: weights, count: counts } = selection.model.data.samples;
     const samples = this.samples ?? selection.samplesByThread();
     const children = [];
     for (let first = 0, end = 0, { start } = this; first < samples.length; first = end) {
@@ -142,13 +142,15 @@ class RunBox extends Box {
       while (node !== this.node && tree.parent[node] !== this.node) node = tree.parent[node];
       const pastRun = node === this.node ? node + 1 : tree.end[node];
       let weight = 0;
+      let count = 0;
       for (; end < samples.length && thread[samples[end]] === thread[samples[first]]; end++) {
         const leaf = tree.nodeOf[nodes[samples[end]]];
         if (leaf < node || leaf >= pastRun) break;
         weight += selection.metric.counted ? 1 : weights[samples[end]];
+        count += counts.length ? counts[samples[end]] : 1;
       }
       if (node !== this.node && weight * MOST_RUNS >= selection.weight) {
-        const run = { start, weight, count: end - first, samples: samples.subarray(first, end) };
+        const run = { start, weight, count, samples: samples.subarray(first, end) };
         children.push(Object.assign(new RunBox(this.graph, this, node), run));
       }
       start += weight;

@@ -101,6 +101,8 @@ export async function load(base64) {
     samples: {
       time: accumulate(columns.sampleStep),
       weight: columns.sampleWeight,
+      /** How many samples each stands for. It is empty if that is always one. */
+      count: columns.sampleCount,
       node: ids("sampleNode"),
       thread: ids("sampleThread"),
       type: ids("sampleType"),

@@ -131,11 +131,11 @@ export class Model {
  * @param {Float64Array} weights
  * @param {Float64Array} counts
  */
-function addSamples({ type, node, weight }, first, end, passes, { has, counted }, weights, counts) {
+function addSamples({ type, node, weight, count }, first, end, passes, { has, counted }, weights, counts) {
   for (let i = first; i < end; i++) {
     if (has[type[i]] === 0 || (passes !== undefined && !passes(i))) continue;
     weights[node[i]] += counted ? 1 : weight[i];
-    counts[node[i]] += 1;
+    counts[node[i]] += count.length ? count[i] : 1;
   }
 }
 
@@ -213,7 +213,7 @@ export class Selection {
     for (let i = first; i < end; i++)
       if (this.metric.has[samples.type[i]] && this.nodeCounts[samples.node[i]] && passes(i))
         lists[samples.thread[i]].push(i);
-    const all = new Int32Array(this.count);
+    const all = new Int32Array(lists.reduce((sum, list) => sum + list.length, 0));
     let filled = 0;
     for (const list of lists) {
       all.set(list, filled);

@@ -43,6 +43,13 @@ async function column(share, rows) {
   return boxes;
 }
 
+await test("counts the samples of a profile that has only sums, and no times", async () => {
+  await open("folded.html");
+  assert.match((await page.textContent("#summary")) ?? "", /^100 samples/);
+  assert.deepEqual((await column(0.1, 4)).slice(2), ["main 100", "parse 30"]);
+  assert.deepEqual(faults, []);
+});
+
 await test("zooms, searches, and keeps its state in the URL", async () => {
   await open("known.html");
   await shows("#summary", "100 samples · 100 ms");
