@@ -30,7 +30,9 @@ static uint32_t *place_buckets(struct usp_page *page)
 	for (size_t i = 0; nodes && i < profile->buckets.count; i++) {
 		const struct usp_bucket *bucket = &profile->buckets.items[i];
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
-		uint32_t top = label_child(page, USP_ROOT, usp_context_comm(context));
+		uint32_t top = USP_ROOT;
+		if (!usp_context_is_threadless(context))
+			top = label_child(page, USP_ROOT, usp_context_comm(context));
 		nodes[i] = bucket->stack == USP_ROOT ? label_child(page, top, context->type->name)
 						     : usp_graft_stack(&graft, &page->stacks, top, bucket->stack);
 		if (nodes[i] == USP_NO_ID)

@@ -176,7 +176,7 @@ static void write_sample(struct writer *writer, const struct usp_bucket *bucket)
 	sample.locations = writer->locations.items;
 	sample.n_values = 2;
 	sample.values = (int64_t[]){ bucket->count, bucket->weight };
-	if (context->comm || !context->type->imported)
+	if (!usp_context_is_threadless(context))
 		add_label(writer, &sample, "thread", usp_context_comm(context), 0);
 	if (context->pid > 0)
 		add_label(writer, &sample, "pid", "", context->pid);

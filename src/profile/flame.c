@@ -53,7 +53,7 @@ bool usp_flame_add(struct usp_flame *flame, const struct usp_profile *profile, u
 	USP_AUTO_DEINIT(usp_graft) struct usp_graft graft = { .profile = profile, .labels = names };
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		const struct usp_context *context = &profile->contexts.items[bucket->context];
-		bool threadless = context->type->imported && !context->comm && bucket->stack != USP_ROOT;
+		bool threadless = usp_context_is_threadless(context) && bucket->stack != USP_ROOT;
 		uint32_t top = flame->across_runs || threadless
 				       ? USP_ROOT
 				       : named_child(flame, USP_ROOT, usp_context_comm(context));

@@ -123,6 +123,12 @@ static inline const struct usp_event_type *usp_profile_imported_type(const struc
 	return NULL;
 }
 
+/** Another tool's profile may know nothing of threads. Its stacks then get no thread's name above them. */
+static inline bool usp_context_is_threadless(const struct usp_context *context)
+{
+	return context->type->imported && !context->comm;
+}
+
 static inline const char *usp_context_comm(const struct usp_context *context)
 {
 	return context->comm ?: "[unknown]";

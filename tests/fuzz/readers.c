@@ -5,6 +5,7 @@
 #include "export/formats.h"
 #include "export/print.h"
 #include "export/print_info.h"
+#include "trace/readers.h"
 
 static FILE *nowhere(void)
 {
@@ -51,4 +52,13 @@ void fuzz_read_ctf(const uint8_t *data, size_t size)
 		at = USP_MIN(at + length + strlen(FUZZ_SEPARATOR), size);
 	}
 	fuzz_read(fuzz_folder(), NULL);
+}
+
+int fuzz_read_as(const struct usp_reader *reader, const uint8_t *data, size_t size)
+{
+	const char *path = fuzz_file("profile", data, size);
+	if (usp_reader_of_file(path, NULL) != reader)
+		return -1;
+	fuzz_read(path, NULL);
+	return 0;
 }

@@ -46,7 +46,7 @@ async function column(share, rows) {
 await test("counts the samples of a profile that has only sums, and no times", async () => {
   await open("folded.html");
   assert.match((await page.textContent("#summary")) ?? "", /^100 samples/);
-  assert.deepEqual((await column(0.1, 4)).slice(2), ["main 100", "parse 30"]);
+  assert.deepEqual(await column(0.1, 3), ["all 100", "main 100", "walk 70"]);
   assert.deepEqual(faults, []);
 });
 

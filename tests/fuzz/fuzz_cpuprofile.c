@@ -1,0 +1,8 @@
+// V8's .cpuprofile.
+#include "imports/formats.h"
+#include "readers.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	return fuzz_read_as(&usp_cpuprofile_reader, data, size);
+}

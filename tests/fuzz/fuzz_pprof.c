@@ -1,0 +1,8 @@
+// pprof's profile.proto.
+#include "imports/formats.h"
+#include "readers.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	return fuzz_read_as(&usp_pprof_reader, data, size);
+}

@@ -1,0 +1,8 @@
+// speedscope's files, both sampled and evented.
+#include "imports/formats.h"
+#include "readers.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	return fuzz_read_as(&usp_speedscope_reader, data, size);
+}
