@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "symbols/bounds.h"
 #include "symbols/jit.h"
 
 enum {
@@ -60,7 +61,7 @@ static uint32_t intern_function(struct usp_frame_table *table, struct usp_functi
 /* Most places are in a function that was seen before, and the address of its name tells which without reading it. */
 static uint32_t find_function(struct usp_frame_table *table, struct usp_function function)
 {
-	uint64_t key = function.named ? (uintptr_t)function.name : (uintptr_t)function.module;
+	uint64_t key = function.name ? (uintptr_t)function.name : (uintptr_t)function.module;
 	uint32_t id = usp_map_get(&table->recent_functions, key) - 1;
 	if (id != USP_NO_ID && table->functions.items[id].module == function.module &&
 	    table->functions.items[id].inlined == function.inlined)
@@ -122,6 +123,11 @@ static bool name_place(struct usp_frame_table *table, const struct usp_mapping *
 		function.name = names[i].function;
 		function.named = names[i].function != NULL;
 		function.inlined = names[i].inlined;
+		const struct usp_symbol *bounds =
+			module && !function.named && !function.inlined ? usp_module_bounds(module, address) : NULL;
+		function.bounded = bounds != NULL;
+		if (bounds)
+			function.name = bounds->name;
 		uint32_t frame = intern_frame(table, find_function(table, function), address, &names[i]);
 		if (frame == USP_NO_ID)
 			return false;

@@ -24,11 +24,12 @@ enum usp_frame_kind {
 };
 
 struct usp_function {
-	const char *name;	   // [MODULE] if it has none. Equal names are one pointer.
+	const char *name;	   // MODULE+0xSTART or [MODULE] if it has none. Equal names are one pointer.
 	struct usp_module *module; // NULL for an address in no mapping.
 	enum usp_frame_kind kind;
 	enum usp_marker marker; // Which one, for that kind.
 	bool named, inlined;
+	bool bounded; // It has no name, but it is known where it starts and ends.
 };
 
 struct usp_profile_frame {
@@ -79,7 +80,7 @@ static inline const struct usp_function *usp_frame_function(const struct usp_fra
 /** Its name for an output that has a word of its own for a missing one; else NULL. */
 static inline const char *usp_function_known_name(const struct usp_function *function)
 {
-	return function->named || function->kind == USP_FRAME_MARKER ? function->name : NULL;
+	return function->named || function->bounded || function->kind == USP_FRAME_MARKER ? function->name : NULL;
 }
 
 void usp_frame_table_deinit(struct usp_frame_table *table);

@@ -5,6 +5,7 @@
 #include "export/disassembler.h"
 #include "export/source_text.h"
 #include "profile/names.h"
+#include "symbols/bounds.h"
 #include "symbols/namesakes.h"
 
 /* A stack may pass through a body, a line or an address many times, and counts once. */
@@ -57,6 +58,11 @@ static bool is_exactly(const char *name, const char *function)
 	       (usp_starts_with(function, name) && strlen(name) == usp_unmarked_length(function));
 }
 
+static bool can_be_asked_for(const struct usp_function *function)
+{
+	return function->module && (function->named || function->bounded);
+}
+
 static enum usp_status pick_functions(struct annotator *annotator, const char *name, struct usp_error *err)
 {
 	const struct usp_frame_table *table = &annotator->out->profile->table;
@@ -64,12 +70,12 @@ static enum usp_status pick_functions(struct annotator *annotator, const char *n
 		return usp_fail_nomem(err);
 	bool exact = false;
 	USP_FOR_EACH(function, &table->functions)
-		exact |= function->named && is_exactly(name, function->name);
+		exact |= can_be_asked_for(function) && is_exactly(name, function->name);
 	for (size_t i = 0; i < table->functions.count; i++) {
 		const struct usp_function *function = &table->functions.items[i];
 		annotator->wanted.items[i] =
-			function->named && function->module &&
-			(exact ? is_exactly(name, function->name) : is_short_for(name, function->name));
+			can_be_asked_for(function) && (exact ? is_exactly(name, function->name)
+							     : function->named && is_short_for(name, function->name));
 	}
 	return USP_OK;
 }
@@ -78,7 +84,7 @@ static enum usp_status refuse(const struct usp_profile *profile, const char *nam
 {
 	struct usp_nearest nearest = { .typed = name };
 	USP_FOR_EACH(function, &profile->table.functions)
-		if (function->named && strcmp(function->name, name) != 0)
+		if (can_be_asked_for(function) && strcmp(function->name, name) != 0)
 			usp_nearest_offer(&nearest, function->name);
 	const char *meant = usp_nearest_likely(&nearest);
 	if (meant)
@@ -108,7 +114,8 @@ static bool charge_frame(struct annotator *annotator, const struct usp_profile_f
 {
 	struct usp_annotation *out = annotator->out;
 	const struct usp_function *function = &out->profile->table.functions.items[frame->function];
-	struct usp_body fresh = { .function = function, .symbol = usp_module_symbol(function->module, frame->address) };
+	struct usp_body fresh = { .function = function,
+				  .symbol = usp_module_function(function->module, frame->address) };
 	uint64_t key[] = { frame->function, (uintptr_t)fresh.symbol };
 	uint32_t body = usp_intern(&annotator->body_keys, key, sizeof(key));
 	if (body == USP_NO_ID || (body == out->bodies.count && !usp_vec_push(&out->bodies, fresh)))

@@ -1,5 +1,7 @@
 #include "export/ctf_stacks.h"
 
+#include "symbols/bounds.h"
+
 enum {
 	KEY_HEAD =
 		3, // A key has the two spaces' generations, the stack's other members, its addresses and its guesses.
@@ -67,7 +69,7 @@ static bool define_frame(struct usp_ctf_stack_writer *writer, const struct usp_s
 	if (mapping->module->kind == USP_MODULE_NAMED)
 		return define_named_frame(writer, mapping, hit, kernel);
 	uint64_t address = usp_mapping_address(mapping, hit);
-	const struct usp_symbol *symbol = usp_module_symbol(mapping->module, address);
+	const struct usp_symbol *symbol = usp_module_function(mapping->module, address);
 	if (!symbol || usp_map_get(&writer->symbols, (uintptr_t)symbol))
 		return true;
 	struct usp_symbol_definition definition = { hit,

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "export/formats.h"
+#include "symbols/bounds.h"
 #include "trace/selector.h"
 
 enum {
@@ -58,7 +59,11 @@ static void describe(struct script *script, uint32_t frame, bool past_call, stru
 {
 	const struct usp_function *function = usp_frame_function(&script->table, frame);
 	uint64_t address = script->table.frames.items[frame].address;
-	const struct usp_symbol *symbol = function->named ? usp_module_symbol(function->module, address) : NULL;
+	const struct usp_symbol *symbol = NULL;
+	if (function->named)
+		symbol = usp_module_symbol(function->module, address);
+	else if (function->bounded)
+		symbol = usp_module_bounds(function->module, address);
 	usp_text_printable(out, usp_function_known_name(function) ?: "[unknown]");
 	if (symbol)
 		usp_buffer_printf(out, "+0x%" PRIx64, address + past_call - symbol->address);

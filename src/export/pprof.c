@@ -116,7 +116,7 @@ static uint32_t write_location(struct writer *writer, const uint32_t *frames, si
 			bool is_made_up = function->module && function->module->kind == USP_MODULE_NAMED;
 			location.address = is_made_up ? 0 : frame->address;
 			location.mapping = note_mapping(writer, frame);
-			if (!function->named && function->module)
+			if (!usp_function_known_name(function) && function->module)
 				continue; // A server that has the file can still name it.
 		}
 		line.function = function_id(writer, function->name, frame->file);

@@ -3,10 +3,11 @@
 #include <inttypes.h>
 
 #include "base/buffer.h"
+#include "profile/unnamed.h"
 
 enum {
 	MOST_EVENTS = 5,
-	MOST_MODULES = 10,
+
 	EXPLAINED_PERCENT = 5, // A marker that weighs as much is explained.
 };
 
@@ -45,27 +46,6 @@ static void explain_other_values(const struct usp_profile *profile, const struct
 	if (type && type->description && !profile->options.weight)
 		usp_notice(notices, "this profile is of %s; %s, which --weight picks from", type->name,
 			   type->description);
-}
-
-static void explain_unnamed_modules(struct usp_symbolizer *symbolizer, const struct usp_notices *notices)
-{
-	size_t count = 0;
-	struct usp_module *module;
-	for (size_t i = 0; (module = usp_symbolizer_module_at(symbolizer, i)); i++) {
-		struct usp_unnamed unnamed;
-		if (!usp_module_unnamed(module, &unnamed) || ++count > MOST_MODULES)
-			continue;
-		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer places = { 0 };
-		for (size_t place = 0; place < unnamed.place_count; place++)
-			usp_buffer_printf(&places, "%s%s", place ? ", " : "; looked at ", unnamed.places[place]);
-		char id[USP_BUILD_ID_TEXT_SIZE];
-		usp_notice(notices, "no names for %s (%s%s): %s%s", module->path,
-			   module->build_id.size ? "build id " : "no build id",
-			   usp_build_id_text(&module->build_id, id), unnamed.reason, usp_buffer_string(&places));
-	}
-	if (count > MOST_MODULES)
-		usp_notice(notices, "%zu more modules have no names; --symfs gives a folder to look in",
-			   count - MOST_MODULES);
 }
 
 static void explain_markers(const struct usp_profile *profile, const struct usp_notices *notices)
@@ -127,5 +107,5 @@ void usp_profile_explain(const struct usp_profile *profile, bool all_events, con
 	USP_FOR_EACH(total, &profile->events)
 		if (total->chosen)
 			usp_stack_health_explain(&total->health, notices);
-	explain_unnamed_modules(profile->table.symbolizer, notices);
+	usp_explain_unnamed_modules(profile, notices);
 }

@@ -1,5 +1,7 @@
 #include "profile/flame.h"
 
+#include <stdio.h>
+
 #include "profile/graft.h"
 #include "profile/names.h"
 #include "symbols/namesakes.h"
@@ -32,6 +34,30 @@ static uint32_t intern_name(struct usp_flame *flame, const char *text, const str
 	return id;
 }
 
+/* Whether every module of this name, in every run, is the same build. */
+static bool is_one_build(const struct usp_flame *flame, const struct usp_module *module)
+{
+	for (size_t run = 0; run < USP_COUNT(flame->runs); run++) {
+		const struct usp_module *other;
+		for (size_t i = 0;
+		     flame->runs[run] && (other = usp_symbolizer_module_at(flame->runs[run]->table.symbolizer, i)); i++)
+			if (strcmp(other->name, module->name) == 0 &&
+			    !usp_build_id_equal(&other->identity, &module->identity))
+				return false;
+	}
+	return true;
+}
+
+/* In another build the same address is another function, so there all that have no name count as one. */
+static uint32_t intern_function(struct usp_flame *flame, const struct usp_function *function)
+{
+	if (!flame->across_runs || !function->bounded || is_one_build(flame, function->module))
+		return intern_name(flame, function->name, function);
+	char name[512];
+	snprintf(name, sizeof(name), "[%.500s]", function->module->name);
+	return intern_name(flame, name, function);
+}
+
 static uint32_t named_child(struct usp_flame *flame, uint32_t parent, const char *text)
 {
 	uint32_t name = intern_name(flame, text, NULL);
@@ -45,8 +71,7 @@ bool usp_flame_add(struct usp_flame *flame, const struct usp_profile *profile, u
 	if (!names)
 		return false;
 	for (size_t frame = 0; frame < table->frames.count; frame++) {
-		const struct usp_function *function = usp_frame_function(table, frame);
-		names[frame] = intern_name(flame, function->name, function);
+		names[frame] = intern_function(flame, usp_frame_function(table, frame));
 		if (names[frame] == USP_NO_ID)
 			return false;
 	}

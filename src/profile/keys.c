@@ -86,7 +86,7 @@ static struct usp_cell frame_cell(const struct usp_frame_table *table, uint32_t 
 	if (kind == USP_KEY_SRCLINE && frame->file)
 		return (struct usp_cell){ frame->file, usp_base_name(frame->file), true, frame->line };
 	if (kind == USP_KEY_SRCLINE)
-		return text_cell("??:0");
+		return text_cell(function->name);
 	if (!function->module)
 		return text_cell("[unknown]");
 	return (struct usp_cell){ .text = function->module->path, .brief = function->module->name };

@@ -2,6 +2,7 @@
 
 #include "perfdata/encode.h"
 #include "perfdata/modules.h"
+#include "symbols/bounds.h"
 #include "symbols/files.h"
 #include "symbols/jit.h"
 
@@ -47,7 +48,7 @@ static enum usp_status write_names(struct usp_module *module, const struct usp_m
 	USP_AUTO_DEINIT(usp_map) struct usp_map seen = { 0 };
 	USP_AUTO_VEC USP_VEC(struct usp_perfdata_symbol) symbols = { 0 };
 	USP_MAP_FOR_EACH(address, addresses) {
-		const struct usp_symbol *symbol = usp_module_symbol(module, address.key);
+		const struct usp_symbol *symbol = usp_module_function(module, address.key);
 		if (!symbol || usp_map_get(&seen, (uintptr_t)symbol))
 			continue;
 		if (!usp_map_set(&seen, (uintptr_t)symbol, 1) ||

@@ -15,9 +15,12 @@
 /** As when a recording is opened again. */
 static bool repeats_stored(const struct usp_module_state *state, const struct usp_stored_symbols *stored)
 {
-	for (size_t i = 0; i < stored->symbol_count; i++)
-		if (stored->symbols[i].size && !usp_symbol_table_find(&state->stored, stored->symbols[i].address))
+	for (size_t i = 0; i < stored->symbol_count; i++) {
+		const struct usp_symbol *symbol = &stored->symbols[i];
+		if (symbol->size && !usp_is_bounds_name(&state->module, symbol->name) &&
+		    !usp_symbol_table_find(&state->stored, symbol->address))
 			return false;
+	}
 	return true;
 }
 
@@ -27,6 +30,8 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 	struct usp_module_state *state = usp_state_of(module);
 	USP_LOCK(state);
 	USP_AUTO_VEC usp_symbol_candidates candidates = { 0 };
+	if (!usp_module_store_bounds(module, stored))
+		return usp_fail_nomem(err);
 	if (state->has_stored && repeats_stored(state, stored))
 		return USP_OK;
 	size_t earlier = state->stored.symbols.count;
@@ -34,7 +39,8 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 		return usp_fail_nomem(err);
 	for (size_t i = 0; i < earlier + stored->symbol_count; i++) {
 		struct usp_symbol symbol = i < earlier ? state->stored.symbols.items[i] : stored->symbols[i - earlier];
-		if (!symbol.name || !*symbol.name || usp_is_arm_mapping_symbol(symbol.name))
+		if (!symbol.name || !*symbol.name || usp_is_arm_mapping_symbol(symbol.name) ||
+		    usp_is_bounds_name(module, symbol.name))
 			continue;
 		if (i >= earlier)
 			symbol.name = usp_arena_strdup(&state->arena, symbol.name);

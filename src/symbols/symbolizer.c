@@ -72,6 +72,7 @@ static void state_destroy(struct usp_module_state *state)
 	usp_dwarf_destroy(state->lines.dwarf);
 	usp_close_slot(&state->jit_folder);
 	usp_go_destroy(state->go);
+	usp_bounds_deinit(&state->bounds);
 	usp_named_frames_destroy(state->named_frames);
 	usp_buffer_deinit(&state->go_frames);
 	usp_found_file_deinit(&state->binary);

@@ -7,6 +7,7 @@
 
 #include "base/table.h"
 #include "elf/handle.h"
+#include "symbols/bounds.h"
 #include "symbols/dwarf.h"
 #include "symbols/files.h"
 #include "symbols/origin.h"
@@ -69,6 +70,7 @@ struct usp_module_state {
 	struct usp_symbol_table stored;
 	USP_VEC(struct usp_symbol_table) retired;
 	USP_VEC(uint64_t) dex_offsets;
+	struct usp_bounds bounds;
 
 	bool symbols_tried, layout_tried;
 	bool only_stubs; // Its symbols are only the PLT entries, which stripping leaves.

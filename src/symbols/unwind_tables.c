@@ -29,8 +29,7 @@ static bool load_debug_frame(void *context, const void **data, size_t *size)
 	       find_debug_frame(usp_state_debug(state)->elf, data, size) || rebuild_for_go(state, data, size);
 }
 
-/** NULL if the module's file cannot be had. */
-static struct usp_unwind_table *table_of(struct usp_module *module)
+struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	if (state->unwind_table_tried)
@@ -51,7 +50,7 @@ static struct usp_code find_generated_code(const struct usp_mapping *mapping)
 {
 	if (!mapping->module || mapping->module->kind != USP_MODULE_ELF || !usp_module_is_managed(mapping->module))
 		return (struct usp_code){ .kind = USP_CODE_GENERATED };
-	struct usp_unwind_table *table = table_of(mapping->module);
+	struct usp_unwind_table *table = usp_module_unwind_table(mapping->module);
 	return (struct usp_code){ .kind = table ? USP_CODE_TABLE : USP_CODE_FILE_MISSING, .table = table };
 }
 
@@ -63,7 +62,7 @@ struct usp_code usp_space_find_code(const struct usp_space *space, uint64_t addr
 		return (struct usp_code){ .kind = USP_CODE_NONE };
 	if (!mapping->module || mapping->jit || mapping->module->jit || mapping->module->kind != USP_MODULE_ELF)
 		return find_generated_code(mapping);
-	struct usp_code code = { USP_CODE_TABLE, table_of(mapping->module), 0 };
+	struct usp_code code = { USP_CODE_TABLE, usp_module_unwind_table(mapping->module), 0 };
 	uint64_t offset = address - mapping->start + mapping->offset;
 	if (code.table && (usp_image_bias_at(&code.table->image, address, offset, &code.bias) ||
 			   usp_unwind_table_bias(code.table, mapping->start, mapping->offset, &code.bias)))

@@ -6,3 +6,6 @@
 
 /** For the `find_code` of a struct usp_stack_copy. `space` may be NULL. The first call for a module opens its file. */
 struct usp_code usp_space_find_code(const struct usp_space *space, uint64_t address);
+
+/** NULL if the module's file cannot be had. */
+struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module);

@@ -1,0 +1,80 @@
+"""Functions without names are told apart by the bounds in their unwind tables."""
+import shutil
+import unittest
+
+from binaries import functions
+from harness import need, run, scratch, unspool, unspool_json
+from recordings import folded
+
+SOURCE = """#define SPIN(name, turns) static __attribute__((noinline)) void name(void) { \\
+	for (volatile long i = 0; i < turns; i++); }
+PADDING
+SPIN(heavy, 300000000)
+SPIN(light, 100000000)
+int main(void) { heavy(); light(); }
+"""
+
+
+def record(padding=""):
+    """The stripped program, its unstripped twin, and a recording of the first."""
+    need("cc", "strip")
+    folder = scratch()
+    (folder / "full").mkdir()
+    (folder / "x.c").write_text(SOURCE.replace("PADDING", padding))
+    run("cc", "-O1", "-Wl,--build-id", "x.c", "-o", "full/bare", cwd=folder)
+    run("strip", "full/bare", "-o", "bare", cwd=folder)
+    unspool("record", "-o", folder / "x.data", "--", folder / "bare")
+    return folder / "bare", folder / "full/bare", folder / "x.data"
+
+
+def hottest(*arguments):
+    stacks = folded(*arguments)
+    return [stack.split(";")[-2:] for stack in sorted(stacks, key=stacks.get, reverse=True)[:2]]
+
+
+class TestBounds(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.program, cls.full, cls.recording = record()
+        cls.names = {name: f"bare+{address:#x}" for name, (address, _) in functions(cls.full).items()}
+        cls.expected = [[cls.names["main"], cls.names["heavy"]], [cls.names["main"], cls.names["light"]]]
+
+    def test_each_is_named_by_its_start(self):
+        self.assertCountEqual(hottest(self.recording), self.expected)
+
+    def test_a_recording_and_its_exports_keep_them_without_the_file(self):
+        program, _, recording = record()
+        unspool("export", "-o", recording.with_suffix(".ctf"), recording)
+        unspool("export", "-o", recording.with_suffix(".pprof"), recording)
+        program.unlink()
+        for ending in ".data", ".ctf", ".pprof":
+            with self.subTest(ending):
+                self.assertCountEqual(hottest(recording.with_suffix(ending)), self.expected)
+
+    def test_true_names_that_come_later_win(self):
+        symfs = scratch()
+        shutil.copy(self.full, symfs)
+        self.assertCountEqual(hottest("--symfs", symfs, self.recording), [["main", "heavy"], ["main", "light"]])
+
+    def test_annotate_lists_the_whole_function(self):
+        address, size = functions(self.full)["light"]
+        text = unspool("annotate", self.names["light"], self.recording).stdout
+        self.assertRegex(text, rf"\b{address:x} ")
+        self.assertRegex(text.splitlines()[-1], rf"\b{address + size - 1:x} +ret")
+
+    def test_srcline_keeps_the_function(self):
+        rows = unspool_json("report", "--sort", "srcline", self.recording)["rows"]
+        self.assertCountEqual([row["srcline"] for row in rows[:2]], [self.names["heavy"], self.names["light"]])
+
+    def test_the_notice_has_the_weight_and_a_remedy(self):
+        told = unspool("report", self.recording).stderr
+        self.assertRegex(told, rf"no names for {self.program} \((9\d|100)\.\d% of the profile")
+        self.assertIn("DEBUGINFOD_URLS", told)
+
+    def test_diff_pairs_addresses_only_within_one_build(self):
+        def symbols(other):
+            return {row["symbol"] for row in unspool_json("diff", self.recording, other)["rows"]}
+        self.assertIn(self.names["heavy"], symbols(record()[2]))
+        across = symbols(record("int padding(int n) { return n * n / 7; }")[2])
+        self.assertIn("[bare]", across)
+        self.assertFalse([name for name in across if name.startswith("bare+")])
