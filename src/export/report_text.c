@@ -87,7 +87,8 @@ static void write_summary(struct layout *layout)
 	if (usp_stack_health_judged(&health))
 		usp_buffer_printf(out, "; %.1f%% of the stacks are complete", usp_stack_health_percent(&health));
 	if (usp_stack_health_judged(&health) && health.grades[USP_STACK_ABSENT])
-		usp_buffer_printf(out, ", and %" PRIu64 " samples have none", health.grades[USP_STACK_ABSENT]);
+		usp_buffer_printf(out, ", and %" PRIu64 " %s none", health.grades[USP_STACK_ABSENT],
+				  health.grades[USP_STACK_ABSENT] == 1 ? "sample has" : "samples have");
 	usp_buffer_char(out, '\n');
 }
 

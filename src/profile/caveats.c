@@ -101,6 +101,9 @@ void usp_profile_explain(const struct usp_profile *profile, bool all_events, con
 	explain_other_values(profile, notices);
 	if (profile->lost)
 		usp_notice(notices, "%" PRIu64 " events were lost while recording", profile->lost);
+	if (profile->negative)
+		usp_notice(notices, "events whose %s is negative weigh 0; there are %" PRIu64, profile->options.weight,
+			   profile->negative);
 	explain_unseen_time(profile, notices);
 	explain_filters(profile, notices);
 	explain_markers(profile, notices);

@@ -37,13 +37,12 @@ enum usp_status usp_keys_parse(const char *text, struct usp_keys *keys, struct u
 		return usp_fail(err, USP_E_INVALID, "the sort keys are past the limit of %zu characters",
 				sizeof(keys->text) - 1);
 	size_t fields = 0;
-	for (char *rest = keys->text, *name; (name = strsep(&rest, ", \t"));) {
+	for (char *rest = keys->text, *name; (name = usp_next_key_name(&rest));) {
 		struct usp_key key = key_named(name);
-		if (!*name || (key.kind != USP_KEY_FIELD && usp_keys_have(keys, key.kind)))
+		if (key.kind != USP_KEY_FIELD && usp_keys_have(keys, key.kind))
 			continue;
-		if (key.kind == USP_KEY_FIELD && fields == USP_MAX_PROFILE_FIELDS)
-			return usp_fail(err, USP_E_INVALID, "the limit is %d fields to sort by",
-					USP_MAX_PROFILE_FIELDS);
+		if (key.kind == USP_KEY_FIELD && fields == USP_MAX_GROUP_FIELDS)
+			return usp_fail(err, USP_E_INVALID, "the limit is %d fields to sort by", USP_MAX_GROUP_FIELDS);
 		if (key.kind == USP_KEY_FIELD) {
 			key.field = fields++;
 			needs->fields[key.field] = name;
@@ -107,7 +106,7 @@ struct usp_cell usp_report_cell(const struct usp_report *report, const struct us
 	case USP_KEY_EVENT:
 		return text_cell(context->type->name);
 	case USP_KEY_FIELD:
-		return text_cell(context->fields[key->field]);
+		return text_cell(context->fields.values[key->field]);
 	default:
 		return frame_cell(&report->profile->table, row->frame, key->kind);
 	}

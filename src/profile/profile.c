@@ -18,7 +18,8 @@ struct step {
 
 struct usp_profile_builder {
 	enum weight_kind weight;
-	struct usp_selector *weight_field, *fields[USP_MAX_PROFILE_FIELDS];
+	struct usp_grouping grouping;
+	struct usp_selector *weight_field;
 	const struct usp_field *weight_value; // If the weight is one of the values of another tool's profile.
 	struct usp_interner context_keys;
 	struct usp_map bucket_keys; // Context and stack to one more than the bucket.
@@ -36,8 +37,7 @@ void usp_profile_seal(struct usp_profile *profile)
 	if (!builder)
 		return;
 	usp_selector_destroy(builder->weight_field);
-	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS; i++)
-		usp_selector_destroy(builder->fields[i]);
+	usp_grouping_deinit(&builder->grouping);
 	usp_interner_deinit(&builder->context_keys);
 	usp_map_deinit(&builder->bucket_keys);
 	usp_buffer_deinit(&builder->text);
@@ -86,8 +86,8 @@ enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_
 	builder->weight = options->weight ? weight_named(options->weight) : WEIGHT_PERIOD;
 	if (builder->weight == WEIGHT_FIELD)
 		USP_TRY(select_weight(builder, catalog, options->weight, err));
-	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && options->fields[i]; i++)
-		USP_TRY(usp_selector_create(catalog, options->fields[i], &builder->fields[i], err));
+	for (size_t i = 0; i < USP_MAX_GROUP_FIELDS && options->fields[i]; i++)
+		USP_TRY(usp_grouping_add(&builder->grouping, catalog, options->fields[i], err));
 	USP_TRY(usp_focus_init(&profile->focus, options->focus, options->ignore, err));
 	*out = USP_MOVE(profile);
 	return USP_OK;
@@ -99,8 +99,9 @@ static const struct usp_event_type *summed_type(const struct usp_event *event)
 }
 
 /* False if the event has no such weight. */
-static bool weigh(struct usp_profile_builder *builder, const struct usp_event *event, uint64_t *out)
+static bool weigh(struct usp_profile *profile, const struct usp_event *event, uint64_t *out)
 {
+	struct usp_profile_builder *builder = profile->builder;
 	*out = builder->weight != WEIGHT_SAMPLES && (event->has & USP_HAS_PERIOD) ? event->period
 										  : usp_event_count(event);
 	if (builder->weight == WEIGHT_TIME && strcmp(event->type->unit, "ns") != 0) {
@@ -112,6 +113,7 @@ static bool weigh(struct usp_profile_builder *builder, const struct usp_event *e
 	int64_t value;
 	if (!usp_selector_integer(builder->weight_field, event, &value))
 		return false;
+	profile->negative += value < 0;
 	*out = USP_MAX(value, 0);
 	return true;
 }
@@ -127,15 +129,11 @@ static uint32_t intern_context(struct usp_profile *profile, const struct usp_eve
 				       .cpu = -1 };
 	if (profile->options.by_cpu && (event->has & USP_HAS_CPU))
 		context.cpu = event->cpu;
-	for (size_t i = 0; i < USP_MAX_PROFILE_FIELDS && builder->fields[i]; i++) {
-		builder->text.count = 0;
-		if (!usp_selector_text(builder->fields[i], event, &builder->text))
-			continue;
-		context.fields[i] = usp_intern_string(&profile->table.strings, usp_buffer_string(&builder->text));
-		if (!context.fields[i] || builder->text.failed)
-			return USP_NO_ID;
-		total->has_fields = true;
-	}
+	if (builder->grouping.count &&
+	    !usp_grouping_read(&builder->grouping, event, &profile->table.strings, &context.fields))
+		return USP_NO_ID;
+	for (size_t i = 0; i < builder->grouping.count; i++)
+		total->has_fields |= context.fields.values[i] != NULL;
 	if (profile->contexts.count &&
 	    !memcmp(&context, &profile->contexts.items[builder->last_context], sizeof(context)))
 		return builder->last_context;
@@ -233,7 +231,7 @@ enum usp_status usp_profile_add(struct usp_profile *profile, const struct usp_ev
 		profile->first_time = event->time;
 	profile->last_time = event->time;
 	uint64_t weight;
-	if (weigh(profile->builder, event, &weight) && !add_event(profile, event, weight))
+	if (weigh(profile, event, &weight) && !add_event(profile, event, weight))
 		return usp_fail_nomem(err);
 	return USP_OK;
 }

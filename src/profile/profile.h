@@ -5,11 +5,8 @@
 #include "event/stack_health.h"
 #include "profile/focus.h"
 #include "profile/tree.h"
+#include "trace/grouping.h"
 #include "trace/trace.h"
-
-enum {
-	USP_MAX_PROFILE_FIELDS = 8
-};
 
 struct usp_profile_options {
 	enum usp_frame_detail detail;
@@ -17,8 +14,8 @@ struct usp_profile_options {
 	const char *focus, *ignore; // Extended regular expressions for function names; may be NULL.
 	bool all_events;	    // Keeps every event type, not just the profile's own.
 	bool by_cpu;
-	bool timeline;				    // Also keeps each sample, so that memory follows the events.
-	const char *fields[USP_MAX_PROFILE_FIELDS]; // To tell events apart by. NULL ends them.
+	bool timeline;				  // Also keeps each sample, so that memory follows the events.
+	const char *fields[USP_MAX_GROUP_FIELDS]; // To tell events apart by. NULL ends them.
 
 	/** Optional. usp_profile_create calls it with each event before that is summed. */
 	enum usp_status (*observe)(void *context, const struct usp_event *event, struct usp_error *err);
@@ -28,10 +25,10 @@ struct usp_profile_options {
 /** All that samples have in common, other than their stack. */
 struct usp_context {
 	const struct usp_event_type *type;
-	const char *comm;			    // NULL if unknown.
-	const char *fields[USP_MAX_PROFILE_FIELDS]; // As text; NULL where the event lacks one.
-	int32_t pid, tid, cpu;			    // -1 if unknown; so is `cpu` without `by_cpu`.
-	uint32_t padding;			    // 0, since a context is a key.
+	const char *comm; // NULL if unknown.
+	struct usp_group fields;
+	int32_t pid, tid, cpu; // -1 if unknown; so is `cpu` without `by_cpu`.
+	uint32_t padding;      // 0, since a context is a key.
 };
 
 struct usp_bucket {
@@ -75,6 +72,7 @@ struct usp_profile {
 	uint64_t count, weight, lightest, heaviest;
 
 	uint64_t lost;
+	uint64_t negative; // Events whose field for the weight was below 0. They weigh 0.
 	uint64_t cpu_time, unseen_kernel_time, paused_time; // As the inputs' facts give them; else 0.
 	int64_t first_time, last_time;
 };

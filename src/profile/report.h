@@ -20,7 +20,7 @@ enum usp_key_kind {
 };
 
 enum {
-	USP_MAX_KEYS = USP_KEY_FIELD + USP_MAX_PROFILE_FIELDS
+	USP_MAX_KEYS = USP_KEY_FIELD + USP_MAX_GROUP_FIELDS
 };
 
 struct usp_key {

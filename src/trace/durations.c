@@ -1,15 +1,16 @@
 #include "trace/durations.h"
 
-/* A group's keys are encoded one after the other: a byte that tells whether it has the value, its text, and a NUL. */
-enum {
-	ABSENT = '-',
-	PRESENT = '+'
+#include <strings.h>
+
+/* Only as much of it as is in use is interned. */
+struct row_key {
+	const char *name; // NULL unless spans are told apart by it.
+	struct usp_group group;
 };
 
 void usp_durations_deinit(struct usp_durations *durations)
 {
-	USP_FOR_EACH(key, &durations->keys)
-		usp_selector_destroy(key->selector);
+	usp_grouping_deinit(&durations->grouping);
 	USP_FOR_EACH(row, &durations->rows)
 		usp_map_deinit(&row->histogram);
 	usp_vec_deinit(&durations->keys);
@@ -17,7 +18,7 @@ void usp_durations_deinit(struct usp_durations *durations)
 	usp_spans_destroy(durations->spans);
 	usp_interner_deinit(&durations->beginnings);
 	usp_interner_deinit(&durations->groups);
-	usp_buffer_deinit(&durations->scratch);
+	usp_interner_deinit(&durations->strings);
 	usp_arena_deinit(&durations->arena);
 }
 
@@ -28,55 +29,41 @@ enum usp_status usp_durations_init(struct usp_durations *durations, const struct
 	char *rest = usp_arena_strdup(&durations->arena, sort ?: "span");
 	if (!rest)
 		return usp_fail_nomem(err);
-	for (const char *name; (name = strsep(&rest, ","));) {
-		struct usp_duration_key key = { .name = name += strspn(name, " ") };
-		if (!usp_vec_reserve(&durations->keys, 1))
+	for (const char *name; (name = usp_next_key_name(&rest));) {
+		bool is_name = !strcasecmp(name, "span") || !strcasecmp(name, "event") || !strcasecmp(name, "name");
+		struct usp_duration_key key = { name, !is_name, durations->grouping.count };
+		durations->by_name |= is_name;
+		if (key.is_field)
+			USP_TRY(usp_grouping_add(&durations->grouping, usp_trace_catalog(trace), name, err));
+		if (!usp_vec_push(&durations->keys, key))
 			return usp_fail_nomem(err);
-		if (strcmp(name, "span") != 0 && strcmp(name, "event") != 0 && strcmp(name, "name") != 0)
-			USP_TRY(usp_selector_create(usp_trace_catalog(trace), name, &key.selector, err));
-		durations->keys.items[durations->keys.count++] = key;
 	}
-	return USP_OK;
+	return durations->keys.count ? USP_OK : usp_fail(err, USP_E_INVALID, "there is no key to sort by");
 }
 
-/* Takes each key from `known`, the encoded keys of the beginning, or else from the event. Either may be NULL. */
-static uint32_t intern_keys(struct usp_durations *durations, struct usp_interner *interner,
-			    const struct usp_paired_span *span, const char *known, const struct usp_event *event)
+/* Completes `key` from the event, which may be NULL, and numbers it. */
+static uint32_t intern_key(struct usp_durations *durations, struct usp_interner *interner, struct row_key *key,
+			   const struct usp_event *event)
 {
-	struct usp_buffer *out = &durations->scratch;
-	out->count = 0;
-	USP_FOR_EACH(key, &durations->keys) {
-		struct usp_datum datum;
-		if (known && *known == PRESENT) {
-			usp_buffer_text(out, known);
-		} else if (!key->selector) {
-			usp_buffer_char(out, PRESENT);
-			usp_buffer_text(out, span->name);
-		} else if (event && usp_selector_read(key->selector, event, &datum)) {
-			usp_buffer_char(out, PRESENT);
-			usp_datum_text(&datum, out);
-		} else {
-			usp_buffer_char(out, ABSENT);
-		}
-		usp_buffer_char(out, '\0');
-		known = known ? known + strlen(known) + 1 : NULL;
-	}
-	return out->failed ? USP_NO_ID : usp_intern(interner, out->items, out->count);
+	if (event && !usp_grouping_read(&durations->grouping, event, &durations->strings, &key->group))
+		return USP_NO_ID;
+	return usp_intern(interner, key, (1 + durations->grouping.count) * sizeof(const char *));
 }
 
 static struct usp_duration_row *find_row(struct usp_durations *durations, const struct usp_paired_span *span,
 					 const struct usp_event *end)
 {
-	const char *known = durations->beginnings.keys.items[span->note].data;
-	uint32_t id = intern_keys(durations, &durations->groups, span, known, end);
+	const struct usp_interned *beginning = &durations->beginnings.keys.items[span->note];
+	struct row_key key = { 0 };
+	memcpy(&key, beginning->data, beginning->size);
+	uint32_t id = intern_key(durations, &durations->groups, &key, end);
 	if (id < durations->rows.count)
 		return &durations->rows.items[id];
-	const char **keys = usp_arena_alloc(&durations->arena, durations->keys.count, sizeof(*keys));
-	if (id == USP_NO_ID || !keys || !usp_vec_push(&durations->rows, (struct usp_duration_row){ .keys = keys }))
+	const char **values = usp_arena_alloc(&durations->arena, durations->keys.count, sizeof(*values));
+	if (id == USP_NO_ID || !values || !usp_vec_push(&durations->rows, (struct usp_duration_row){ .keys = values }))
 		return NULL;
-	const char *encoded = durations->groups.keys.items[id].data;
-	for (size_t i = 0; i < durations->keys.count; i++, encoded += strlen(encoded) + 1)
-		keys[i] = *encoded == PRESENT ? encoded + 1 : NULL;
+	USP_FOR_EACH(wanted, &durations->keys)
+		*values++ = wanted->is_field ? key.group.values[wanted->field] : key.name;
 	return &durations->rows.items[id];
 }
 
@@ -92,9 +79,11 @@ static bool add_change(struct usp_durations *durations, const struct usp_span_ch
 		row->total += length;
 		row->max = USP_MAX(row->max, length);
 	}
-	if (change->begun)
-		change->begun->note = intern_keys(durations, &durations->beginnings, change->begun, NULL, event);
-	return !change->begun || change->begun->note != USP_NO_ID;
+	if (!change->begun)
+		return true;
+	struct row_key key = { .name = durations->by_name ? change->begun->name : NULL };
+	change->begun->note = intern_key(durations, &durations->beginnings, &key, event);
+	return change->begun->note != USP_NO_ID;
 }
 
 static enum usp_status add_dropped(void *context, const struct usp_event *event, struct usp_error *err)

@@ -1,13 +1,14 @@
 /* How long spans took, grouped by their names or fields. */
 #pragma once
 
-#include "trace/selector.h"
+#include "trace/grouping.h"
 #include "trace/spans.h"
 #include "trace/trace.h"
 
 struct usp_duration_key {
-	const char *name;	       // As it was written; "span" for the span's name.
-	struct usp_selector *selector; // NULL for the span's name.
+	const char *name; // As it was written; "span" for the span's name.
+	bool is_field;
+	size_t field; // Its index in a group.
 };
 
 /** Times are in nanoseconds, and of the finished spans alone. Percentiles go by nearest rank. */
@@ -27,8 +28,10 @@ struct usp_durations {
 	uint64_t lost, lost_packets; // While recording.
 
 	struct usp_spans *spans;
-	struct usp_interner beginnings, groups; // Of encoded keys.
-	struct usp_buffer scratch;
+	struct usp_grouping grouping;
+	bool by_name;
+	struct usp_interner strings;
+	struct usp_interner beginnings, groups; // What spans had at their beginnings, and at both ends.
 	struct usp_arena arena;
 };
 
