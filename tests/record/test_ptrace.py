@@ -4,7 +4,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from harness import UNSPOOL, compile_program, run, unspool, unspool_json, workload
+from harness import UNSPOOL, compile_program, run, unspool, unspool_json
 from recorder import NOBODY, PROGRAMS, RecorderTest, busy, need_perf_events, wait_until
 from recordings import events, folded, share
 
@@ -21,7 +21,7 @@ class PtraceTest(RecorderTest):
 
 class TestStacks(PtraceTest):
     def test_it_takes_over_where_perf_events_are_refused(self):
-        split = compile_program(workload("split.c"), "-static")
+        split = compile_program(PROGRAMS / "shares.c", "-static")
         result = run(compile_program(PROGRAMS / "refuse.c"), UNSPOOL, "record", "-o", self.path, split, 1200)
         self.assertRegex(result.stderr, "^unspool: sampling by ptrace: .*perf_event_paranoid.*\nunspool: .* samples, .*\n$")
         stacks = folded(self.path, "--weight", "period")
@@ -80,7 +80,7 @@ class TestStacks(PtraceTest):
         self.assertGreater(share(folded(self.path), "_start", "main", *["descend"] * 4, "burn"), 90)
 
     def test_deep_stacks_never_get_the_wrong_root(self):
-        deep = compile_program(workload("deep.c"))
+        deep = compile_program(PROGRAMS / "two_roots.c")
         for sampler in ("ptrace", "perf"):
             if sampler == "perf":
                 need_perf_events()
@@ -144,12 +144,13 @@ class TestWaiting(PtraceTest):
     def check(self, *flags):
         program = compile_program(PROGRAMS / "waits.c")
         program.parent.chmod(0o755)
-        run(self.as_nobody(), "record", "--off-cpu", *flags, "-o", self.path, program, "split", 400, **NOBODY)
+        result = run(self.as_nobody(), "record", "--off-cpu", *flags, "-o", self.path, program, "split", 400, **NOBODY)
         waiting = folded(self.path, "--event", "offcpu-time", "--weight", "time")
         milliseconds = lambda *frames: share(waiting, *frames) * sum(waiting.values()) / 1e8
-        self.assertAlmostEqual(milliseconds("_start", "main", "one_long_sleep"), 400, delta=60)
-        self.assertAlmostEqual(milliseconds("_start", "main", "many_short_polls") + milliseconds("[waiting for a CPU]"), 400,
-                               delta=60 + milliseconds("[waiting for a CPU]"))
+        # The program says how long it was blocked in each, by the kernel's own account.
+        slept, polled = map(float, result.stdout.split())
+        self.assertAlmostEqual(milliseconds("_start", "main", "one_long_sleep"), slept, delta=60)
+        self.assertAlmostEqual(milliseconds("_start", "main", "many_short_polls"), polled, delta=60)
         self.assertLess(milliseconds("compute"), 20)
         times = [event["time"] for event in events(self.path)]
         both = unspool_json("report", "--weight", "time", "--sort", "tid", self.path)["rows"][0]["self_weight"]

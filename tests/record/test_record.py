@@ -6,14 +6,14 @@ import shutil
 import struct
 import time
 
-from harness import compile_program, need, run, unspool, unspool_json, workload
-from recorder import NOBODY, RecorderTest, busy
+from harness import compile_program, need, run, unspool, unspool_json
+from recorder import NOBODY, PROGRAMS, RecorderTest, busy
 from recordings import Recording, events, field, folded, share
 
 
 class TestStacks(RecorderTest):
     def test_shares_of_known_stacks(self):
-        result = self.record(compile_program(workload("split.c")), 1000)
+        result = self.record(compile_program(PROGRAMS / "shares.c"), 1000)
         self.assertRegex(result.stderr, r"^unspool: \d+ samples, 0 lost, [\d.]+ kB in .*, [\d.]+% of the stacks complete\n$")
         stacks = folded(self.path)
         self.assertAlmostEqual(share(stacks, "_start", "main", "serve", "parse", "burn"), 50, delta=3)

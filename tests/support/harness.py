@@ -33,11 +33,6 @@ def corpus(relative=""):
     return Path(os.environ["UNSPOOL_CORPUS"]) / relative
 
 
-def workload(name):
-    """A program of the workloads that lie beside the corpus."""
-    return corpus().resolve().parent / "workloads" / name
-
-
 def need(*programs):
     for program in programs:
         if not shutil.which(program):

@@ -1,6 +1,8 @@
-/* Usage: waits MODE MILLISECONDS. `split` runs, sleeps and polls for that long each. `calls` alternates between running
+/* Usage: waits MODE MILLISECONDS. `split` runs, sleeps and polls for that long each, and prints how long it
+ * was blocked in the last two. `calls` alternates between running
  * and short waits for that long, and exits with 1 if a wait is ever broken off. */
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -15,6 +17,18 @@ static double milliseconds(clockid_t clock)
 	struct timespec now;
 	clock_gettime(clock, &now);
 	return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+/* A clock that runs only while this thread neither has a CPU nor waits for one. */
+static double blocked_milliseconds(void)
+{
+	char line[128] = "";
+	FILE *file = fopen("/proc/thread-self/schedstat", "r");
+	if (!file || !fgets(line, sizeof(line), file))
+		exit(3);
+	fclose(file);
+	double ready = strtod(strchr(line, ' '), NULL) / 1e6;
+	return milliseconds(CLOCK_MONOTONIC) - milliseconds(CLOCK_THREAD_CPUTIME_ID) - ready;
 }
 
 /* Much of this time is in the kernel, reading the clock. */
@@ -64,7 +78,10 @@ int main(int argc, char **argv)
 	if (strcmp(argv[1], "calls") == 0)
 		return alternate(duration);
 	compute(duration);
+	double before_sleep = blocked_milliseconds();
 	one_long_sleep(duration);
+	double before_polls = blocked_milliseconds();
 	many_short_polls(duration);
+	printf("%f %f\n", before_polls - before_sleep, blocked_milliseconds() - before_polls);
 	return 0;
 }
