@@ -18,8 +18,9 @@ usp_install_library(unspool-rt DESCRIPTION "Stack unwinding and tracing inside a
 	HEADERS base tracer tracer_macros unwind PRIVATE_LIBS -pthread)
 install(TARGETS unspool-rt-static EXPORT unspool)
 if(NOT UNSPOOL_RT_ONLY)
-	usp_install_library(unspool DESCRIPTION "Reads recordings, traces and ELF files"
-		HEADERS elf event perfdata trace REQUIRES unspool-rt PRIVATE_LIBS ${usp_pkg_LDFLAGS} -liberty -ldl -lm)
+	usp_install_library(unspool DESCRIPTION "Records, reads, names and exports profiles and traces"
+		HEADERS elf event frames perfdata profile record symbols trace
+		REQUIRES unspool-rt PRIVATE_LIBS ${usp_pkg_LDFLAGS} -liberty -ldl -lm)
 	install(TARGETS unspool)
 	if(NOT CMAKE_CROSSCOMPILING)
 		install(CODE "execute_process(COMMAND \"$<TARGET_FILE:unspool>\" manual

@@ -10,7 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include <unspool/base.h>
+#include <unspool/unwind.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -107,6 +107,8 @@ USP_API bool usp_event_period(const struct usp_event *event, uint64_t *period);
 USP_API const char *usp_event_comm(const struct usp_event *event);
 /** The call stack, leaf first. Returns its depth. */
 USP_API size_t usp_event_stack(const struct usp_event *event, const uint64_t **addresses);
+/** Why the stack ends where it does. Only USP_END_ROOT says that no outer caller is missing. */
+USP_API enum usp_unwind_end usp_event_stack_end(const struct usp_event *event);
 
 /* Each is false if the field is of another event type or class, or is absent from this event: an option that was not
  * chosen, or an element past the end. Integers, enumerations and booleans read as either integer, as by a cast. */

@@ -4,6 +4,7 @@
 #define UNSPOOL_TRACE_H
 
 #include <unspool/event.h>
+#include <unspool/frames.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -18,11 +19,13 @@ struct usp_trace_options {
 	const char *event, *time, *where, *during, *span_key;
 	void (*on_notice)(void *context, const char *message); // Hears what is worth knowing but no failure.
 	void *context;
+	const char *const *symfs; // More folders to look for binaries and debug files in. Ends with NULL.
 };
 
-/** Each path is a perf.data file, "-" for one on standard input, or a folder with CTF traces anywhere below it.
- *  An input that several paths lead to is read once.
- *  On success the caller owns *out. `options` and `err` may be NULL. Of the arguments only `context` is kept. */
+/** Each path is an input as the command takes it: a recording, another tool's profile, "-" for standard input, or a
+ *  folder with recordings or CTF traces. An input that several paths lead to is read once.
+ *  On success the caller owns *out. `options` and `err` may be NULL. Of the arguments only `on_notice` and `context`
+ * are kept. */
 USP_API enum usp_status usp_trace_open(const char *const *paths, size_t count, const struct usp_trace_options *options,
 				       struct usp_trace **out, struct usp_error *err);
 /** Releases the trace with its facilities, event types, types and fields. Accepts NULL. */
@@ -32,6 +35,10 @@ USP_API void usp_trace_destroy(struct usp_trace *trace);
 USP_API enum usp_status usp_trace_next(struct usp_trace *trace, const struct usp_event **event, struct usp_error *err);
 /** Moves, in either direction, to the first event at or after a time; INT64_MIN is the start. A pipe cannot go back. */
 USP_API enum usp_status usp_trace_seek(struct usp_trace *trace, int64_t ns, struct usp_error *err);
+/** Names the stack of the trace's current event. The list is empty if that has none. It belongs to the trace, and is
+ *  valid until the trace moves on or this is called again. */
+USP_API enum usp_status usp_trace_frames(struct usp_trace *trace, const struct usp_event *event,
+					 const struct usp_frames **frames, struct usp_error *err);
 /** The events that the inputs' writers reported as lost, in what has been read. */
 USP_API uint64_t usp_trace_lost(const struct usp_trace *trace);
 

@@ -227,6 +227,8 @@ static bool add_event(struct usp_profile *profile, const struct usp_event *event
 
 enum usp_status usp_profile_add(struct usp_profile *profile, const struct usp_event *event, struct usp_error *err)
 {
+	if (!profile->builder)
+		return usp_fail(err, USP_E_INVALID, "the profile is complete, and takes no more events");
 	if (!profile->builder->events++)
 		profile->first_time = event->time;
 	profile->last_time = event->time;

@@ -2,6 +2,8 @@
  * events, after a flush. Its size follows the distinct stacks. */
 #pragma once
 
+#include <unspool/profile.h>
+
 #include "event/stack_health.h"
 #include "profile/focus.h"
 #include "profile/tree.h"
@@ -81,7 +83,6 @@ struct usp_profile {
 enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
 				  const struct usp_profile_options *options, struct usp_profile **out,
 				  struct usp_error *err);
-enum usp_status usp_profile_add(struct usp_profile *profile, const struct usp_event *event, struct usp_error *err);
 
 /** Chooses the profile's own events, and brings the sums for them up to date. More events may follow. */
 enum usp_status usp_profile_flush(struct usp_profile *profile, struct usp_error *err);
@@ -97,7 +98,6 @@ void usp_profile_seal(struct usp_profile *profile);
 enum usp_status usp_profile_create(struct usp_trace *trace, struct usp_symbolizer *symbolizer,
 				   const struct usp_profile_options *options, struct usp_profile **out,
 				   struct usp_error *err);
-void usp_profile_destroy(struct usp_profile *profile);
 USP_DEFINE_AUTO(usp_profile)
 
 /** Leaves a sealed profile that was made with `all_events` as if it had not been. False when out of memory. */

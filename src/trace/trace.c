@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include "base/sized.h"
+#include "event/api_frames.h"
 #include "trace/filter.h"
 #include "trace/thread_ends.h"
 
@@ -14,12 +15,17 @@ struct usp_trace {
 	usp_event_handler *on_dropped;
 	void *dropped_context;
 	struct usp_error failure;
+	struct usp_namer namer;	 // For usp_trace_frames.
+	char *during, *span_key; // As usp_trace_open was given them.
 };
 
 void usp_trace_destroy(struct usp_trace *trace)
 {
 	if (!trace)
 		return;
+	usp_namer_deinit(&trace->namer);
+	free(trace->during);
+	free(trace->span_key);
 	usp_filter_deinit(&trace->filter);
 	usp_timeline_deinit(&trace->timeline);
 	usp_catalog_deinit(&trace->catalog);
@@ -44,16 +50,24 @@ enum usp_status usp_trace_create(const struct usp_trace_config *config, struct u
 	timeline->options.no_threads &= !needs_threads(&config->filter);
 	trace->strict = config->strict;
 	if (!config->source.symbolizer) {
-		USP_TRY(usp_symbolizer_create(&(struct usp_symbolizer_options){ .notices = config->source.notices },
-					      &trace->own_symbolizer, err));
+		struct usp_symbolizer_options naming = usp_naming_options(config->symfs, config->source.notices);
+		USP_TRY(usp_symbolizer_create(&naming, &trace->own_symbolizer, err));
 		timeline->options.symbolizer = trace->own_symbolizer;
 	}
+	usp_namer_init(&trace->namer, timeline->options.symbolizer);
 	USP_TRY(usp_timeline_add(timeline, config->paths, err));
 	USP_TRY(usp_timeline_start(timeline, err));
 	USP_TRY(usp_filter_init(&trace->filter, &config->filter, timeline, err));
 	USP_TRY(usp_trace_seek(trace, INT64_MIN, err));
 	*out = USP_MOVE(trace);
 	return USP_OK;
+}
+
+/* False when out of memory. NULL stays NULL. */
+static bool copy_text(const char *text, char **out)
+{
+	*out = text ? strdup(text) : NULL;
+	return *out || !text;
 }
 
 enum usp_status usp_trace_open(const char *const *paths, size_t count, const struct usp_trace_options *options,
@@ -70,9 +84,32 @@ enum usp_status usp_trace_open(const char *const *paths, size_t count, const str
 			    .where = { &known.where, known.where != NULL },
 			    .during = known.during,
 			    .span_key = known.span_key },
+		.symfs = known.symfs,
 		.strict = known.strict,
 	};
-	return usp_trace_create(&config, out, err);
+	USP_AUTO(usp_trace) struct usp_trace *trace = NULL;
+	USP_TRY(usp_trace_create(&config, &trace, err));
+	if (!copy_text(known.during, &trace->during) || !copy_text(known.span_key, &trace->span_key))
+		return usp_fail_nomem(err);
+	*out = USP_MOVE(trace);
+	return USP_OK;
+}
+
+enum usp_status usp_trace_frames(struct usp_trace *trace, const struct usp_event *event,
+				 const struct usp_frames **frames, struct usp_error *err)
+{
+	return usp_namer_name(&trace->namer, &event->stack, event->stack.addresses, frames, err);
+}
+
+void usp_trace_given_spans(const struct usp_trace *trace, const char **during, const char **span_key)
+{
+	*during = trace->during;
+	*span_key = trace->span_key;
+}
+
+const struct usp_notices *usp_trace_notices(const struct usp_trace *trace)
+{
+	return &trace->timeline.options.notices;
 }
 
 enum usp_status usp_trace_seek(struct usp_trace *trace, int64_t ns, struct usp_error *err)

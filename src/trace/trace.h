@@ -20,6 +20,7 @@ struct usp_filter_options {
 struct usp_trace_config {
 	struct usp_word_list paths;	  // These are never split.
 	struct usp_source_options source; // With no registry. Without a symbolizer, the trace makes its own.
+	const char *const *symfs;	  // For that symbolizer of its own. Ends with NULL; may be NULL.
 	struct usp_filter_options filter;
 	bool strict; // An input that was cut short ends with USP_E_TRUNCATED, not with a notice.
 };
@@ -30,6 +31,9 @@ USP_DEFINE_AUTO(usp_trace)
 
 const struct usp_catalog *usp_trace_catalog(const struct usp_trace *trace);
 struct usp_symbolizer *usp_trace_symbolizer(const struct usp_trace *trace);
+const struct usp_notices *usp_trace_notices(const struct usp_trace *trace);
+/** The options of these names that usp_trace_open was given, or NULL. They live as long as the trace. */
+void usp_trace_given_spans(const struct usp_trace *trace, const char **during, const char **span_key);
 /** Whether the `events` filter lets a type through. */
 bool usp_trace_keeps_type(const struct usp_trace *trace, const struct usp_event_type *type);
 

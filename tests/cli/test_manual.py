@@ -64,6 +64,9 @@ class TestManual(unittest.TestCase):
     def test_unwinder(self):
         self.assertRegex(self.follow("docs/unwinder.md"), r"^sum_pair at .*crash_handler\.c:\d+\nmain at")
 
+    def test_library(self):
+        self.assertRegex(self.follow("docs/library.md"), r"(?s)\tmain\n.*sum_pair\S* at [^\n]*crash_handler\.c:\d+\nmain at")
+
     def test_broken_stacks(self):
         self.assertRegex(self.follow("docs/broken-stacks.md"), r"(?s)root reached.*main")
 

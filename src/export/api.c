@@ -1,0 +1,70 @@
+/* Exporting in <unspool/profile.h>: the rows of the table of formats that write a profile into one file. */
+#include <locale.h>
+
+#include "export/command_line.h"
+#include "export/formats.h"
+#include "profile/api.h"
+
+static bool is_offered(const struct usp_format *format)
+{
+	return !(format->traits & USP_FORMAT_FOLDER);
+}
+
+const char *usp_profile_format(size_t index)
+{
+	size_t offered = 0;
+	for (const struct usp_format *format = usp_formats; format->name; format++)
+		if (is_offered(format) && offered++ == index)
+			return format->name;
+	return NULL;
+}
+
+static enum usp_status refuse_format(const char *name, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer names = { 0 };
+	for (size_t i = 0; usp_profile_format(i); i++)
+		usp_buffer_printf(&names, "%s%s", i ? ", " : "", usp_profile_format(i));
+	return usp_fail(err, USP_E_INVALID, "'%s' is no format of a profile; these are: %s", name,
+			usp_buffer_string(&names));
+}
+
+/* The caller's locale may write a decimal comma, which no format allows. Only this thread's is changed. */
+static enum usp_status write_in_c_locale(const struct usp_format *format, struct usp_export *job, struct usp_error *err)
+{
+	locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+	if (!plain)
+		return usp_fail_nomem(err);
+	locale_t callers = uselocale(plain);
+	enum usp_status status = format->write(job, err);
+	uselocale(callers);
+	freelocale(plain);
+	return status;
+}
+
+enum usp_status usp_profile_export(struct usp_trace *trace, const struct usp_profile_settings *settings,
+				   const char *format, FILE *file, struct usp_error *err)
+{
+	const struct usp_format *row = usp_format_named(format);
+	if (!row || !is_offered(row))
+		return refuse_format(format, err);
+	struct usp_export job = { .trace = trace,
+				  .symbolizer = usp_trace_symbolizer(trace),
+				  .notices = *usp_trace_notices(trace),
+				  .file = file };
+	USP_TRY(usp_profile_options_from(settings, &job.profile, &job.title, err));
+	job.profile.detail = USP_DETAIL_FUNCTION; // A format that has lines asks for them itself.
+	usp_trace_given_spans(trace, &job.named_spans.span, &job.named_spans.key);
+	USP_TRY(usp_trace_seek(trace, INT64_MIN, err));
+
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer title = { 0 };
+	if (!job.title) {
+		usp_default_title(trace, false, &title);
+		job.title = usp_buffer_string(&title);
+	}
+	if (title.failed)
+		return usp_fail_nomem(err);
+	USP_TRY(write_in_c_locale(row, &job, err));
+	if (fflush(file) != 0 || ferror(file))
+		return usp_fail_errno(err, "cannot write the export");
+	return USP_OK;
+}

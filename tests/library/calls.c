@@ -1,0 +1,151 @@
+/* Makes the calls of libunspool that the examples leave out. The first argument names a case, which prints what it saw.
+ */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <err.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <unspool/profile.h>
+#include <unspool/symbols.h>
+
+static struct usp_error error;
+
+static void must(enum usp_status status)
+{
+	if (status != USP_OK)
+		errx(1, "%s", error.message);
+}
+
+static struct usp_trace *open_input(const char *path)
+{
+	struct usp_trace_options options = { .size = sizeof(options), .during = getenv("DURING") };
+	struct usp_trace *trace;
+	must(usp_trace_open(&path, 1, &options, &trace, &error));
+	return trace;
+}
+
+static bool print_row(void *context, const struct usp_profile_row *row)
+{
+	printf("%s", row->comm ?: "");
+	struct usp_frame_info frame = { .size = sizeof(frame) };
+	for (size_t i = usp_frames_count(row->frames); i-- && usp_frames_get(row->frames, i, &frame);)
+		printf(";%s", frame.function);
+	printf(" %" PRIu64 " %" PRIu64 "\n", row->total_samples, row->total_weight);
+	return !context;
+}
+
+/* Adds the events whose period is even, and looks at the profile after each. */
+static void pick(const char *path)
+{
+	struct usp_trace *trace = open_input(path);
+	struct usp_profile *profile;
+	must(usp_profile_open(trace, NULL, &profile, &error));
+	const struct usp_event *event;
+	while (must(usp_trace_next(trace, &event, &error)), event) {
+		uint64_t period = 0;
+		usp_event_period(event, &period);
+		if (period % 2 == 0)
+			must(usp_profile_add(profile, event, &error));
+		struct usp_profile_totals totals = { .size = sizeof(totals) };
+		must(usp_profile_get_totals(profile, &totals, &error));
+		printf("%" PRIu64 " ", totals.weight);
+	}
+	printf("\n");
+	must(usp_profile_walk(profile, USP_PROFILE_STACKS, print_row, NULL, &error));
+	printf("first: ");
+	must(usp_profile_walk(profile, USP_PROFILE_BY_TOTAL, print_row, "stop", &error));
+	usp_profile_destroy(profile);
+
+	must(usp_profile_read(trace, NULL, &profile, &error));
+	must(usp_trace_seek(trace, INT64_MIN, &error));
+	must(usp_trace_next(trace, &event, &error));
+	printf("%d\n", usp_profile_add(profile, event, NULL) == USP_E_INVALID);
+	usp_profile_destroy(profile);
+	usp_trace_destroy(trace);
+}
+
+static void export(const char *path, const char *format)
+{
+	if (!setlocale(LC_ALL, ""))
+		errx(1, "there is no such locale");
+	struct usp_profile_settings settings = {
+		.size = sizeof(settings), .weight = getenv("WEIGHT"), .focus = getenv("FOCUS"), .title = getenv("TITLE")
+	};
+	struct usp_trace *trace = open_input(path);
+	must(usp_profile_export(trace, &settings, format, stdout, &error));
+	usp_trace_destroy(trace);
+	fprintf(stderr, "%.1f", 0.5);
+}
+
+/* The options as release 1.0.0 declared them, with bytes after them that are not zero. */
+static void open_as_first_release(const char *path)
+{
+	struct usp_trace_options options;
+	size_t size = offsetof(struct usp_trace_options, symfs);
+	memset(&options, 0xff, sizeof(options));
+	memset(&options, 0, size);
+	options.size = size;
+	struct usp_trace *trace;
+	must(usp_trace_open(&path, 1, &options, &trace, &error));
+	usp_trace_destroy(trace);
+}
+
+static void print_name(struct usp_symbols *symbols, const void *address)
+{
+	const struct usp_frames *frames;
+	must(usp_symbols_lookup(symbols, (uintptr_t)address, &frames, &error));
+	struct usp_frame_info frame = { .size = sizeof(frame) };
+	usp_frames_get(frames, usp_frames_count(frames) - 1, &frame);
+	printf("%s %s\n", frame.flags & USP_FRAME_UNNAMED ? "?" : frame.function, frame.module ?: "-");
+}
+
+/* Names a function of a library: before that is known, once it is, and in a child that has ended. */
+static void load(const char *library)
+{
+	struct usp_symbols *symbols;
+	must(usp_symbols_open_process(0, NULL, &symbols, &error));
+	void *function = dlsym(dlopen(library, RTLD_NOW), "plugged_in");
+	print_name(symbols, function);
+	must(usp_symbols_refresh(symbols, &error));
+	print_name(symbols, function);
+	usp_symbols_destroy(symbols);
+
+	pid_t child = fork();
+	if (child < 0)
+		err(1, "fork");
+	if (child == 0) {
+		pause();
+		_exit(0);
+	}
+	enum usp_status status = usp_symbols_open_process(child, NULL, &symbols, &error);
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	must(status);
+	printf("%d\n", usp_symbols_refresh(symbols, NULL) == USP_E_NOT_FOUND);
+	print_name(symbols, function);
+	usp_symbols_destroy(symbols);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && strcmp(argv[1], "formats") == 0)
+		for (size_t i = 0; usp_profile_format(i); i++)
+			puts(usp_profile_format(i));
+	else if (argc == 3 && strcmp(argv[1], "pick") == 0)
+		pick(argv[2]);
+	else if (argc == 3 && strcmp(argv[1], "first-release") == 0)
+		open_as_first_release(argv[2]);
+	else if (argc == 3 && strcmp(argv[1], "load") == 0)
+		load(argv[2]);
+	else if (argc == 4 && strcmp(argv[1], "export") == 0)
+		export(argv[2], argv[3]);
+	else
+		return 2;
+	return 0;
+}

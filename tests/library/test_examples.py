@@ -1,0 +1,219 @@
+"""libunspool as its users see it: the examples and calls.c, linked with the shared library. Their answers are compared
+with a known truth, and with the command's."""
+import functools
+import os
+import re
+import shutil
+import unittest
+from pathlib import Path
+
+from harness import BUILD, ROOT, SANITIZE, compile_program, need, run, scratch, unspool, unspool_json
+from recordings import Recording, events, folded, program, share
+
+STORED = ROOT / "tests/release/1.0.0/files"
+NESTED = """static inline __attribute__((always_inline)) long inner(volatile long *p) { return *p * 3; }
+__attribute__((noinline)) long outer(volatile long *p) { return inner(p) + 1; }
+int main(void) { long value = 1; return outer(&value) != 4; }
+"""
+SPINNER = """#include <time.h>
+__attribute__((noinline)) void spin(void) { for (volatile int i = 0; i < 3000000; i++); }
+int main(void) { while (clock() < CLOCKS_PER_SEC / 4) spin(); return 7; }
+"""
+
+
+@functools.cache
+def build(source):
+    sanitize = [f"-fsanitize={SANITIZE}"] if SANITIZE else []
+    return compile_program(source, "-g", "-Wall", "-Wextra", "-Werror", *sanitize, f"-I{ROOT}/include", f"-L{BUILD}",
+                           "-lunspool", "-lunspool-rt", "-ldl", f"-Wl,-rpath,{BUILD}")
+
+
+def example(name, *arguments, **options):
+    return run(build(ROOT / f"examples/{name}.c"), *arguments, **options)
+
+
+def calls(*arguments, **options):
+    return run(build(Path(__file__).with_name("calls.c")), *arguments, **options)
+
+
+def compile_text(text, *flags):
+    source = scratch() / "subject.c"
+    source.write_text(text)
+    return compile_program(source, *flags)
+
+
+def addresses_of(binary, function):
+    start, size = re.search(rf"^(\w+) (\w+) T {function}$", run("nm", "-S", binary).stdout, re.M).groups()
+    return range(int(start, 16), int(start, 16) + int(size, 16))
+
+
+def printed_stacks(*arguments):
+    """[(heading, [[class, address, function, ...], ...]), ...]"""
+    stacks = []
+    for line in example("print_frames", *arguments).stdout.splitlines():
+        if line.startswith("\t"):
+            stacks[-1][1].append(line[1:].split("\t"))
+        else:
+            stacks.append((line, []))
+    return stacks
+
+
+class TestFrames(unittest.TestCase):
+    def test_they_are_those_that_print_shows(self):
+        for name in ("traced.data", "waiting.data", "ptrace.data", "exported"):
+            ours, theirs = printed_stacks(STORED / name), events(STORED / name)
+            self.assertEqual(len(ours), len(theirs))
+            self.assertTrue(any(frames for _, frames in ours))
+            for (heading, frames), event in zip(ours, theirs):
+                self.assertTrue(heading.startswith(event["name"]))
+                if event.get("truncated"):
+                    self.assertEqual(frames.pop(), ["marker", "0x0", "[truncated]"])
+                self.assertEqual(len(frames), len(event.get("stack", [])))
+                for (kind, address, function, *_), frame in zip(frames, event.get("stack", [])):
+                    self.assertEqual(function, frame.get("symbol", function))
+                    self.assertEqual(address, "0x0" if kind == "marker" else frame["address"])
+
+    def test_the_end_says_whether_a_stack_is_whole(self):
+        whole = printed_stacks(STORED / "ptrace.data")
+        count = sum(heading.endswith("(root reached)") for heading, _ in whole)
+        self.assertGreater(count, 0)
+        self.assertEqual(count, unspool_json("info", STORED / "ptrace.data")["stacks"]["complete"])
+        cut = scratch() / "perf.data"
+        unspool("record", "-o", cut, "--max-frames", "1", "-e", "cpu-clock:u", "--", compile_text(SPINNER), status=7)
+        heading, frames = next(stack for stack in printed_stacks(cut) if stack[1][0][2] == "spin")
+        self.assertRegex(heading, r"\(.*(depth|limit).*\)")
+        self.assertEqual([frame[2] for frame in frames], ["spin", "[truncated]"])
+
+    def test_symfs_gives_lines_and_inlined_calls(self):
+        binary = compile_text(NESTED, "-g")
+        offset = addresses_of(binary, "outer")[0]  # In a small position-independent program, it equals the address.
+        recording = Recording()
+        recording.mmap("/nowhere/subject", 0x400000, 0x10000)
+        recording.sample([0x400000 + offset], 10**9)
+        path, symfs = recording.write(scratch() / "perf.data"), scratch()
+        (symfs / "nowhere").mkdir()
+        shutil.copy(binary, symfs / "nowhere")
+        address, source = hex(0x400000 + offset), run("addr2line", "-e", binary, hex(offset)).stdout.split(":")[0]
+        self.assertEqual(printed_stacks(path)[0][1], [["native", address, "[subject]"]])
+        self.assertEqual(printed_stacks(path, scratch(), symfs)[0][1],
+                         [["native", address, "inner", f"{source}:1", "inlined"], ["native", address, "outer", f"{source}:2"]])
+
+    def test_imported_frames(self):
+        path = scratch() / "stacks.folded"
+        path.write_text("main;work 3\n")
+        self.assertEqual(printed_stacks(path)[0][1], [["imported", "0x0", "work"], ["imported", "0x0", "main"]])
+
+    def test_the_options_of_the_first_release(self):
+        calls("first-release", STORED / "ptrace.data")
+
+
+class TestSymbols(unittest.TestCase):
+    def test_a_file_is_named_as_by_addr2line_and_the_command(self):
+        need("addr2line", "objcopy")
+        for flags in (["-pie", "-fPIE"], ["-no-pie"]):
+            binary = compile_text(NESTED, "-g", *flags)
+            debug = scratch() / "subject.debug"
+            run("objcopy", "--only-keep-debug", binary, debug)
+            asked = "".join(f"{address:#x}\n" for name in ("outer", "main") for address in addresses_of(binary, name))
+            truth = run("addr2line", "-fip", "-e", binary, input=asked).stdout
+            self.assertIn("(inlined by) outer", truth)
+            self.assertEqual(unspool("symbolize", "-fip", "-e", binary, input=asked).stdout, truth)
+            for path in (binary, debug):
+                self.assertEqual(example("name_addresses", path, input=asked).stdout,
+                                 re.sub(r" \(discriminator \d+\)", "", truth))
+
+    def test_as_the_companion_of_a_crash_handler(self):
+        crasher = compile_program(ROOT / "examples/crash_handler.c", "-g", "-no-pie", f"-I{ROOT}/include",
+                                  *([f"-fsanitize={SANITIZE}"] if SANITIZE else []), BUILD / "libunspool-rt.a")
+        stack = run(crasher, status=None, cwd=scratch()).stderr
+        self.assertRegex(example("name_addresses", crasher, input=stack).stdout,
+                         r"^sum_pair\S* at .*handler\.c:\d+\nmain at .*\n\[unknown\]\n")  # The last lies in libc.
+
+    def test_its_own_stack(self):
+        source = (ROOT / "examples/name_addresses.c").read_text().splitlines()
+        inner, outer = (next(number for number, line in enumerate(source, 1) if call in line)
+                        for call in ("= usp_backtrace(", "\tprint_own_stack(symbols)"))
+        self.assertRegex(example("name_addresses").stdout,
+                         rf"(?m)^print_own_stack at .*:{inner}\nmain at .*:{outer}\n(.*\n)*__libc_start_main")
+
+    def test_a_library_that_is_loaded_later_and_a_process_that_has_ended(self):
+        library = compile_text("int plugged_in(void) { return 1; }", "-shared", "-fPIC")
+        self.assertEqual(calls("load", library).stdout, f"? -\nplugged_in {library}\n1\nplugged_in {library}\n")
+
+    def test_what_is_no_binary_is_refused(self):
+        for path in (scratch() / "missing", Path(__file__)):
+            self.assertIn(str(path), example("name_addresses", path, status=1, input="").stderr)
+
+
+class TestProfile(unittest.TestCase):
+    def setUp(self):
+        self.recording = program({"main;parse": [10, 11], "main;parse;parse": [4], "main;draw": [30, 1], "main": [2]})
+        self.path = self.recording.write(scratch() / "perf.data")
+
+    def test_known_weights(self):
+        self.assertEqual(example("hot_functions", self.path).stdout,
+                         "6 samples of cpu-clock, 58 ns\n31\t31\tdraw\n25\t25\tparse\n2\t58\tmain\n")
+
+    def test_the_rows_are_those_of_the_report(self):
+        for name in ("traced.data", "waiting.data", "kept.data"):
+            rows = unspool_json("report", STORED / name)["rows"]
+            self.assertTrue(rows)
+            self.assertEqual(example("hot_functions", STORED / name).stdout.splitlines()[1:],
+                             [f"{row['self_weight']}\t{row['total_weight']}\t{row['symbol']}" for row in rows])
+
+    def test_events_that_the_caller_picks(self):
+        growth, *stacks, first, refused = calls("pick", self.path).stdout.splitlines()
+        self.assertEqual(growth.split(), ["10", "10", "14", "44", "44", "46"])
+        self.assertCountEqual(stacks, ["demo;main;parse 1 10", "demo;main;parse;parse 1 4", "demo;main;draw 1 30", "demo;main 1 2"])
+        self.assertEqual((first, refused), ("first: ;main 4 46", "1"))
+
+    def test_every_export_is_the_commands(self):
+        formats = calls("formats").stdout.split()
+        self.assertLessEqual({"folded", "svg", "html", "pprof", "firefox", "chrome"}, set(formats))
+        path, choices = STORED / "traced.data", {"DURING": "app:request", "WEIGHT": "samples", "FOCUS": "main", "TITLE": "T"}
+        flags = [f"--{name.lower()}={value}" for name, value in choices.items()]
+        for name in formats:
+            with self.subTest(name):
+                output = scratch() / "export"
+                example("hot_functions", path, name, output)  # It has read the trace once already.
+                self.assertEqual(output.read_bytes(), unspool("export", "--format", name, path, text=False).stdout)
+                self.assertEqual(calls("export", path, name, text=False, env={**os.environ, **choices, "LC_ALL": "C"}).stdout,
+                                 unspool("export", "--format", name, *flags, path, text=False).stdout)
+
+    def test_a_pipe_is_read_once(self):
+        piped = {"input": self.recording.pipe_bytes(), "text": False}
+        self.assertEqual(calls("export", "-", "folded", **piped).stdout, unspool("export", "--format=folded", "-", **piped).stdout)
+        self.assertIn(b"second pass", example("hot_functions", "-", "folded", scratch() / "out", status=1, **piped).stderr)
+
+    def test_the_callers_locale_changes_nothing_and_is_kept(self):
+        need("localedef")
+        folder = scratch()
+        (folder / "source").write_text('LC_NUMERIC\ndecimal_point ","\nthousands_sep ""\ngrouping -1\nEND LC_NUMERIC\n')
+        run("localedef", "-c", "-i", folder / "source", folder / "comma", status=None)  # It warns of the other categories.
+        if not (folder / "comma/LC_NUMERIC").exists():
+            self.skipTest("localedef has no character map")
+        result = calls("export", self.path, "svg", env={"LOCPATH": str(folder), "LC_NUMERIC": "comma"})
+        self.assertEqual((result.stdout, result.stderr), (unspool("export", "--format=svg", self.path).stdout, "0,5"))
+
+    def test_failures_are_returned(self):
+        for name in ("png", "ctf"):
+            self.assertIn("these are: folded, ", calls("export", self.path, name, status=1).stderr)
+        with open("/dev/full", "wb") as full:
+            self.assertIn("No space", calls("export", self.path, "folded", stdout=full, status=1).stderr)
+
+
+class TestRecord(unittest.TestCase):
+    def test_a_command(self):
+        path = scratch() / "perf.data"
+        printed = example("record_command", path, compile_text(SPINNER), "secret", status=7).stdout
+        self.assertEqual(int(printed.split()[0]), unspool_json("report", "--strict", path)["samples"])
+        self.assertGreater(share(folded(path), "main", "spin"), 70)
+        picture = unspool("export", "--format=svg", path).stdout
+        self.assertIn(">subject<", picture)
+        self.assertNotIn("secret", picture)
+
+    def test_a_command_that_is_not_there_replaces_nothing(self):
+        path = program({"main": [1]}).write(scratch() / "perf.data")
+        before = path.read_bytes()
+        self.assertIn("no-such-program: command not found", example("record_command", path, "no-such-program", status=1).stderr)
+        self.assertEqual([(file, file.read_bytes()) for file in path.parent.iterdir()], [(path, before)])
