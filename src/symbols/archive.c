@@ -223,7 +223,7 @@ static struct usp_module *container_of(struct usp_module_state *state)
 		return NULL;
 	size_t length = separator - state->module.path;
 	USP_FOR_EACH(other, &state->symbolizer->modules)
-		if ((*other)->libraries.count && strlen((*other)->module.path) == length &&
+		if (usp_apk_has_libraries(*other) && strlen((*other)->module.path) == length &&
 		    memcmp((*other)->module.path, state->module.path, length) == 0)
 			return &(*other)->module;
 	return NULL;

@@ -35,9 +35,9 @@ static bool was_written_by(const struct stat *info, uint64_t time)
 void usp_state_enter_container(struct usp_module_state *state, int32_t pid, uint64_t time)
 {
 	USP_LOCK(state);
-	if (state->container_tried)
+	if (state->live.tried)
 		return;
-	state->container_tried = true;
+	state->live.tried = true;
 	const char *path = state->module.path, *our_name = usp_base_name(path);
 	char folder[PATH_MAX], rooted[PATH_MAX + 32], name[NAME_MAX + 1];
 	snprintf(folder, sizeof(folder), "%.*s", (int)(our_name - path), path);
@@ -52,11 +52,11 @@ void usp_state_enter_container(struct usp_module_state *state, int32_t pid, uint
 		return;
 	struct stat info;
 	if (fstatat(fd, name, &info, 0) == 0 && was_written_by(&info, time))
-		state->settled_size = info.st_size;
+		state->live.settled_size = info.st_size;
 	if (is_folder_at(fd, folder)) {
-		state->jit_path = usp_arena_printf(&state->arena, "%s%s", folder, name);
+		state->live.path = usp_arena_printf(&state->arena, "%s%s", folder, name);
 	} else {
-		state->jit_path = usp_arena_printf(&state->arena, "/proc/self/fd/%d/%s", fd, name);
-		state->jit_folder = usp_move_fd(&fd);
+		state->live.path = usp_arena_printf(&state->arena, "/proc/self/fd/%d/%s", fd, name);
+		state->live.folder = usp_move_fd(&fd);
 	}
 }

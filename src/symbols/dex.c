@@ -189,19 +189,31 @@ static void add_entry(void *loader, USP_UNUSED const char *name, uint64_t offset
 	add_all(loader, offset, size);
 }
 
-void usp_load_dex_symbols(struct usp_module_state *state)
+struct library {
+	const char *path;
+	uint64_t offset, size;
+};
+
+struct dex_module {
+	USP_VEC(uint64_t) offsets;	   // Of the dex files within its file, if a recording gave them.
+	USP_VEC(struct library) libraries; // An APK's.
+	bool libraries_tried;
+};
+
+static void load_symbols(struct usp_module_state *state)
 {
 	USP_LOCK(state);
+	const struct dex_module *own = state->own;
 	const struct usp_blob *image = &usp_state_binary(state)->image;
 	if (!state->binary.path)
 		return;
 	struct loader loader = { .state = state, .budget = (uint64_t)BUDGET_PER_BYTE * image->size };
-	USP_FOR_EACH(offset, &state->dex_offsets)
+	USP_FOR_EACH(offset, &own->offsets)
 		add_dex(&loader, *offset);
 	bool archive = image->size > 2 && memcmp(image->data, "PK", 2) == 0;
-	if (!state->dex_offsets.count && archive)
+	if (!own->offsets.count && archive)
 		usp_zip_visit_stored(image, ".dex", add_entry, &loader, NULL);
-	else if (!state->dex_offsets.count)
+	else if (!own->offsets.count)
 		add_all(&loader, 0, image->size);
 	if (loader.out_of_memory || !usp_symbol_table_build(&state->symbols, &loader.candidates))
 		usp_state_out_of_memory(state);
@@ -209,3 +221,70 @@ void usp_load_dex_symbols(struct usp_module_state *state)
 		usp_state_complain(state, "its file holds no readable dex");
 	usp_vec_deinit(&loader.candidates);
 }
+
+static void add_library(void *context, const char *name, uint64_t offset, uint64_t size)
+{
+	struct usp_module_state *apk = context;
+	struct dex_module *own = apk->own;
+	struct library library = {
+		usp_arena_printf(&apk->arena, "%s" USP_ARCHIVE_SEPARATOR "%s", apk->module.path, name), offset, size
+	};
+	if (!library.path || !usp_vec_push(&own->libraries, library))
+		usp_state_out_of_memory(apk);
+}
+
+void usp_mapping_enter_apk(struct usp_mapping *mapping)
+{
+	struct usp_module_state *apk = usp_state_of(mapping->module);
+	if (apk->kind != &usp_dex_kind)
+		return;
+	USP_LOCK(apk);
+	struct dex_module *own = apk->own;
+	struct usp_error err;
+	if (!own->libraries_tried && usp_state_binary(apk)->image.size &&
+	    usp_zip_visit_stored(&apk->binary.image, ".so", add_library, apk, &err) != USP_OK)
+		usp_state_fail(apk, &err);
+	own->libraries_tried = true;
+	USP_FOR_EACH(library, &own->libraries) {
+		if (mapping->offset - library->offset < library->size) {
+			mapping->module = usp_origin_module(apk->origin, library->path, USP_MODULE_ELF, NULL);
+			mapping->offset -= library->offset;
+			return;
+		}
+	}
+}
+
+bool usp_apk_has_libraries(const struct usp_module_state *state)
+{
+	return state->kind == &usp_dex_kind && ((const struct dex_module *)state->own)->libraries.count;
+}
+
+static bool store(struct usp_module_state *state, const struct usp_stored_symbols *stored)
+{
+	struct dex_module *own = state->own;
+	for (size_t i = 0; i < stored->dex_offset_count; i++)
+		if (!usp_vec_push(&own->offsets, stored->dex_offsets[i]))
+			return false;
+	return true;
+}
+
+static void deinit(void *module)
+{
+	struct dex_module *own = module;
+	usp_vec_deinit(&own->offsets);
+	usp_vec_deinit(&own->libraries);
+}
+
+static bool claims(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_DEX;
+}
+
+const struct usp_kind usp_dex_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct dex_module),
+	.deinit = deinit,
+	.address = usp_address_as_offset,
+	.store = store,
+	.load_symbols = load_symbols,
+};

@@ -50,7 +50,7 @@ static bool add_symbol(void *context, const struct usp_elf_symbol *symbol)
 	}
 	if (symbol->file && loader->state->symbolizer->options.as_addr2line)
 		loader->failed |=
-			!usp_map_set_pointer(&loader->state->source_files, (uintptr_t)symbol->name, symbol->file);
+			!usp_map_set_pointer(&loader->state->elf.source_files, (uintptr_t)symbol->name, symbol->file);
 	return add(loader, (struct usp_symbol){ symbol->vaddr, symbol->size, symbol->name },
 		   loader->complete ? symbol->section_end : 0, visibility_of(symbol), symbol->file);
 }
@@ -115,14 +115,14 @@ void usp_load_elf_symbols(struct usp_module_state *state)
 	    !state->symbolizer->options.as_addr2line)
 		loader.failed |= !usp_mark_namesakes(&loader.candidates, &state->arena);
 	if (binary && !loader.complete) {
-		state->go = usp_go_open(binary);
-		if (state->go)
-			usp_go_visit_functions(state->go, add_go_function, &loader);
+		state->elf.go = usp_go_open(binary);
+		if (state->elf.go)
+			usp_go_visit_functions(state->elf.go, add_go_function, &loader);
 	}
 	size_t own_count = loader.candidates.count;
 	if (binary && binary->header.e_type != ET_REL)
 		add_stubs(&loader, binary);
-	state->only_stubs = !own_count;
+	state->elf.only_stubs = !own_count;
 	if (loader.failed || !usp_symbol_table_build(&state->symbols, &loader.candidates))
 		usp_state_out_of_memory(state);
 }

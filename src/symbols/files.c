@@ -2,7 +2,6 @@
 
 #include <sys/stat.h>
 
-#include "symbols/jit.h"
 #include "symbols/symbolizer.h"
 
 /** Takes over the image. */
@@ -13,7 +12,7 @@ static enum usp_status use_image(struct usp_module_state *state, struct usp_blob
 	place = usp_state_note_place(state, place);
 	if (!place)
 		return usp_fail_nomem(err);
-	if (module->kind == USP_MODULE_DEX || usp_is_jitdump(module->path)) {
+	if (!state->kind->is_elf) {
 		state->binary.image = *image;
 		*image = (struct usp_blob){ 0 };
 	} else {
@@ -150,17 +149,17 @@ enum usp_status usp_module_open_supplement(struct usp_module *module, struct usp
 
 struct usp_code_start usp_state_layout(struct usp_module_state *state)
 {
-	if (state->has_stored)
-		return state->stored_layout;
-	if (state->layout_tried)
-		return state->layout;
-	state->layout_tried = true;
+	if (state->stored.present)
+		return state->stored.layout;
+	if (state->elf.layout_tried)
+		return state->elf.layout;
+	state->elf.layout_tried = true;
 	struct usp_elf *elf = usp_state_binary(state)->elf ?: usp_state_debug(state)->elf;
-	if (elf && usp_elf_min_executable(elf, &state->layout.vaddr, &state->layout.offset) && !elf->has_code) {
+	if (elf && usp_elf_min_executable(elf, &state->elf.layout.vaddr, &state->elf.layout.offset) && !elf->has_code) {
 		// A debug file does not tell where the segment lay in the binary, but a mapping starts at its page.
-		state->layout = (struct usp_code_start){ state->layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
+		state->elf.layout = (struct usp_code_start){ state->elf.layout.vaddr & ~UINT64_C(0xfff), UINT64_MAX };
 	}
-	return state->layout;
+	return state->elf.layout;
 }
 
 static bool spans(const struct usp_elf_segment *segment, uint64_t length, uint64_t page)
@@ -189,7 +188,7 @@ bool usp_state_place_mapping(struct usp_module_state *state, const struct usp_ma
 
 bool usp_state_can_look_up(struct usp_module_state *state, uint64_t address)
 {
-	if (state->module.kind != USP_MODULE_ELF || !state->has_stored || usp_state_binary(state)->elf ||
+	if (state->module.kind != USP_MODULE_ELF || !state->stored.present || usp_state_binary(state)->elf ||
 	    !usp_state_debug(state)->elf)
 		return true;
 	// Module addresses are those of the file only within its lowest executable segment.

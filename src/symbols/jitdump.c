@@ -88,17 +88,19 @@ static bool follow_growth(struct usp_module_state *state)
 bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_jit_load *out)
 {
 	struct usp_module_state *state = usp_state_of(module);
+	if (state->kind != &usp_jitdump_kind)
+		return false;
 	USP_LOCK(state);
+	struct usp_map *code_offsets = state->own; // By the number of a function.
 	const struct usp_blob *image = &usp_state_binary(state)->image;
 	struct record record;
 	while (next_record(image, position, &record) ||
 	       (follow_growth(state) && next_record(image, position, &record))) {
-		if (record.type == RECORD_LOAD &&
-		    !usp_map_set(&state->jit_code, record.number, record.symbol.address)) {
+		if (record.type == RECORD_LOAD && !usp_map_set(code_offsets, record.number, record.symbol.address)) {
 			usp_state_out_of_memory(state);
 			return false;
 		}
-		uint64_t offset = usp_map_get(&state->jit_code, record.number);
+		uint64_t offset = usp_map_get(code_offsets, record.number);
 		*out = (struct usp_jit_load){
 			record.time, { record.address, record.address + record.size, offset, module, true, false }
 		};
@@ -108,7 +110,7 @@ bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_
 	return false;
 }
 
-void usp_load_jitdump(struct usp_module_state *state)
+static void load_symbols(struct usp_module_state *state)
 {
 	USP_LOCK(state);
 	const struct usp_blob *image = &usp_state_binary(state)->image;
@@ -120,3 +122,21 @@ void usp_load_jitdump(struct usp_module_state *state)
 	if (state->binary.path && !state->symbols.symbols.count)
 		usp_state_complain(state, "its jitdump file holds no code");
 }
+
+static void deinit(void *code_offsets)
+{
+	usp_map_deinit(code_offsets);
+}
+
+static bool claims(const struct usp_module *module)
+{
+	return usp_is_jitdump(module->path);
+}
+
+const struct usp_kind usp_jitdump_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct usp_map),
+	.deinit = deinit,
+	.address = usp_address_as_offset,
+	.load_symbols = load_symbols,
+};

@@ -252,7 +252,7 @@ const char *usp_kernel_names_path(struct usp_module_state *state)
 	return state->origin->kernel.path;
 }
 
-const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address)
+static const struct usp_symbol *find_symbol(struct usp_module_state *state, uint64_t address)
 {
 	struct usp_symbolizer *symbolizer = state->symbolizer;
 	if (state->module.kind == USP_MODULE_KERNEL && symbolizer->options.vmlinux &&
@@ -260,9 +260,47 @@ const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint6
 		return NULL; // The user's vmlinux comes first.
 	struct usp_module_state *kernel = kernel_state(state);
 	const struct usp_symbol *stored =
-		usp_symbol_table_find(&kernel->stored, address) ?: find_in_core(kernel, address);
+		usp_symbol_table_find(&kernel->stored.table, address) ?: find_in_core(kernel, address);
 	if (stored)
 		return stored;
 	load_kallsyms(kernel);
 	return usp_symbol_table_find(&state->origin->kernel.all.symbols, address);
 }
+
+static uint64_t kernel_module_address(struct usp_module_state *state, const struct usp_mapping *mapping,
+				      uint64_t address)
+{
+	uint64_t distance = address - mapping->start;
+	struct usp_code_start layout = state->stored.layout;
+	uint64_t own = distance + layout.vaddr - (layout.offset == UINT64_MAX ? 0 : layout.offset);
+	if (usp_symbol_table_find(&state->stored.table, own))
+		return own;
+	if (usp_symbol_table_find(&state->stored.table, address) || find_symbol(state, address))
+		return address;
+	return usp_symbol_table_find(usp_state_symbols(state), own) ? own : address;
+}
+
+static bool is_kernel(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_KERNEL;
+}
+
+static bool is_kernel_module(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_KERNEL_MODULE;
+}
+
+const struct usp_kind usp_kernel_kind = {
+	.claims = is_kernel,
+	.is_elf = true,
+	.load_symbols = usp_load_elf_symbols,
+	.find_symbol = find_symbol,
+};
+
+const struct usp_kind usp_kernel_module_kind = {
+	.claims = is_kernel_module,
+	.is_elf = true,
+	.address = kernel_module_address,
+	.load_symbols = usp_load_elf_symbols,
+	.find_symbol = find_symbol,
+};

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "elf/zip.h"
 #include "symbols/jit.h"
 #include "symbols/kernel.h"
 #include "symbols/symbolizer.h"
@@ -51,35 +50,6 @@ struct usp_path_class usp_classify_path(const char *path, bool kernel)
 	return (struct usp_path_class){ .kind = USP_MODULE_ELF };
 }
 
-static void add_library(void *context, const char *name, uint64_t offset, uint64_t size)
-{
-	struct usp_module_state *apk = context;
-	struct usp_archive_entry library = {
-		usp_arena_printf(&apk->arena, "%s" USP_ARCHIVE_SEPARATOR "%s", apk->module.path, name), offset, size
-	};
-	if (!library.path || !usp_vec_push(&apk->libraries, library))
-		usp_state_out_of_memory(apk);
-}
-
-/** Android maps a library straight out of its APK. */
-static void enter_apk(struct usp_mapping *mapping)
-{
-	struct usp_module_state *apk = usp_state_of(mapping->module);
-	USP_LOCK(apk);
-	struct usp_error err;
-	if (!apk->libraries_tried && usp_state_binary(apk)->image.size &&
-	    usp_zip_visit_stored(&apk->binary.image, ".so", add_library, apk, &err) != USP_OK)
-		usp_state_fail(apk, &err);
-	apk->libraries_tried = true;
-	USP_FOR_EACH(library, &apk->libraries) {
-		if (mapping->offset - library->offset < library->size) {
-			mapping->module = usp_origin_module(apk->origin, library->path, USP_MODULE_ELF, NULL);
-			mapping->offset -= library->offset;
-			return;
-		}
-	}
-}
-
 bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw_mapping *raw, struct usp_mapping *out)
 {
 	struct usp_origin *origin = raw->origin ?: &symbolizer->own;
@@ -102,6 +72,6 @@ bool usp_mapping_resolve(struct usp_symbolizer *symbolizer, const struct usp_raw
 	else
 		out->module = usp_origin_module(origin, path, class.kind, raw->build_id);
 	if (out->module && raw->executable && usp_ends_with(path, ".apk"))
-		enter_apk(out);
+		usp_mapping_enter_apk(out);
 	return out->module != NULL;
 }

@@ -11,7 +11,7 @@ struct call {
 	uint64_t line;
 };
 
-struct usp_named_frames {
+struct named_frames {
 	struct usp_interner places;		    // Each key is a list of calls. Its id gives the address.
 	USP_VEC(const struct usp_symbol *) symbols; // By that id, once they are asked for.
 };
@@ -25,14 +25,11 @@ struct usp_module *usp_named_module(struct usp_symbolizer *symbolizer, const cha
 	snprintf(origin_name, sizeof(origin_name), "//named/%s", usp_build_id_text(&id, id_text));
 	struct usp_origin *origin = usp_symbolizer_origin(symbolizer, origin_name);
 	struct usp_module *module = origin ? usp_origin_module(origin, path, USP_MODULE_NAMED, NULL) : NULL;
-	if (!module)
+	if (!module || usp_state_of(module)->kind != &usp_named_kind)
 		return NULL;
 	module->build_id = id;
 	module->jit = false;
-	struct usp_module_state *state = usp_state_of(module);
-	if (!state->named_frames)
-		state->named_frames = calloc(1, sizeof(*state->named_frames));
-	return state->named_frames ? module : NULL;
+	return module;
 }
 
 /* An empty text is none. */
@@ -54,14 +51,16 @@ uint64_t usp_named_module_add(struct usp_module *module, const struct usp_name *
 		    !keep_text(state->symbolizer, names[i].file, &calls[i].file))
 			return 0;
 	}
-	uint32_t id = usp_intern(&state->named_frames->places, calls, count * sizeof(*calls));
+	struct named_frames *frames = state->own;
+	uint32_t id = usp_intern(&frames->places, calls, count * sizeof(*calls));
 	return id == USP_NO_ID ? 0 : FIRST_ADDRESS + id;
 }
 
 /* NULL for an address that stands for nothing. */
 static const struct call *calls_at(struct usp_module *module, uint64_t address, size_t *count)
 {
-	const struct usp_interner *places = &usp_state_of(module)->named_frames->places;
+	const struct named_frames *frames = usp_state_of(module)->own;
+	const struct usp_interner *places = &frames->places;
 	uint64_t id = address - FIRST_ADDRESS;
 	if (id >= places->keys.count)
 		return NULL;
@@ -69,14 +68,13 @@ static const struct call *calls_at(struct usp_module *module, uint64_t address, 
 	return places->keys.items[id].data;
 }
 
-const struct usp_symbol *usp_named_module_symbol(struct usp_module *module, uint64_t address)
+static const struct usp_symbol *find_symbol(struct usp_module_state *state, uint64_t address)
 {
 	size_t count;
-	const struct call *calls = calls_at(module, address, &count);
+	const struct call *calls = calls_at(&state->module, address, &count);
 	if (!calls || !calls[count - 1].function)
 		return NULL;
-	struct usp_module_state *state = usp_state_of(module);
-	struct usp_named_frames *frames = state->named_frames;
+	struct named_frames *frames = state->own;
 	size_t id = address - FIRST_ADDRESS;
 	if (id < frames->symbols.count && frames->symbols.items[id])
 		return frames->symbols.items[id];
@@ -98,8 +96,7 @@ static const char *shown_function(struct usp_module *module, const char *name)
 	return usp_module_symbol_name(module, &(struct usp_symbol){ .name = name });
 }
 
-size_t usp_named_module_names(struct usp_module *module, uint64_t address, bool lines,
-			      struct usp_name names[USP_MAX_NAMES])
+static size_t find_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES])
 {
 	size_t count;
 	const struct call *calls = calls_at(module, address, &count);
@@ -122,11 +119,23 @@ size_t usp_named_module_names(struct usp_module *module, uint64_t address, bool 
 	return 1;
 }
 
-void usp_named_frames_destroy(struct usp_named_frames *frames)
+static void deinit(void *own)
 {
-	if (!frames)
-		return;
+	struct named_frames *frames = own;
 	usp_interner_deinit(&frames->places);
 	usp_vec_deinit(&frames->symbols);
-	free(frames);
 }
+
+static bool claims(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_NAMED;
+}
+
+const struct usp_kind usp_named_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct named_frames),
+	.deinit = deinit,
+	.address = usp_address_as_offset,
+	.find_symbol = find_symbol,
+	.names = find_names,
+};

@@ -15,11 +15,3 @@ struct usp_module *usp_named_module(struct usp_symbolizer *symbolizer, const cha
 /** The address that stands for 1 to USP_MAX_NAMES names, in the order of usp_module_names. It copies their functions,
  *  files and lines. Returns 0 when out of memory. */
 uint64_t usp_named_module_add(struct usp_module *module, const struct usp_name *names, size_t count);
-
-/* For names.c: what usp_module_symbol and usp_module_names give for this kind. */
-const struct usp_symbol *usp_named_module_symbol(struct usp_module *module, uint64_t address);
-size_t usp_named_module_names(struct usp_module *module, uint64_t address, bool lines,
-			      struct usp_name names[USP_MAX_NAMES]);
-
-struct usp_named_frames;
-void usp_named_frames_destroy(struct usp_named_frames *frames);

@@ -2,15 +2,9 @@
 #include "symbols/android.h"
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
-#include "symbols/jit.h"
-#include "symbols/named.h"
-#include "symbols/namesakes.h"
 #include "symbols/proguard.h"
 #include "symbols/shown_name.h"
 #include "symbols/symbolizer.h"
-
-/** Added to a file offset whose address is not known. No symbol lies there. */
-#define UNPLACED (UINT64_C(1) << 62)
 
 /** As when a recording is opened again. */
 static bool repeats_stored(const struct usp_module_state *state, const struct usp_stored_symbols *stored)
@@ -18,7 +12,7 @@ static bool repeats_stored(const struct usp_module_state *state, const struct us
 	for (size_t i = 0; i < stored->symbol_count; i++) {
 		const struct usp_symbol *symbol = &stored->symbols[i];
 		if (symbol->size && !usp_is_bounds_name(&state->module, symbol->name) &&
-		    !usp_symbol_table_find(&state->stored, symbol->address))
+		    !usp_symbol_table_find(&state->stored.table, symbol->address))
 			return false;
 	}
 	return true;
@@ -32,13 +26,14 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 	USP_AUTO_VEC usp_symbol_candidates candidates = { 0 };
 	if (!usp_module_store_bounds(module, stored))
 		return usp_fail_nomem(err);
-	if (state->has_stored && repeats_stored(state, stored))
+	if (state->stored.present && repeats_stored(state, stored))
 		return USP_OK;
-	size_t earlier = state->stored.symbols.count;
+	size_t earlier = state->stored.table.symbols.count;
 	if (!usp_vec_reserve(&candidates, earlier + stored->symbol_count))
 		return usp_fail_nomem(err);
 	for (size_t i = 0; i < earlier + stored->symbol_count; i++) {
-		struct usp_symbol symbol = i < earlier ? state->stored.symbols.items[i] : stored->symbols[i - earlier];
+		struct usp_symbol symbol =
+			i < earlier ? state->stored.table.symbols.items[i] : stored->symbols[i - earlier];
 		if (!symbol.name || !*symbol.name || usp_is_arm_mapping_symbol(symbol.name) ||
 		    usp_is_bounds_name(module, symbol.name))
 			continue;
@@ -49,65 +44,18 @@ enum usp_status usp_module_store_symbols(struct usp_module *module, const struct
 		candidates.items[candidates.count++] =
 			(struct usp_symbol_candidate){ .symbol = symbol, .limit = stored->open_ended ? UINT64_MAX : 0 };
 	}
-	for (size_t i = 0; i < stored->dex_offset_count; i++)
-		if (!usp_vec_push(&state->dex_offsets, stored->dex_offsets[i]))
-			return usp_fail_nomem(err);
+	if (state->kind->store && !state->kind->store(state, stored))
+		return usp_fail_nomem(err);
 	// Symbols that were handed out must last, so an earlier table is set aside.
-	if (earlier && !usp_vec_push(&state->retired, state->stored))
+	if (earlier && !usp_vec_push(&state->stored.retired, state->stored.table))
 		return usp_fail_nomem(err);
 	if (earlier)
-		state->stored = (struct usp_symbol_table){ 0 };
-	if (!usp_symbol_table_build(&state->stored, &candidates))
+		state->stored.table = (struct usp_symbol_table){ 0 };
+	if (!usp_symbol_table_build(&state->stored.table, &candidates))
 		return usp_fail_nomem(err);
-	state->has_stored = true;
-	state->stored_layout = (struct usp_code_start){ stored->min_vaddr, stored->min_offset };
+	state->stored.present = true;
+	state->stored.layout = (struct usp_code_start){ stored->min_vaddr, stored->min_offset };
 	return USP_OK;
-}
-
-static bool is_same_name(const char *a, const char *b)
-{
-	size_t length = usp_unmarked_length(a);
-	return length == usp_unmarked_length(b) && memcmp(a, b, length) == 0;
-}
-
-/** Without an identity, only the stored symbols can tell that a binary has been rebuilt since. */
-static bool binary_disagrees(const struct usp_module_state *state)
-{
-	uint64_t vaddr, offset;
-	usp_elf_min_executable(state->binary.elf, &vaddr, &offset);
-	if (state->has_stored && vaddr != state->stored_layout.vaddr)
-		return true;
-	USP_FOR_EACH(stored, &state->stored.symbols) {
-		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
-		if (!found || strchr(stored->name, '@'))
-			continue;
-		if (found->address != stored->address)
-			return true;
-		// Other recorders choose differently among aliases, and so does a table that strip has cut down.
-		if (state->origin->names_are_ours && usp_elf_has_section(state->binary.elf, ".symtab") &&
-		    (found->size != stored->size || !is_same_name(stored->name, found->name)))
-			return true;
-	}
-	return false;
-}
-
-/** Process ids are reused, so the symbol map at a path may be that of another process by now. */
-static bool map_disagrees(const struct usp_module_state *state)
-{
-	USP_FOR_EACH(stored, &state->stored.symbols) {
-		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
-		if (!found || strcmp(found->name, stored->name) != 0)
-			return true;
-	}
-	return false;
-}
-
-static bool disagrees_with_stored(const struct usp_module_state *state)
-{
-	if (state->module.kind == USP_MODULE_SYMBOL_MAP)
-		return map_disagrees(state);
-	return !state->module.identity.size && state->module.kind == USP_MODULE_ELF && state->binary.elf &&
-	       binary_disagrees(state);
 }
 
 const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
@@ -115,15 +63,9 @@ const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
 	if (state->symbols_tried)
 		return &state->symbols;
 	state->symbols_tried = true;
-	if (state->module.kind == USP_MODULE_SYMBOL_MAP)
-		usp_load_perf_map(state);
-	else if (state->module.kind == USP_MODULE_DEX)
-		usp_load_dex_symbols(state);
-	else if (usp_is_jitdump(state->module.path))
-		usp_load_jitdump(state);
-	else if (state->module.kind != USP_MODULE_UNKNOWN)
-		usp_load_elf_symbols(state);
-	state->outdated = disagrees_with_stored(state);
+	if (state->kind->load_symbols)
+		state->kind->load_symbols(state);
+	state->outdated = state->kind->disagrees && state->kind->disagrees(state);
 	if (state->outdated) {
 		usp_symbol_table_deinit(&state->symbols);
 		usp_state_complain(state, "its file has changed since the recording");
@@ -131,40 +73,12 @@ const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
 	return &state->symbols;
 }
 
-static uint64_t kernel_module_address(struct usp_module_state *state, uint64_t address, uint64_t distance)
-{
-	struct usp_code_start layout = state->stored_layout;
-	uint64_t own = distance + layout.vaddr - (layout.offset == UINT64_MAX ? 0 : layout.offset);
-	if (usp_symbol_table_find(&state->stored, own))
-		return own;
-	if (usp_symbol_table_find(&state->stored, address) || usp_kernel_symbol(state, address))
-		return address;
-	return usp_symbol_table_find(usp_state_symbols(state), own) ? own : address;
-}
-
 uint64_t usp_mapping_address(const struct usp_mapping *mapping, uint64_t address)
 {
 	if (!mapping->module || mapping->jit)
 		return address;
 	struct usp_module_state *state = usp_state_of(mapping->module);
-	uint64_t distance = address - mapping->start;
-	switch (mapping->module->kind) {
-	case USP_MODULE_ELF: {
-		struct usp_code_start layout = usp_state_layout(state);
-		uint64_t start;
-		if (layout.offset == UINT64_MAX && !state->has_stored && state->debug.elf)
-			return usp_state_place_mapping(state, mapping, &start) ? start + distance
-									       : UNPLACED + mapping->offset + distance;
-		return distance + layout.vaddr + (layout.offset == UINT64_MAX ? 0 : mapping->offset - layout.offset);
-	}
-	case USP_MODULE_DEX:
-	case USP_MODULE_NAMED:
-		return distance + mapping->offset;
-	case USP_MODULE_KERNEL_MODULE:
-		return kernel_module_address(state, address, distance);
-	default:
-		return address;
-	}
+	return state->kind->address ? state->kind->address(state, mapping, address) : address;
 }
 
 /** The table of generated code is replaced when its file grows. */
@@ -185,12 +99,10 @@ static const struct usp_symbol *lasting_copy(struct usp_module_state *state, con
 
 const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address)
 {
-	if (module->kind == USP_MODULE_NAMED)
-		return usp_named_module_symbol(module, address);
 	struct usp_module_state *state = usp_state_of(module);
-	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored, address);
-	if (!symbol && module->kind <= USP_MODULE_KERNEL_MODULE)
-		symbol = usp_kernel_symbol(state, address);
+	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored.table, address);
+	if (!symbol && state->kind->find_symbol)
+		symbol = state->kind->find_symbol(state, address);
 	if (!symbol && usp_state_can_look_up(state, address)) {
 		symbol = usp_symbol_table_find(usp_state_symbols(state), address);
 		if (symbol && module->jit)
@@ -241,9 +153,9 @@ static bool find_split(void *context, const struct usp_split_wish *wish)
 	usp_error_set(&err, USP_E_NOT_FOUND,
 		      "inlined calls may be missing from %s: found neither %s.dwp nor %s of the same build",
 		      state->module.path, usp_base_name(state->module.path), wish->name);
-	if (!state->split_told)
+	if (!state->elf.split_told)
 		usp_symbolizer_tell(state->symbolizer, err.message);
-	state->split_told = true;
+	state->elf.split_told = true;
 	return false;
 }
 
@@ -273,7 +185,7 @@ static void open_dwarf(struct usp_module_state *state, bool lines, struct usp_dw
 
 struct usp_dwarf *usp_state_dwarf(struct usp_module_state *state, bool lines)
 {
-	struct usp_lazy_dwarf *lazy = lines ? &state->lines : &state->functions;
+	struct usp_lazy_dwarf *lazy = lines ? &state->elf.lines : &state->elf.functions;
 	if (!lazy->tried)
 		open_dwarf(state, lines, &lazy->dwarf);
 	lazy->tried = true;
@@ -295,14 +207,14 @@ static size_t source_names(struct usp_module_state *state, uint64_t address, boo
 	if (!lines)
 		return 0;
 	usp_state_symbols(state);
-	return state->go && !state->outdated && usp_go_find_line(state->go, address, names);
+	return state->elf.go && !state->outdated && usp_go_find_line(state->elf.go, address, names);
 }
 
 size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines, struct usp_name names[USP_MAX_NAMES])
 {
-	if (module->kind == USP_MODULE_NAMED)
-		return usp_named_module_names(module, address, lines, names);
 	struct usp_module_state *state = usp_state_of(module);
+	if (state->kind->names)
+		return state->kind->names(module, address, lines, names);
 	bool inlines = !state->symbolizer->options.no_inline;
 	const struct usp_symbol *symbol = usp_module_symbol(module, address);
 	size_t count = (lines || inlines) && !module->jit ? source_names(state, address, lines, symbol, names) : 0;
@@ -311,7 +223,7 @@ size_t usp_module_names(struct usp_module *module, uint64_t address, bool lines,
 	if (symbol)
 		names[count - 1].function = symbol->name;
 	if (symbol && count == 1 && !names[0].file)
-		names[0].file = usp_map_get_pointer(&state->source_files, (uintptr_t)symbol->name);
+		names[0].file = usp_map_get_pointer(&state->elf.source_files, (uintptr_t)symbol->name);
 	if (!inlines) {
 		names[0].function = names[count - 1].function;
 		count = 1;

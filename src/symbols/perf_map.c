@@ -11,6 +11,19 @@ enum {
 	MOST_OVERLAPS = 256,
 };
 
+struct symbol_map {
+	struct usp_buffer text;
+	int64_t followed_time;	    // When it had last been written, as a live view last saw it.
+	struct usp_module *jitdump; // That of the same live process.
+};
+
+void usp_symbol_map_add_jitdump(struct usp_module *map, struct usp_module *jitdump)
+{
+	struct usp_module_state *state = usp_state_of(map);
+	if (state->kind == &usp_symbol_map_kind)
+		((struct symbol_map *)state->own)->jitdump = jitdump;
+}
+
 struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid)
 {
 	char path[32];
@@ -28,13 +41,15 @@ bool usp_module_follow_map(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	struct stat info;
-	if (module->kind != USP_MODULE_SYMBOL_MAP || !state->asked || stat(state->jit_path ?: module->path, &info) != 0)
+	if (module->kind != USP_MODULE_SYMBOL_MAP || !state->asked ||
+	    stat(state->live.path ?: module->path, &info) != 0)
 		return false;
-	bool is_new = usp_file_time(&info) != state->followed_time;
-	if (!is_new && state->settled_size == (uint64_t)info.st_size)
+	struct symbol_map *map = state->own;
+	bool is_new = usp_file_time(&info) != map->followed_time;
+	if (!is_new && state->live.settled_size == (uint64_t)info.st_size)
 		return false;
-	state->followed_time = usp_file_time(&info);
-	state->settled_size = info.st_size;
+	map->followed_time = usp_file_time(&info);
+	state->live.settled_size = info.st_size;
 	usp_module_reload(module);
 	return true;
 }
@@ -45,10 +60,11 @@ static bool try_map(struct usp_module_state *state, const char *folder, const ch
 	if ((size_t)snprintf(path, sizeof(path), "%s%s%s", folder, *folder && *name != '/' ? "/" : "", name) >=
 	    sizeof(path))
 		return false;
+	struct symbol_map *map = state->own;
 	struct usp_error err;
-	state->text.count = 0;
+	map->text.count = 0;
 	const char *place = usp_state_note_place(state, path);
-	if (usp_file_read(path, MAP_LIMIT, &state->text, &err) == USP_OK) {
+	if (usp_file_read(path, MAP_LIMIT, &map->text, &err) == USP_OK) {
 		state->binary.path = place;
 		return true;
 	}
@@ -64,7 +80,7 @@ static bool read_map(struct usp_module_state *state)
 	for (size_t i = 0; i < options->symfs_count; i++)
 		if (try_map(state, options->symfs[i], path) || try_map(state, options->symfs[i], usp_base_name(path)))
 			return true;
-	return try_map(state, "", state->jit_path ? state->jit_path : path);
+	return try_map(state, "", state->live.path ? state->live.path : path);
 }
 
 /** V8 buffers its jitdump, so a recorder sees most samples before the loads that name them. Those samples fall to the
@@ -179,19 +195,20 @@ static bool keep_unambiguous(struct usp_symbol_table *table, const char *settled
 	return true;
 }
 
-void usp_load_perf_map(struct usp_module_state *state)
+static void load_symbols(struct usp_module_state *state)
 {
 	USP_LOCK(state);
+	struct symbol_map *map = state->own;
 	struct usp_symbol_table *table = &state->symbols;
 	table->symbols.count = 0;
-	if (!read_map(state) && !state->jitdump)
+	if (!read_map(state) && !map->jitdump)
 		return;
 	// A file that is shorter now has been written anew.
-	size_t settled_size = state->settled_size <= state->text.count ? state->settled_size : 0;
-	if (state->jitdump)
-		append_jitdump(&state->text, state->jitdump);
+	size_t settled_size = state->live.settled_size <= map->text.count ? state->live.settled_size : 0;
+	if (map->jitdump)
+		append_jitdump(&map->text, map->jitdump);
 	bool had_memory = true;
-	for (char *rest = usp_first_line(&state->text), *line; had_memory && (line = usp_next_line(&rest));) {
+	for (char *rest = usp_first_line(&map->text), *line; had_memory && (line = usp_next_line(&rest));) {
 		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };
 		symbol.size = strtoull(line, &line, 16);
 		symbol.name = line + strspn(line, " \t");
@@ -201,9 +218,39 @@ void usp_load_perf_map(struct usp_module_state *state)
 	if (!table->symbols.count)
 		usp_state_complain(state, "its symbol map names nothing");
 	usp_vec_sort(&table->symbols, compare_entries);
-	if (!had_memory || state->text.failed ||
-	    (table->symbols.count && !keep_unambiguous(table, state->text.items + settled_size))) {
+	if (!had_memory || map->text.failed ||
+	    (table->symbols.count && !keep_unambiguous(table, map->text.items + settled_size))) {
 		table->symbols.count = 0; // The lines that are missing may have replaced these.
 		usp_state_out_of_memory(state);
 	}
 }
+
+/** Process ids are reused, so the symbol map at a path may be that of another process by now. */
+static bool map_disagrees(const struct usp_module_state *state)
+{
+	USP_FOR_EACH(stored, &state->stored.table.symbols) {
+		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
+		if (!found || strcmp(found->name, stored->name) != 0)
+			return true;
+	}
+	return false;
+}
+
+static void deinit(void *own)
+{
+	struct symbol_map *map = own;
+	usp_buffer_deinit(&map->text);
+}
+
+static bool claims(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_SYMBOL_MAP;
+}
+
+const struct usp_kind usp_symbol_map_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct symbol_map),
+	.deinit = deinit,
+	.load_symbols = load_symbols,
+	.disagrees = map_disagrees,
+};

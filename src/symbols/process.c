@@ -111,7 +111,7 @@ bool usp_process_resolve(struct usp_symbolizer *symbolizer, int32_t pid, const s
 		usp_state_enter_container(state, pid, mapping->time);
 	struct usp_module *map = is_jitdump ? usp_origin_perf_map(state->origin, pid) : NULL;
 	if (map)
-		usp_state_of(map)->jitdump = out->module;
+		usp_symbol_map_add_jitdump(map, out->module);
 	if (mapping->deleted && class.kind == USP_MODULE_ELF) {
 		state->binary.searched = true; // What now has its name is another file.
 		usp_state_complain(state, "its file was deleted");

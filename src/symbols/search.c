@@ -237,11 +237,6 @@ static void try_vmlinux(struct search *search)
 	try_symfs(search, "vmlinux");
 }
 
-static bool is_elf_kind(const struct usp_module *module)
-{
-	return module->kind <= USP_MODULE_ELF && !usp_is_jitdump(module->path);
-}
-
 bool usp_is_system_path(const char *path)
 {
 	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
@@ -282,7 +277,7 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 		return &state->binary;
 	}
 	struct search search =
-		start_search(state, is_elf_kind(module) ? WANT_CODE : WANT_BYTES, &state->binary, module->identity);
+		start_search(state, state->kind->is_elf ? WANT_CODE : WANT_BYTES, &state->binary, module->identity);
 	bool vdso = usp_starts_with(module->path, "[vdso");
 	if (module->kind == USP_MODULE_KERNEL)
 		try_vmlinux(&search);
@@ -291,7 +286,7 @@ struct usp_found_file *usp_state_binary(struct usp_module_state *state)
 	if (module->kind != USP_MODULE_KERNEL)
 		try_symfs(&search, module->path);
 	if (module->path[0] == '/' && !is_another_systems(state) && !was_rebuilt(state))
-		try_path(&search, "%s", state->jit_path ? state->jit_path : module->path);
+		try_path(&search, "%s", state->live.path ? state->live.path : module->path);
 	if (search.wanted == WANT_CODE)
 		try_by_build_id(&search, "", vdso ? "vdso" : "elf");
 	if (module->path[0] == '/')
@@ -337,7 +332,7 @@ struct usp_found_file *usp_state_debug(struct usp_module_state *state)
 {
 	USP_LOCK(state);
 	const struct usp_module *module = &state->module;
-	if (state->debug.searched || !is_elf_kind(module))
+	if (state->debug.searched || !state->kind->is_elf)
 		return &state->debug;
 	const struct usp_found_file *binary = usp_state_binary(state);
 	struct search search =

@@ -3,7 +3,6 @@
 #include "symbols/dwarf.h"
 #include "symbols/go.h"
 #include "symbols/mapping.h"
-#include "symbols/named.h"
 #include "symbols/proguard.h"
 #include "unwind/offline.h"
 
@@ -61,34 +60,40 @@ enum usp_status usp_symbolizer_create(const struct usp_symbolizer_options *optio
 	return USP_OK;
 }
 
+static void elf_state_deinit(struct usp_elf_state *elf)
+{
+	usp_unwind_table_destroy(elf->unwind_table);
+	usp_dwarf_destroy(elf->functions.dwarf);
+	usp_dwarf_destroy(elf->lines.dwarf);
+	usp_go_destroy(elf->go);
+	usp_buffer_deinit(&elf->go_frames);
+	usp_map_deinit(&elf->source_files);
+}
+
+static void stored_names_deinit(struct usp_stored_names *stored)
+{
+	usp_symbol_table_deinit(&stored->table);
+	USP_FOR_EACH(table, &stored->retired)
+		usp_symbol_table_deinit(table);
+	usp_vec_deinit(&stored->retired);
+}
+
 static void state_destroy(struct usp_module_state *state)
 {
-	if (!state)
-		return;
 	if (state->asked)
 		usp_module_check_file(&state->module);
-	usp_unwind_table_destroy(state->unwind_table);
-	usp_dwarf_destroy(state->functions.dwarf);
-	usp_dwarf_destroy(state->lines.dwarf);
-	usp_close_slot(&state->jit_folder);
-	usp_go_destroy(state->go);
+	if (state->kind->deinit)
+		state->kind->deinit(state->own);
+	free(state->own);
+	elf_state_deinit(&state->elf);
+	stored_names_deinit(&state->stored);
+	usp_close_slot(&state->live.folder);
 	usp_bounds_deinit(&state->bounds);
-	usp_named_frames_destroy(state->named_frames);
-	usp_buffer_deinit(&state->go_frames);
 	usp_found_file_deinit(&state->binary);
 	usp_found_file_deinit(&state->debug);
 	usp_found_file_deinit(&state->supplement);
-	usp_symbol_table_deinit(&state->stored);
-	USP_FOR_EACH(table, &state->retired)
-		usp_symbol_table_deinit(table);
-	usp_vec_deinit(&state->retired);
 	usp_symbol_table_deinit(&state->symbols);
-	usp_buffer_deinit(&state->text);
 	usp_vec_deinit(&state->places);
-	usp_vec_deinit(&state->libraries);
-	usp_map_deinit(&state->jit_code);
-	usp_map_deinit(&state->source_files);
-	usp_vec_deinit(&state->dex_offsets);
 	usp_arena_deinit(&state->arena);
 	pthread_mutex_destroy(&state->lock);
 	free(state);
@@ -187,7 +192,9 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 		return &symbolizer->modules.items[index]->module;
 
 	USP_AUTO_FREE struct usp_module_state *state = calloc(1, sizeof(*state));
-	if (!state || !usp_vec_reserve(&symbolizer->modules, 1))
+	const struct usp_kind *row = usp_kind_of(&(struct usp_module){ .path = path, .kind = kind });
+	USP_AUTO_FREE void *own = calloc(1, row->own_size ?: 1);
+	if (!state || !own || !usp_vec_reserve(&symbolizer->modules, 1))
 		return NULL;
 	index = usp_intern(&symbolizer->module_keys, key.items, key.count);
 	if (index == USP_NO_ID)
@@ -205,9 +212,11 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 	};
 	state->symbolizer = symbolizer;
 	state->origin = origin;
+	state->kind = row;
+	state->own = USP_MOVE(own);
 	if (kind == USP_MODULE_KERNEL && !origin->kernel_module)
 		origin->kernel_module = state;
-	state->jit_folder = -1;
+	state->live.folder = -1;
 	init_recursive_lock(&state->lock);
 	symbolizer->modules.items[symbolizer->modules.count++] = state;
 	return &USP_MOVE(state)->module;
@@ -266,8 +275,8 @@ bool usp_module_unnamed(struct usp_module *module, struct usp_unnamed *out)
 	USP_LOCK(state);
 	if (state->asked)
 		usp_module_check_file(module);
-	if (!state->asked || state->named || state->stored.symbols.count ||
-	    (state->symbols.symbols.count && !state->only_stubs) || module->kind == USP_MODULE_UNKNOWN)
+	if (!state->asked || state->named || state->stored.table.symbols.count ||
+	    (state->symbols.symbols.count && !state->elf.only_stubs) || !state->kind->load_symbols)
 		return false;
 	const char **places = usp_arena_alloc(&state->arena, MOST_PLACES, sizeof(*places));
 	*out = (struct usp_unnamed){ state->problem, places, 0 };

@@ -10,6 +10,7 @@
 #include "symbols/bounds.h"
 #include "symbols/dwarf.h"
 #include "symbols/files.h"
+#include "symbols/kinds.h"
 #include "symbols/origin.h"
 #include "symbols/symbol_table.h"
 
@@ -39,20 +40,47 @@ struct usp_code_start {
 	uint64_t vaddr, offset;
 };
 
-struct usp_archive_entry {
-	const char *path;
-	uint64_t offset, size;
-};
-
 struct usp_lazy_dwarf {
 	bool tried;
 	struct usp_dwarf *dwarf;
+};
+
+/** What is read from a module's ELF files, on first use. All zero is nothing. */
+struct usp_elf_state {
+	struct usp_unwind_table *unwind_table;
+	atomic_bool unwind_table_tried;
+	struct usp_buffer go_frames; // The .debug_frame that was made for a stripped Go binary.
+	struct usp_go *go;
+	bool layout_tried;
+	struct usp_code_start layout;
+	bool only_stubs;	     // Its symbols are only the PLT entries, which stripping leaves.
+	struct usp_map source_files; // From the address of a local symbol's name.
+	struct usp_lazy_dwarf functions, lines;
+	bool split_told;
+};
+
+/** The names that recordings carry for a module. */
+struct usp_stored_names {
+	bool present;
+	struct usp_code_start layout;
+	struct usp_symbol_table table;
+	USP_VEC(struct usp_symbol_table) retired; // Earlier tables, whose symbols were handed out.
+};
+
+/** How to reach a file that a live process is writing, as it does a symbol map or a jitdump. */
+struct usp_live_file {
+	bool tried;
+	int folder;	       // Where a process in a container keeps it, or -1.
+	const char *path;      // NULL if nothing was learnt.
+	uint64_t settled_size; // So much had been written before the first sample.
 };
 
 struct usp_module_state {
 	struct usp_module module;
 	struct usp_symbolizer *symbolizer;
 	struct usp_origin *origin; // The first that had it.
+	const struct usp_kind *kind;
+	void *own; // The kind's.
 
 	// The threads that unwind share these.
 	pthread_mutex_t lock; // Recursive. Also guards the use of the ELF handles.
@@ -60,37 +88,15 @@ struct usp_module_state {
 	struct usp_found_file binary, debug, supplement;
 	USP_VEC(const char *) places;
 	const char *problem; // The most telling reason why a file or its symbols were of no use.
-	bool mismatch_told, split_told;
-	struct usp_unwind_table *unwind_table;
-	atomic_bool unwind_table_tried;
-	struct usp_buffer go_frames; // The .debug_frame that was made for a stripped Go binary.
+	bool mismatch_told;
+	struct usp_elf_state elf;
+	struct usp_live_file live;
 
-	bool has_stored;
-	struct usp_code_start stored_layout;
-	struct usp_symbol_table stored;
-	USP_VEC(struct usp_symbol_table) retired;
-	USP_VEC(uint64_t) dex_offsets;
+	struct usp_stored_names stored;
 	struct usp_bounds bounds;
-
-	bool symbols_tried, layout_tried;
-	bool only_stubs; // Its symbols are only the PLT entries, which stripping leaves.
-	bool outdated;	 // The file, which has no identity, disagrees with the stored symbols.
-	struct usp_code_start layout;
-	struct usp_symbol_table symbols;	     // The file's.
-	struct usp_map source_files;		     // From the address of a local symbol's name.
-	struct usp_buffer text;			     // A symbol map's.
-	USP_VEC(struct usp_archive_entry) libraries; // An APK's.
-	bool libraries_tried;
-	int jit_folder;	      // Where a process in a container keeps its symbol map or jitdump, or -1.
-	const char *jit_path; // Our way to that file, if it was learnt from a live process.
-	bool container_tried;
-	uint64_t settled_size;	    // So much of a symbol map had been written before the first sample.
-	int64_t followed_time;	    // When it had last been written, as a live view last saw it.
-	struct usp_module *jitdump; // For a symbol map, the one of the same live process.
-	struct usp_map jit_code;    // From the number of a jitdump's function to the offset of its code.
-	struct usp_lazy_dwarf functions, lines;
-	struct usp_go *go;
-	struct usp_named_frames *named_frames;
+	struct usp_symbol_table symbols; // The file's.
+	bool symbols_tried;
+	bool outdated; // The file, which has no identity, disagrees with the stored symbols.
 	bool asked, named;
 };
 
@@ -208,11 +214,16 @@ bool usp_state_place_mapping(struct usp_module_state *state, const struct usp_ma
 /** False for an address that only the missing binary could turn into one of the debug file. */
 bool usp_state_can_look_up(struct usp_module_state *state, uint64_t address);
 
-/* Each fills state->symbols, or complains. */
+/* elf_symbols.c */
 void usp_load_elf_symbols(struct usp_module_state *state);
-void usp_load_perf_map(struct usp_module_state *state);
-void usp_load_jitdump(struct usp_module_state *state);
-void usp_load_dex_symbols(struct usp_module_state *state);
+
+/* perf_map.c. The symbol map is to name what the jitdump of the same live process does too. */
+void usp_symbol_map_add_jitdump(struct usp_module *map, struct usp_module *jitdump);
+
+/* dex.c */
+/** Android maps a library straight out of its APK. Makes such a mapping one of the library. */
+void usp_mapping_enter_apk(struct usp_mapping *mapping);
+bool usp_apk_has_libraries(const struct usp_module_state *state);
 
 /* names.c */
 const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state);
@@ -221,13 +232,12 @@ const struct usp_symbol_table *usp_state_symbols(struct usp_module_state *state)
 struct usp_dwarf *usp_state_dwarf(struct usp_module_state *state, bool lines);
 
 /* kernel.c */
-const struct usp_symbol *usp_kernel_symbol(struct usp_module_state *state, uint64_t address);
 /** The kallsyms file that names this kernel, or NULL. */
 const char *usp_kernel_names_path(struct usp_module_state *state);
 /** Sets the kernel's `slide`. False if vmlinux lacks the anchor. */
 bool usp_kernel_relocate(struct usp_origin *origin, struct usp_elf *vmlinux);
 
-/* container.c. For a symbol map or a jitdump: sets `jit_path` to the file that the process writes, which
+/* container.c. For a symbol map or a jitdump: sets `live.path` to the file that the process writes, which
  * stays readable after the container has gone. `time` is that of the mapping, before which it has no samples. */
 void usp_state_enter_container(struct usp_module_state *state, int32_t pid, uint64_t time);
 

@@ -12,10 +12,10 @@ static bool find_debug_frame(struct usp_elf *elf, const void **data, size_t *siz
 
 static bool rebuild_for_go(struct usp_module_state *state, const void **data, size_t *size)
 {
-	if (!usp_go_debug_frame(state->binary.elf, &state->go_frames))
+	if (!usp_go_debug_frame(state->binary.elf, &state->elf.go_frames))
 		return false;
-	*data = state->go_frames.items;
-	*size = state->go_frames.count;
+	*data = state->elf.go_frames.items;
+	*size = state->elf.go_frames.count;
 	return true;
 }
 
@@ -32,17 +32,17 @@ static bool load_debug_frame(void *context, const void **data, size_t *size)
 struct usp_unwind_table *usp_module_unwind_table(struct usp_module *module)
 {
 	struct usp_module_state *state = usp_state_of(module);
-	if (state->unwind_table_tried)
-		return state->unwind_table;
+	if (state->elf.unwind_table_tried)
+		return state->elf.unwind_table;
 	USP_LOCK(state);
-	const struct usp_elf *elf = state->unwind_table_tried ? NULL : usp_state_binary(state)->elf;
+	const struct usp_elf *elf = state->elf.unwind_table_tried ? NULL : usp_state_binary(state)->elf;
 	struct usp_debug_frame_source source = { load_debug_frame, state };
 	struct usp_error err;
-	if (elf &&
-	    usp_unwind_table_create(elf->image.data, elf->image.size, &source, &state->unwind_table, &err) != USP_OK)
+	if (elf && usp_unwind_table_create(elf->image.data, elf->image.size, &source, &state->elf.unwind_table, &err) !=
+			   USP_OK)
 		usp_state_fail(state, &err);
-	state->unwind_table_tried = true;
-	return state->unwind_table;
+	state->elf.unwind_table_tried = true;
+	return state->elf.unwind_table;
 }
 
 /** ART describes what it compiles by ELF images that hold no code, and whose tables have run-time addresses. */

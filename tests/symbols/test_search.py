@@ -138,7 +138,7 @@ class TestRefusals(SearchTest):
         binary = library()
         told = notices(record(binary, REMOTE), "--symfs", self.symfs)
         self.assertRegex(told, f"no names for {REMOTE}.*{build_id(binary)}.*{self.symfs}{REMOTE}")
-        self.assertLessEqual(told.count(", "), 4)
+        self.assertLessEqual(len(re.search("looked at (.*)", told)[1].split(", ")), 4)
 
     def test_a_missed_address_is_not_a_lack_of_names(self):
         for flags, told in ([], False), (["-fvisibility=hidden", "-Wl,-e,exported"], True):
