@@ -2,6 +2,7 @@
 import ctypes
 import fcntl
 import os
+import re
 import resource
 import shutil
 import socket
