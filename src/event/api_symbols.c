@@ -44,6 +44,7 @@ static enum usp_status create(const struct usp_symbols_options *options, struct 
 	struct usp_notices notices = { known.on_notice, known.context };
 	struct usp_symbolizer_options naming = usp_naming_options(known.symfs, notices);
 	naming.no_download = known.no_download;
+	naming.keep_files = true; // A handle may outlive its process, whose files may then be built anew.
 	USP_TRY(usp_symbolizer_create(&naming, &symbols->symbolizer, err));
 	usp_namer_init(&symbols->namer, symbols->symbolizer);
 	return USP_OK;

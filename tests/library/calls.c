@@ -110,7 +110,7 @@ static void load(const char *library)
 {
 	struct usp_symbols *symbols;
 	must(usp_symbols_open_process(0, NULL, &symbols, &error));
-	void *function = dlsym(dlopen(library, RTLD_NOW), "plugged_in");
+	void *handle = dlopen(library, RTLD_NOW), *function = dlsym(handle, "plugged_in");
 	print_name(symbols, function);
 	must(usp_symbols_refresh(symbols, &error));
 	print_name(symbols, function);
@@ -128,6 +128,8 @@ static void load(const char *library)
 	waitpid(child, NULL, 0);
 	must(status);
 	printf("%d\n", usp_symbols_refresh(symbols, NULL) == USP_E_NOT_FOUND);
+	if (dlclose(handle) != 0 || truncate(library, 0) != 0) // As a new build of it would.
+		err(1, "%s", library);
 	print_name(symbols, function);
 	usp_symbols_destroy(symbols);
 }
