@@ -52,7 +52,8 @@ def shuffle_search_table(path):
 
 class Layouts:
     def check_in_process(self, program):
-        self.assertEqual(run(program, "walk", status=None).stdout, "")
+        result = run(program, "walk", status=None)
+        self.assertEqual((result.stdout, result.returncode), ("", 0))
 
     def check_recorded(self, program):
         path = program.parent / "recording"
