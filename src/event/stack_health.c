@@ -36,11 +36,11 @@ double usp_stack_health_percent(const struct usp_stack_health *health)
 	return thousandths / 10.0;
 }
 
-static void explain_break(const struct usp_break_count *counted, uint64_t judged, const struct usp_notices *notices)
+static void explain_break(const struct usp_break_count *counted, uint64_t stacks, const struct usp_notices *notices)
 {
 	const struct usp_stack_break *cause = &counted->cause;
 	const char *place = cause->module ? cause->module->path : "unmapped memory";
-	double percent = 100.0 * counted->count / judged;
+	double percent = 100.0 * counted->count / stacks;
 	if (cause->end == USP_END_ROOT)
 		usp_notice(notices, "%.1f%% of the stacks have a guessed step out of %s: %s", percent, place,
 			   usp_break_remedy(cause));
@@ -51,7 +51,9 @@ static void explain_break(const struct usp_break_count *counted, uint64_t judged
 
 void usp_stack_health_explain(const struct usp_stack_health *health, const struct usp_notices *notices)
 {
-	if (usp_stack_health_percent(health) >= GOOD_PERCENT)
+	uint64_t broken = health->grades[USP_STACK_GUESSED] + health->grades[USP_STACK_TRUNCATED];
+	uint64_t stacks = usp_stack_health_judged(health) + health->grades[USP_STACK_UNKNOWN];
+	if (100.0 * (double)broken <= (100 - GOOD_PERCENT) * (double)stacks)
 		return;
 	struct usp_break_count top[MOST_CAUSES + 1] = { 0 };
 	USP_FOR_EACH(counted, &health->breaks) {
@@ -61,7 +63,7 @@ void usp_stack_health_explain(const struct usp_stack_health *health, const struc
 		top[place] = *counted;
 	}
 	for (size_t i = 0; i < MOST_CAUSES && top[i].count * 10 >= top[0].count; i++)
-		explain_break(&top[i], usp_stack_health_judged(health), notices);
+		explain_break(&top[i], stacks, notices);
 }
 
 void usp_stack_health_deinit(struct usp_stack_health *health)

@@ -47,7 +47,16 @@ static inline uint64_t usp_stack_health_judged(const struct usp_stack_health *he
 	       health->grades[USP_STACK_TRUNCATED];
 }
 
-/** Of those, the complete ones; 100 if there are none. It is rounded down to a tenth, so that 100.0 means all. */
+/** Whether the share of complete stacks is known. It is not where a tool marks only the stacks that it knows to be
+ *  broken: its others are unknown, and none is complete. */
+static inline bool usp_stack_health_is_known(const struct usp_stack_health *health)
+{
+	return usp_stack_health_judged(health) &&
+	       (health->grades[USP_STACK_COMPLETE] || !health->grades[USP_STACK_UNKNOWN]);
+}
+
+/** Of the judged stacks, the complete ones; 100 if there are none. It is rounded down to a tenth, so that 100.0 means
+ * all. */
 double usp_stack_health_percent(const struct usp_stack_health *health);
 
 /** If few stacks are complete, gives a notice for each main cause: the module, the reason and the remedy. */

@@ -64,7 +64,9 @@ static json_object *describe_events(const struct usp_page *page)
 		usp_json_set(type, "traced", json_object_new_boolean(usp_type_is_traced(total->type)));
 		usp_json_set(type, "stacks", json_object_new_boolean(total->has_stacks));
 		usp_json_set(type, "complete", json_object_new_uint64(total->health.grades[USP_STACK_COMPLETE]));
-		usp_json_set(type, "judged", json_object_new_uint64(usp_stack_health_judged(&total->health)));
+		uint64_t judged =
+			usp_stack_health_is_known(&total->health) ? usp_stack_health_judged(&total->health) : 0;
+		usp_json_set(type, "judged", json_object_new_uint64(judged));
 	}
 	return types;
 }

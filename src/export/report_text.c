@@ -84,9 +84,9 @@ static void write_summary(struct layout *layout)
 		usp_words_quantity(out, profile->weight, profile->unit);
 	}
 	struct usp_stack_health health = usp_profile_health(profile);
-	if (usp_stack_health_judged(&health))
+	if (usp_stack_health_is_known(&health))
 		usp_buffer_printf(out, "; %.1f%% of the stacks are complete", usp_stack_health_percent(&health));
-	if (usp_stack_health_judged(&health) && health.grades[USP_STACK_ABSENT])
+	if (usp_stack_health_is_known(&health) && health.grades[USP_STACK_ABSENT])
 		usp_buffer_printf(out, ", and %" PRIu64 " %s none", health.grades[USP_STACK_ABSENT],
 				  health.grades[USP_STACK_ABSENT] == 1 ? "sample has" : "samples have");
 	usp_buffer_char(out, '\n');
