@@ -4,7 +4,14 @@
 #include "export/formats.h"
 #include "export/gzip.h"
 #include "export/protobuf.h"
+#include "imports/formats.h"
 #include "imports/pprof.pb-c.h"
+#include "profile/activity.h"
+#include "trace/timeline.h"
+
+enum {
+	OWN_LABELS = 4 // thread, pid, tid and state.
+};
 
 /* A location that has been written. */
 struct location {
@@ -19,6 +26,11 @@ struct writer {
 	uint32_t location_count;
 	usp_id_list frames;
 	USP_VEC(uint64_t) locations;
+	USP_VEC(Usp__Pprof__Label) labels;
+	USP_VEC(Usp__Pprof__Label *) label_pointers;
+	USP_VEC(const char *) value_names; // Those of an input that is itself pprof, if they are passed on.
+	const struct usp_field *value_fields;
+	const char *default_value;
 	struct usp_buffer out;
 };
 
@@ -31,6 +43,9 @@ static void writer_deinit(struct writer *writer)
 	free(writer->frame_locations);
 	usp_vec_deinit(&writer->frames);
 	usp_vec_deinit(&writer->locations);
+	usp_vec_deinit(&writer->labels);
+	usp_vec_deinit(&writer->label_pointers);
+	usp_vec_deinit(&writer->value_names);
 	usp_buffer_deinit(&writer->out);
 }
 
@@ -155,27 +170,55 @@ static bool locate_stack(struct writer *writer, const struct usp_bucket *bucket)
 	return true;
 }
 
-static void add_label(struct writer *writer, Usp__Pprof__Sample *sample, const char *key, const char *text,
-		      int64_t value)
+static Usp__Pprof__Label *add_label(struct writer *writer, Usp__Pprof__Sample *sample, const char *key,
+				    const char *text, int64_t value)
 {
-	Usp__Pprof__Label *label = sample->labels[sample->n_labels++];
+	Usp__Pprof__Label *label = &writer->labels.items[sample->n_labels];
+	sample->labels[sample->n_labels++] = label;
 	usp__pprof__label__init(label);
 	label->key = string_index(writer, key);
 	label->text = string_index(writer, text);
 	label->number = value;
+	return label;
+}
+
+/* The labels that the samples came with. */
+static void add_input_labels(struct writer *writer, Usp__Pprof__Sample *sample, const struct usp_context *context)
+{
+	const struct usp_value *value = usp_values_labels(&writer->profile->values, context->labels);
+	for (uint32_t i = context->type->value_count; i < usp_payload_count(context->type); i++, value++) {
+		const struct usp_field *field = usp_payload_field(context->type, i);
+		if (field->type->class == USP_TYPE_STRING) {
+			add_label(writer, sample, field->name, value->bytes, 0);
+			continue;
+		}
+		Usp__Pprof__Label *label = add_label(writer, sample, field->name, "", (int64_t)value->integer);
+		label->unit = string_index(writer, field->type->name ?: "");
+	}
 }
 
 static void write_sample(struct writer *writer, const struct usp_bucket *bucket)
 {
 	const struct usp_context *context = &writer->profile->contexts.items[bucket->context];
 	writer->out.failed |= !locate_stack(writer, bucket);
+	size_t most_labels = OWN_LABELS + usp_payload_count(context->type);
+	if (!usp_vec_extend_to(&writer->labels, most_labels) ||
+	    !usp_vec_extend_to(&writer->label_pointers, most_labels)) {
+		writer->out.failed = true;
+		return;
+	}
 	Usp__Pprof__Sample sample = USP__PPROF__SAMPLE__INIT;
-	Usp__Pprof__Label labels[4];
-	sample.labels = (Usp__Pprof__Label *[]){ &labels[0], &labels[1], &labels[2], &labels[3] };
+	sample.labels = writer->label_pointers.items;
 	sample.n_locations = writer->locations.count;
 	sample.locations = writer->locations.items;
 	sample.n_values = 2;
 	sample.values = (int64_t[]){ bucket->count, bucket->weight };
+	if (writer->value_names.count) {
+		sample.n_values = writer->value_names.count;
+		sample.values = usp_values_of(&writer->profile->values, bucket - writer->profile->buckets.items);
+	}
+	if (context->labels)
+		add_input_labels(writer, &sample, context);
 	if (!usp_context_is_threadless(context))
 		add_label(writer, &sample, "thread", usp_context_comm(context), 0);
 	if (context->pid > 0)
@@ -202,22 +245,19 @@ static const char *weight_name(const struct usp_profile *profile)
 	return running ? "wall" : "off_cpu";
 }
 
-static const char *unit_name(const struct usp_profile *profile)
+static Usp__Pprof__ValueType value_type(struct writer *writer, const char *name, const char *unit)
 {
-	if (strcmp(profile->unit, "ns") == 0)
-		return "nanoseconds";
-	return strcmp(profile->unit, "bytes") == 0 ? "bytes" : "count";
+	Usp__Pprof__ValueType type = USP__PPROF__VALUE_TYPE__INIT;
+	type.type = string_index(writer, name);
+	type.unit = string_index(writer, strcmp(unit, "ns") == 0 ? "nanoseconds" : unit);
+	return type;
 }
 
-static void write_head(struct writer *writer, const struct usp_trace *trace)
+static void write_own_head(struct writer *writer, const struct usp_trace *trace, Usp__Pprof__ValueType count)
 {
 	const struct usp_profile *profile = writer->profile;
-	string_index(writer, ""); // It has to come first.
-	Usp__Pprof__ValueType count = USP__PPROF__VALUE_TYPE__INIT, weight = count;
-	count.type = string_index(writer, "samples");
-	count.unit = string_index(writer, "count");
-	weight.type = string_index(writer, weight_name(profile));
-	weight.unit = string_index(writer, unit_name(profile));
+	bool has_unit = strcmp(profile->unit, "ns") == 0 || strcmp(profile->unit, "bytes") == 0;
+	Usp__Pprof__ValueType weight = value_type(writer, weight_name(profile), has_unit ? profile->unit : "count");
 
 	Usp__Pprof__Profile head = USP__PPROF__PROFILE__INIT;
 	head.n_sample_types = 2;
@@ -229,6 +269,90 @@ static void write_head(struct writer *writer, const struct usp_trace *trace)
 	if (usp_trace_wall_offset(trace, &offset))
 		head.time = (uint64_t)profile->first_time + offset;
 	usp_protobuf_put(&writer->out, &head.base);
+}
+
+static int64_t number_fact(const struct usp_source_facts *facts, const char *key)
+{
+	return strtoll(usp_source_fact(facts, key) ?: "0", NULL, 10);
+}
+
+/* As pprof merges profiles: the earliest start, the sum of the durations, and the longest period. */
+static void write_input_head(struct writer *writer, const struct usp_trace *trace)
+{
+	for (size_t i = 0; i < writer->value_names.count; i++) {
+		const struct usp_field *field = &writer->value_fields[i];
+		Usp__Pprof__ValueType type = value_type(writer, field->name, field->type->name ?: "count");
+		PUT_ITEM(writer, sample_types, &type);
+	}
+	Usp__Pprof__Profile head = USP__PPROF__PROFILE__INIT;
+	Usp__Pprof__ValueType period_type;
+	head.default_type = string_index(writer, writer->default_value);
+	for (size_t i = 0; i < usp_trace_source_count(trace); i++) {
+		const struct usp_source_facts *facts = usp_trace_source_facts(trace, i);
+		int64_t start = number_fact(facts, USP_FACT_START_TIME);
+		if (start && (!head.time || start < head.time))
+			head.time = start;
+		head.duration = (int64_t)((uint64_t)head.duration + number_fact(facts, USP_FACT_DURATION));
+		head.period = USP_MAX(head.period, number_fact(facts, USP_FACT_PERIOD));
+		const char *name = usp_source_fact(facts, USP_FACT_PERIOD_TYPE),
+			   *unit = usp_source_fact(facts, USP_FACT_PERIOD_UNIT);
+		if (name && unit && !head.period_type) {
+			period_type = value_type(writer, name, unit);
+			head.period_type = &period_type;
+		}
+	}
+	usp_protobuf_put(&writer->out, &head.base);
+}
+
+static void write_head(struct writer *writer, const struct usp_trace *trace)
+{
+	// The empty string has to come first. By the next two, imports/pprof.c knows a file as an export of ours.
+	string_index(writer, "");
+	Usp__Pprof__ValueType count = value_type(writer, "samples", "count");
+	if (writer->value_names.count)
+		write_input_head(writer, trace);
+	else
+		write_own_head(writer, trace, count);
+}
+
+static bool has_same_values(const struct usp_event_type *a, const struct usp_event_type *b)
+{
+	if (a->value_count != b->value_count)
+		return false;
+	for (uint32_t i = 0; i < a->value_count; i++) {
+		const struct usp_field *left = usp_payload_field(a, i), *right = usp_payload_field(b, i);
+		if (strcmp(left->name, right->name) != 0 ||
+		    strcmp(left->type->name ?: "", right->type->name ?: "") != 0)
+			return false;
+	}
+	return true;
+}
+
+/* The values of the inputs are passed on if all events have the same ones, and the weight is among them. */
+static enum usp_status choose_values(struct writer *writer, const struct usp_export *job, struct usp_error *err)
+{
+	const struct usp_event_type *model = NULL;
+	USP_FOR_EACH(type, &usp_trace_catalog(job->trace)->event_types) {
+		if (!usp_trace_keeps_type(job->trace, *type))
+			continue;
+		model = model ?: *type;
+		if (model->value_count && !has_same_values(model, *type)) {
+			usp_notice(&job->notices, "the inputs differ in their types of value, so only one is exported");
+			return USP_OK;
+		}
+	}
+	if (!model || !model->value_count)
+		return USP_OK;
+	const char *weight = job->profile.weight;
+	const struct usp_field *field = weight ? usp_event_type_find_field(model, weight) : NULL;
+	writer->value_fields = usp_payload_field(model, 0);
+	if (field && field >= writer->value_fields + model->value_count)
+		return USP_OK;
+	writer->default_value = field ? field->name : model->name;
+	for (uint32_t i = 0; i < model->value_count; i++)
+		if (!usp_vec_push(&writer->value_names, writer->value_fields[i].name))
+			return usp_fail_nomem(err);
+	return USP_OK;
 }
 
 static void write_mappings(struct writer *writer, bool of_files)
@@ -248,6 +372,9 @@ static void write_mappings(struct writer *writer, bool of_files)
 enum usp_status usp_export_pprof(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(writer) struct writer writer = { 0 };
+	USP_TRY(choose_values(&writer, job, err));
+	job->profile.values = (struct usp_word_list){ writer.value_names.items, writer.value_names.count };
+	job->profile.by_labels = true;
 	job->profile.detail = USP_DETAIL_ADDRESS;
 	USP_TRY(usp_export_profile(job, &writer.profile, err));
 	writer.frame_locations = calloc(writer.profile->table.frames.count + 1, sizeof(*writer.frame_locations));

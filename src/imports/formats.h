@@ -3,6 +3,13 @@
 
 #include "event/reader.h"
 
+/* The keys of the facts that a pprof file gives, and that an export to pprof passes on. */
+#define USP_FACT_START_TIME "start_unix_ns"
+#define USP_FACT_DURATION "duration_ns"
+#define USP_FACT_PERIOD "sampling_period"
+#define USP_FACT_PERIOD_TYPE "sampling_period_type"
+#define USP_FACT_PERIOD_UNIT "sampling_period_unit"
+
 extern const struct usp_reader usp_pprof_reader, usp_folded_reader, usp_speedscope_reader, usp_cpuprofile_reader;
 
 /** For JSON that shows its format only after the probes' reach, or has none that is known. */

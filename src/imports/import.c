@@ -42,9 +42,12 @@ const char *usp_import_text(struct usp_import *import, const char *text)
 enum usp_status usp_import_type(struct usp_import *import, struct usp_import_type type,
 				const struct usp_event_type **out, struct usp_error *err)
 {
-	struct usp_event_type prototype = {
-		.name = type.name, .unit = type.unit, .description = type.description, .sampled = true, .imported = true
-	};
+	struct usp_event_type prototype = { .name = type.name,
+					    .unit = type.unit,
+					    .description = type.description,
+					    .value_count = type.value_count,
+					    .sampled = true,
+					    .imported = true };
 	if (type.payload) {
 		struct usp_field *root;
 		USP_TRY(usp_field_build(&import->fields, type.payload, USP_SCOPE_PAYLOAD, &root, err));

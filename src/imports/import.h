@@ -57,6 +57,7 @@ struct usp_import_type {
 	const char *name, *unit;
 	const char *description;	// Which other values its samples have, as a clause; may be NULL.
 	const struct usp_type *payload; // A structure that outlives the source; may be NULL.
+	uint32_t value_count; // How many of its members are values. The texts of the others come from usp_import_text.
 };
 
 enum usp_status usp_import_type(struct usp_import *import, struct usp_import_type type,

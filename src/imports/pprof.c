@@ -3,7 +3,6 @@
  * The parts of a profile refer to each other and come in any order. So its top level is first cut into parts, and each
  * kind is then decoded after those that it refers to. That also gives every fault its byte. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "base/cursor.h"
 #include "imports/formats.h"
@@ -22,6 +21,7 @@ enum field {
 	TIME = 9,
 	DURATION = 10,
 	PERIOD_TYPE = 11,
+	PERIOD = 12,
 	COMMENT = 13,
 	DEFAULT_TYPE = 14,
 	KNOWN_FIELDS = 16,
@@ -79,16 +79,16 @@ struct loader {
 	size_t weight_index, count_index;	       // The second is SIZE_MAX if no value counts samples.
 	struct usp_import_type type;		       // What the types of all samples share.
 	struct usp_map functions, mappings, locations; // By id.
+	struct usp_map number_types;		       // By the address of their unit.
 	struct usp_interner shapes;		       // The members of a row.
 	USP_VEC(const struct usp_event_type *) types;  // By the id of their shape.
 	usp_address_list stack;
+	const char *period_type, *period_unit; // NULL if the profile has none.
 	struct row row;
 };
 
 static const struct usp_type text_type = { .class = USP_TYPE_STRING };
 static const struct usp_type number_type = { .class = USP_TYPE_SIGNED, .bits = 64, .is_signed = true };
-static const struct usp_type time_type = { .class = USP_TYPE_SIGNED, .name = "ns", .bits = 64, .is_signed = true };
-static const struct usp_type size_type = { .class = USP_TYPE_SIGNED, .name = "bytes", .bits = 64, .is_signed = true };
 
 static void loader_deinit(struct loader *loader)
 {
@@ -100,6 +100,7 @@ static void loader_deinit(struct loader *loader)
 	usp_map_deinit(&loader->functions);
 	usp_map_deinit(&loader->mappings);
 	usp_map_deinit(&loader->locations);
+	usp_map_deinit(&loader->number_types);
 	usp_interner_deinit(&loader->shapes);
 	usp_vec_deinit(&loader->types);
 	usp_vec_deinit(&loader->stack);
@@ -143,7 +144,7 @@ static enum usp_status cut_into_parts(struct loader *loader, size_t size, struct
 					start);
 		if (count == MOST_PARTS)
 			return usp_fail(err, USP_E_LIMIT, "more parts than the limit of %d", MOST_PARTS);
-		if (field <= STRING) {
+		if (field <= STRING || field == PERIOD_TYPE) {
 			if (!usp_vec_push(&loader->parts[field], (struct part){ start, cur.pos - value, value }))
 				return usp_fail_nomem(err);
 		} else if (field < KNOWN_FIELDS) {
@@ -206,22 +207,46 @@ static enum usp_status define(struct usp_map *map, uint64_t id, uint64_t value, 
 	return value && usp_map_set(map, id, value) ? USP_OK : usp_fail_nomem(err);
 }
 
+/* The type of numbers in a unit, which has the unit as its name. Plain counts have a type without a name. */
+static enum usp_status find_number_type(struct loader *loader, const char *unit, const struct usp_type **out,
+					struct usp_error *err)
+{
+	*out = &number_type;
+	if (!*unit || strcmp(unit, "count") == 0)
+		return USP_OK;
+	struct usp_type named = number_type;
+	named.name = usp_import_text(loader->import, unit);
+	*out = usp_map_get_pointer(&loader->number_types, (uintptr_t)named.name);
+	if (*out)
+		return USP_OK;
+	*out = usp_arena_copy(usp_import_arena(loader->import), &named, sizeof(named));
+	if (!named.name || !*out || !usp_map_set_pointer(&loader->number_types, (uintptr_t)named.name, *out))
+		return usp_fail_nomem(err);
+	return USP_OK;
+}
+
 static enum usp_status read_value_type(struct loader *loader, const void *message, struct usp_error *err)
 {
 	const Usp__Pprof__ValueType *given = message;
 	if (loader->value_types.count == MOST_VALUES)
 		return usp_fail(err, USP_E_LIMIT, "more types of value than the limit of %d", MOST_VALUES);
-	struct value_type value = { .type = &number_type, .scale = 1 };
+	struct value_type value = { .scale = 1 };
 	const char *unit;
 	USP_TRY(keep_string(loader, given->type, &value.name, err));
 	USP_TRY(find_string(loader, given->unit, &unit, err));
 	if (usp_nanoseconds_in(unit)) {
-		value.type = &time_type;
 		value.scale = (int64_t)usp_nanoseconds_in(unit);
-	} else if (strcmp(unit, "bytes") == 0) {
-		value.type = &size_type;
+		unit = "ns";
 	}
+	USP_TRY(find_number_type(loader, unit, &value.type, err));
 	return usp_vec_push(&loader->value_types, value) ? USP_OK : usp_fail_nomem(err);
+}
+
+static enum usp_status read_period_type(struct loader *loader, const void *message, struct usp_error *err)
+{
+	const Usp__Pprof__ValueType *given = message;
+	USP_TRY(keep_string(loader, given->type, &loader->period_type, err));
+	return keep_string(loader, given->unit, &loader->period_unit, err);
 }
 
 static enum usp_status read_function(struct loader *loader, const void *message, struct usp_error *err)
@@ -313,6 +338,7 @@ static enum usp_status choose_values(struct loader *loader, struct usp_error *er
 static enum usp_status describe_type(struct loader *loader, struct usp_error *err)
 {
 	const struct value_type *values = loader->value_types.items;
+	loader->type.value_count = loader->value_types.count;
 	loader->type.name = values[loader->weight_index].name;
 	loader->type.unit =
 		loader->weight_index == loader->count_index ? "samples" : values[loader->weight_index].type->name;
@@ -404,11 +430,19 @@ static enum usp_status read_labels(struct loader *loader, const Usp__Pprof__Samp
 		if (!name)
 			return usp_fail_nomem(err);
 		keys[row->count] = key;
-		row->members[row->count] = (struct usp_member){ name, text ? &text_type : &number_type };
-		if (text)
-			row->values[row->count] = (struct usp_value){ .bytes = text, .count = strlen(text) };
-		else
-			row->values[row->count] = (struct usp_value){ .integer = label->number };
+		struct usp_member *member = &row->members[row->count];
+		struct usp_value *value = &row->values[row->count];
+		*member = (struct usp_member){ name, &text_type };
+		*value = (struct usp_value){ 0 };
+		if (text) {
+			value->bytes = text;
+			value->count = strlen(text);
+		} else {
+			const char *unit;
+			USP_TRY(find_string(loader, label->unit, &unit, err));
+			USP_TRY(find_number_type(loader, unit, &member->type, err));
+			value->integer = label->number;
+		}
 		row->count++;
 	}
 	return USP_OK;
@@ -484,16 +518,20 @@ static enum usp_status describe(struct loader *loader, struct usp_error *err)
 	USP_FOR_EACH(value, &loader->value_types)
 		usp_buffer_printf(&names, "%s%s", names.count ? ", " : "", value->name);
 	struct usp_arena *arena = usp_import_arena(loader->import);
-	struct usp_fact facts[3] = { { "values", usp_arena_strdup(arena, usp_buffer_string(&names)) } };
+	struct usp_fact facts[6] = { { "values", usp_arena_strdup(arena, usp_buffer_string(&names)) } };
 	size_t count = 1;
-	time_t seconds = (int64_t)loader->numbers[TIME] / USP_NS_PER_S;
-	struct tm date;
-	char date_text[64];
-	if (seconds && gmtime_r(&seconds, &date) && strftime(date_text, sizeof(date_text), "%F %T UTC", &date))
-		facts[count++] = (struct usp_fact){ "started", usp_arena_strdup(arena, date_text) };
-	if (loader->numbers[DURATION])
-		facts[count++] = (struct usp_fact){ "duration_ns",
-						    usp_arena_printf(arena, "%" PRIu64, loader->numbers[DURATION]) };
+	static const char *const keys[KNOWN_FIELDS] = {
+		[TIME] = USP_FACT_START_TIME, [DURATION] = USP_FACT_DURATION, [PERIOD] = USP_FACT_PERIOD
+	};
+	for (size_t field = 0; field < KNOWN_FIELDS; field++)
+		if (keys[field] && loader->numbers[field])
+			facts[count++] =
+				(struct usp_fact){ keys[field], usp_arena_printf(arena, "%" PRId64,
+										 (int64_t)loader->numbers[field]) };
+	if (loader->period_type) {
+		facts[count++] = (struct usp_fact){ USP_FACT_PERIOD_TYPE, loader->period_type };
+		facts[count++] = (struct usp_fact){ USP_FACT_PERIOD_UNIT, loader->period_unit };
+	}
 	for (size_t i = 0; i < count; i++)
 		if (!facts[i].value || names.failed)
 			return usp_fail_nomem(err);
@@ -514,6 +552,7 @@ static enum usp_status load(struct usp_import *import, struct usp_buffer *conten
 	USP_TRY(read_parts(&loader, VALUE_TYPE, &usp__pprof__value_type__descriptor, read_value_type, err));
 	USP_TRY(usp_import_at(choose_values(&loader, err), err, "byte %zu", contents->count));
 	USP_TRY(describe_type(&loader, err));
+	USP_TRY(read_parts(&loader, PERIOD_TYPE, &usp__pprof__value_type__descriptor, read_period_type, err));
 	USP_TRY(read_parts(&loader, FUNCTION, &usp__pprof__function__descriptor, read_function, err));
 	USP_TRY(read_parts(&loader, MAPPING, &usp__pprof__mapping__descriptor, read_mapping, err));
 	USP_TRY(read_parts(&loader, LOCATION, &usp__pprof__location__descriptor, read_location, err));

@@ -54,11 +54,12 @@ static enum usp_status add_frame(struct loader *loader, json_object *frame, stru
 static enum usp_status find_frame(const struct loader *loader, json_object *index, uint64_t *address,
 				  struct usp_error *err)
 {
-	if (!json_object_is_type(index, json_type_int) ||
-	    (uint64_t)json_object_get_int64(index) >= loader->frames.count)
+	bool is_number = json_object_is_type(index, json_type_int) || json_object_is_type(index, json_type_double);
+	double number = json_object_get_double(index);
+	if (!is_number || number != floor(number) || number < 0 || number >= (double)loader->frames.count)
 		return usp_fail(err, USP_E_CORRUPT, "a frame must be an index of the %zu in 'shared'",
 				loader->frames.count);
-	*address = loader->frames.items[json_object_get_int64(index)];
+	*address = loader->frames.items[(size_t)number];
 	return USP_OK;
 }
 

@@ -65,11 +65,7 @@ static enum usp_status select_weight(struct usp_profile_builder *builder, const 
 			builder->weight_value = usp_event_type_find_field(*type, name);
 	if (!builder->weight_value)
 		return usp_selector_create(catalog, name, &builder->weight_field, err);
-	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer path = { 0 };
-	usp_buffer_printf(&path, "fields.%s", name);
-	if (path.failed)
-		return usp_fail_nomem(err);
-	return usp_selector_create(catalog, usp_buffer_string(&path), &builder->weight_field, err);
+	return usp_selector_create_for_payload(catalog, name, &builder->weight_field, err);
 }
 
 enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
@@ -88,6 +84,7 @@ enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_
 		USP_TRY(select_weight(builder, catalog, options->weight, err));
 	for (size_t i = 0; i < USP_MAX_GROUP_FIELDS && options->fields[i]; i++)
 		USP_TRY(usp_grouping_add(&builder->grouping, catalog, options->fields[i], err));
+	USP_TRY(usp_values_init(&profile->values, catalog, options->values, err));
 	USP_TRY(usp_focus_init(&profile->focus, options->focus, options->ignore, err));
 	*out = USP_MOVE(profile);
 	return USP_OK;
@@ -129,6 +126,10 @@ static uint32_t intern_context(struct usp_profile *profile, const struct usp_eve
 				       .cpu = -1 };
 	if (profile->options.by_cpu && (event->has & USP_HAS_CPU))
 		context.cpu = event->cpu;
+	if (profile->options.by_labels)
+		context.labels = usp_values_intern_labels(&profile->values, event);
+	if (context.labels == USP_NO_ID)
+		return USP_NO_ID;
 	if (builder->grouping.count &&
 	    !usp_grouping_read(&builder->grouping, event, &profile->table.strings, &context.fields))
 		return USP_NO_ID;
@@ -197,6 +198,8 @@ static bool add_to_bucket(struct usp_profile *profile, const struct usp_event *e
 		return false;
 	uint32_t index = find_bucket(profile, empty);
 	if (index == USP_NO_ID)
+		return false;
+	if (profile->values.fields.count && !usp_values_add(&profile->values, index, event))
 		return false;
 	profile->buckets.items[index].count += usp_event_count(event);
 	profile->buckets.items[index].weight += weight;
@@ -298,8 +301,10 @@ bool usp_profile_drop_other_events(struct usp_profile *profile)
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		bool chosen = total_of_context(profile, bucket->context)->chosen;
 		moved_to[bucket - profile->buckets.items] = chosen ? kept : USP_NO_ID;
-		if (chosen)
-			profile->buckets.items[kept++] = *bucket;
+		if (!chosen)
+			continue;
+		usp_values_move(&profile->values, bucket - profile->buckets.items, kept);
+		profile->buckets.items[kept++] = *bucket;
 	}
 	profile->buckets.count = kept;
 	kept = 0;
@@ -357,6 +362,7 @@ void usp_profile_destroy(struct usp_profile *profile)
 	usp_vec_deinit(&profile->contexts);
 	usp_vec_deinit(&profile->buckets);
 	usp_vec_deinit(&profile->samples);
+	usp_values_deinit(&profile->values);
 	USP_FOR_EACH(total, &profile->events)
 		usp_stack_health_deinit(&total->health);
 	usp_vec_deinit(&profile->events);

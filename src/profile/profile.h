@@ -7,6 +7,7 @@
 #include "event/stack_health.h"
 #include "profile/focus.h"
 #include "profile/tree.h"
+#include "profile/values.h"
 #include "trace/grouping.h"
 #include "trace/trace.h"
 
@@ -18,6 +19,8 @@ struct usp_profile_options {
 	bool by_cpu;
 	bool timeline;				  // Also keeps each sample, so that memory follows the events.
 	const char *fields[USP_MAX_GROUP_FIELDS]; // To tell events apart by. NULL ends them.
+	bool by_labels;		     // Also tells events apart by all the labels that another tool gave them.
+	struct usp_word_list values; // Integer fields of the payload, each to be summed for each bucket.
 
 	/** Optional. usp_profile_create calls it with each event before that is summed. */
 	enum usp_status (*observe)(void *context, const struct usp_event *event, struct usp_error *err);
@@ -30,7 +33,7 @@ struct usp_context {
 	const char *comm; // NULL if unknown.
 	struct usp_group fields;
 	int32_t pid, tid, cpu; // -1 if unknown; so is `cpu` without `by_cpu`.
-	uint32_t padding;      // 0, since a context is a key.
+	uint32_t labels;       // A set of the profile's `values`; 0 for none, and without `by_labels`.
 };
 
 struct usp_bucket {
@@ -67,7 +70,8 @@ struct usp_profile {
 	USP_VEC(struct usp_context) contexts;
 	USP_VEC(struct usp_bucket) buckets;	  // Of the chosen events, or of all under `all_events`.
 	USP_VEC(struct usp_timed_sample) samples; // Of those buckets, in time order, under `timeline`.
-	USP_VEC(struct usp_event_total) events;	  // By name_id.
+	struct usp_values values;
+	USP_VEC(struct usp_event_total) events; // By name_id.
 
 	/* Of the chosen events: the first that has samples and, under the weight `time`, the time spent waiting. */
 	const char *event, *unit; // "" if there is none.
@@ -88,7 +92,7 @@ enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_
 enum usp_status usp_profile_flush(struct usp_profile *profile, struct usp_error *err);
 
 /** For a view of the recent past: keeps this many eighths of every weight, and releases the stacks that have faded to
- *  less than `least`. A flush must follow. Not for a profile with a timeline. False when out of memory. */
+ *  less than `least`. A flush must follow. Not for a profile with a timeline or values. False when out of memory. */
 USP_MUST_CHECK bool usp_profile_fade(struct usp_profile *profile, unsigned eighths, uint64_t least);
 
 /** Frees what only adding needs. */

@@ -146,6 +146,22 @@ static enum usp_status check_known(struct usp_selector *selector, const struct u
 	return usp_fail(err, USP_E_INVALID, "no event has a field '%s'%s", path, usp_nearest_text(&nearest, &hint));
 }
 
+enum usp_status usp_selector_create_for_payload(const struct usp_catalog *catalog, const char *name,
+						struct usp_selector **out, struct usp_error *err)
+{
+	USP_AUTO(usp_selector) struct usp_selector *selector = calloc(1, sizeof(*selector));
+	if (!selector)
+		return usp_fail_nomem(err);
+	selector->builtin = BUILTIN_NONE;
+	selector->first_scope = selector->last_scope = USP_SCOPE_PAYLOAD;
+	struct step step = { .name = usp_arena_strdup(&selector->arena, name) };
+	if (!step.name || !usp_vec_push(&selector->steps, step))
+		return usp_fail_nomem(err);
+	USP_TRY(check_known(selector, catalog, name, err));
+	*out = USP_MOVE(selector);
+	return USP_OK;
+}
+
 enum usp_status usp_selector_create(const struct usp_catalog *catalog, const char *expression,
 				    struct usp_selector **out, struct usp_error *err)
 {

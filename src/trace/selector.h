@@ -10,6 +10,9 @@ struct usp_selector;
 /** Fails with USP_E_INVALID, and the nearest names, if no event type of the catalog has the field. */
 enum usp_status usp_selector_create(const struct usp_catalog *catalog, const char *expression,
 				    struct usp_selector **out, struct usp_error *err);
+/** For the member of a payload that has exactly this name, which may hold dots and brackets. */
+enum usp_status usp_selector_create_for_payload(const struct usp_catalog *catalog, const char *name,
+						struct usp_selector **out, struct usp_error *err);
 void usp_selector_destroy(struct usp_selector *selector);
 USP_DEFINE_AUTO(usp_selector)
 

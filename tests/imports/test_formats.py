@@ -64,6 +64,19 @@ class TestReading(unittest.TestCase):
         self.assertEqual(weights(path, "--where", "tenant_2 == green"), {"main;b": 600})
         self.assertEqual(weights(write(profiles.pprof().bytes()), weight="cpu"), scaled(STACKS, 10**6))
 
+    def test_a_pprof_export_keeps_values_and_labels(self):
+        profile = Pprof([("objects", "count"), ("heap.space", "bytes"), ("cpu", "cycles")])
+        for labels in [("tenant", "red"), ("size", 8)], [("tenant", "red"), ("size", 8)], [("tenant", "blue")], []:
+            profile.sample("main;a", [1, 100, 7], labels)
+        path = write(profile.bytes())
+        unspool("export", path, "--weight", "heap.space", "--format", "pprof", "-o", path.with_name("copy"))
+        events = [json.loads(line) for line in unspool("print", path.with_name("copy"), "--format", "jsonl").stdout.splitlines()]
+        self.assertEqual([event["fields"] for event in events], [{"objects": 2, "heap.space": 200, "cpu": 14, "tenant": "red", "size": 8},
+                                                                 {"objects": 1, "heap.space": 100, "cpu": 7, "tenant": "blue"},
+                                                                 {"objects": 1, "heap.space": 100, "cpu": 7}])
+        self.assertEqual([event["period"] for event in events], [200, 100, 100])
+        self.assertEqual(unspool_json("report", path.with_name("copy"), "--weight", "cpu")["unit"], "cycles")
+
     def test_pprof_addresses_are_named_by_their_binary(self):
         source = write("int wanted(void) { return 1; }\nint main(void) { return 0; }\n", "two.c")
         binary = compile_program(source, "-no-pie", "-Wl,-Ttext-segment=0x400000", "-Wl,--build-id=0x" + "ab" * 20)
@@ -138,6 +151,11 @@ class TestCommands(unittest.TestCase):
             self.assertEqual(weights(copy), stacks)
             grades = [1, 1, 1] if form == "speedscope" else [3, 5, 7]  # It has weights, and no counts.
             self.assertEqual(unspool_json("info", copy)["stacks"], dict(zip(("truncated", "guessed", "unknown"), grades), complete=0))
+
+    def test_broken_stacks_are_a_share_of_all(self):
+        result = unspool("report", write("app;[truncated];lex 30\napp;main;lex 70\n"))
+        self.assertIn("30.0% of the stacks stop", result.stderr)
+        self.assertNotIn("complete", result.stdout)
 
     def test_names_stay_text(self):
         hostile = "</script><img src=x>\x1b[31m\a"

@@ -58,11 +58,17 @@ class TestGo(unittest.TestCase):
         self.assertEqual(our_top(trace, "--weight", "samples"), pprof_top(path, "-sample_index=samples"))
 
     def test_pprof_reads_our_copy_alike(self):
-        for kind, unit in ("cpu", "ns"), ("heap", "B"):
+        for kind, unit, values in ("cpu", "ns", ["samples"]), ("allocs", "B", ["alloc_objects", "inuse_objects", "inuse_space"]):
             path, copy = self.folder / f"{kind}.pprof", scratch() / "copy.pprof"
             unspool("export", path, "--format", "pprof", "-o", copy)
-            for flags in [f"-unit={unit}"], [f"-unit={unit}", "-lines"]:
-                self.assertEqual(pprof_top(copy, *flags), pprof_top(path, *flags))
+            for flags in [], ["-lines"], *([f"-sample_index={value}"] for value in values):
+                self.assertEqual(pprof_top(copy, f"-unit={unit}", *flags), pprof_top(path, f"-unit={unit}", *flags))
+            tags = [sorted(run("go", "tool", "pprof", "-tags", file).stdout.splitlines()) for file in (copy, path)]
+            self.assertGreater(len(tags[1]), 3)
+            self.assertEqual(*tags)
+            # pprof merges only profiles that agree in their types of value and of period.
+            doubled = {name: (2 * own, 2 * total) for name, (own, total) in pprof_top(path, f"-unit={unit}").items()}
+            self.assertEqual(pprof_top(path, f"-unit={unit}", copy), doubled)
 
 
 class TestNode(unittest.TestCase):
