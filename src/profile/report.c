@@ -3,6 +3,10 @@
 #include "profile/names.h"
 
 /* Contexts that agree on every key are of one class, and so are frames. A row is a pair of classes. */
+struct recent_node {
+	uint32_t parent, node;
+};
+
 struct builder {
 	struct usp_report *report;
 	struct usp_interner classes;
@@ -11,6 +15,7 @@ struct builder {
 	struct usp_tree keys;	// Row N is node N + 1. Its parent is a class of contexts, or in a tree a row.
 	usp_id_list counted_in; // By row: the last bucket that added to its total, plus 1.
 	usp_id_list frames;
+	struct recent_node *recent_nodes; // By class.
 	struct usp_buffer text;
 	uint64_t trace_weight; // Of all events that are not samples.
 };
@@ -23,6 +28,7 @@ static void builder_deinit(struct builder *builder)
 	usp_tree_deinit(&builder->keys);
 	usp_vec_deinit(&builder->counted_in);
 	usp_vec_deinit(&builder->frames);
+	free(builder->recent_nodes);
 	usp_buffer_deinit(&builder->text);
 }
 
@@ -120,6 +126,15 @@ static uint32_t find_node(struct builder *builder, uint32_t parent, uint32_t cla
 	return usp_vec_push(&builder->report->rows, fresh) && usp_vec_push(&builder->counted_in, 0) ? node : USP_NO_ID;
 }
 
+/* In a flat report a frame nearly always goes where it went before, which needs no lookup. */
+static inline uint32_t find_frame_node(struct builder *builder, uint32_t parent, uint32_t class, struct usp_row fresh)
+{
+	struct recent_node *recent = &builder->recent_nodes[class];
+	if (recent->parent != parent)
+		*recent = (struct recent_node){ parent, find_node(builder, parent, class, fresh) };
+	return recent->node;
+}
+
 static bool list_frames(struct builder *builder, const struct usp_bucket *bucket)
 {
 	const struct usp_profile *profile = builder->report->profile;
@@ -156,7 +171,7 @@ static bool add_bucket(struct builder *builder, const struct usp_bucket *bucket,
 			continue;
 		// In a tree of modules, say, a run of frames in one module is one node.
 		if (by_symbol || builder->keys.nodes.items[parent].label != class)
-			node = find_node(builder, parent, class, fresh);
+			node = find_frame_node(builder, parent, class, fresh);
 		if (node == USP_NO_ID)
 			return false;
 		struct usp_row *row = &report->rows.items[node - 1];
@@ -241,6 +256,9 @@ enum usp_status usp_report_build(const struct usp_profile *profile, const struct
 	USP_FOR_EACH(total, &profile->events)
 		builder.trace_weight += total->type && !total->type->sampled ? total->weight : 0;
 	if (!classify_all(&builder))
+		return usp_fail_nomem(err);
+	builder.recent_nodes = calloc(builder.classes.keys.count, sizeof(*builder.recent_nodes));
+	if (!builder.recent_nodes)
 		return usp_fail_nomem(err);
 	USP_FOR_EACH(bucket, &profile->buckets) {
 		out->samples += bucket->count;
