@@ -5,7 +5,8 @@
 
 enum {
 	MOST_BYTES = 32 << 20,
-	SMALL_RECORD = 128, // Such samples may go twice as far, since they stand in for those that were dropped.
+	// Such samples may go twice as far, since they stand in for those that were dropped.
+	SMALL_SAMPLE = sizeof(struct usp_perf_sample) + 64,
 };
 
 enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err)
@@ -23,26 +24,71 @@ void usp_inbox_deinit(struct usp_inbox *inbox)
 	usp_close_slot(&inbox->wake_fd);
 }
 
-bool usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time)
+/* Takes over the record. One without data could not be made, and counts as dropped. */
+static bool put(struct usp_inbox *inbox, struct usp_perf_record record)
 {
+	size_t most = record.size > SMALL_SAMPLE ? MOST_BYTES : 2 * MOST_BYTES;
+	record.owned = true;
 	pthread_mutex_lock(&inbox->lock);
-	struct usp_perf_record taken =
-		record->failed ? (struct usp_perf_record){ 0 } : usp_perf_record_at(record->items);
-	taken.size = record->count;
-	taken.time = time;
-	taken.owned = true;
-	size_t most = taken.size > SMALL_RECORD ? MOST_BYTES : 2 * MOST_BYTES;
-	bool shed = taken.type == PERF_RECORD_SAMPLE && inbox->bytes > most;
-	bool kept = !record->failed && !shed && usp_vec_push(&inbox->records, taken);
-	if (kept) {
-		inbox->bytes += record->count;
-		record->items = NULL;
-	} else {
+	bool shed = record.type == PERF_RECORD_SAMPLE && inbox->bytes > most;
+	bool kept = record.data && !shed && usp_vec_push(&inbox->records, record);
+	if (kept)
+		inbox->bytes += record.size;
+	else
 		inbox->dropped++;
-	}
 	pthread_mutex_unlock(&inbox->lock);
-	usp_buffer_deinit(record);
+	if (!kept)
+		usp_perf_record_deinit(&record);
 	return kept;
+}
+
+void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time)
+{
+	struct usp_perf_record taken = { 0 };
+	if (!record->failed)
+		taken = usp_perf_record_at(USP_MOVE(record->items));
+	taken.time = time;
+	put(inbox, taken);
+	usp_buffer_deinit(record);
+}
+
+static size_t register_bytes(const struct usp_perf_sample *sample)
+{
+	return sizeof(uint64_t) * __builtin_popcountll(sample->register_mask);
+}
+
+static size_t size_of_copy(const struct usp_perf_sample *sample)
+{
+	return sizeof(*sample) + sizeof(uint64_t) * sample->chain_count + register_bytes(sample) + sample->stack_size +
+	       sample->raw_size;
+}
+
+/* Copies a part to `room` and points to it there. Returns the room that follows. */
+static uint8_t *move_part(const uint8_t **part, size_t size, uint8_t *room)
+{
+	*part = size ? memcpy(room, *part, size) : NULL;
+	return room + size;
+}
+
+struct usp_perf_sample *usp_sample_copy(const struct usp_perf_sample *sample)
+{
+	struct usp_perf_sample *copy = malloc(size_of_copy(sample));
+	if (!copy)
+		return NULL;
+	*copy = *sample;
+	uint8_t *room = move_part(&copy->chain, sizeof(uint64_t) * sample->chain_count, (uint8_t *)(copy + 1));
+	room = move_part(&copy->registers, register_bytes(sample), room);
+	room = move_part(&copy->stack, sample->stack_size, room);
+	move_part(&copy->raw, sample->raw_size, room);
+	return copy;
+}
+
+bool usp_inbox_put_sample(struct usp_inbox *inbox, const struct usp_perf_sample *sample)
+{
+	return put(inbox, (struct usp_perf_record){ .data = (const uint8_t *)usp_sample_copy(sample),
+						    .size = size_of_copy(sample),
+						    .type = PERF_RECORD_SAMPLE,
+						    .time = sample->time });
 }
 
 void usp_inbox_wake(struct usp_inbox *inbox)

@@ -1,5 +1,5 @@
-/* Carries records from the threads that sample to the one that unwinds and writes. The records are as a kernel would
- * write them for the plan's attributes. Any thread may put; one takes. */
+/* Carries records from the threads that sample to the one that unwinds and writes. A sample travels as its fields, and
+ * is encoded only for the file. The other records are as a kernel would write them. Any thread may put; one takes. */
 #pragma once
 
 #include <pthread.h>
@@ -20,9 +20,21 @@ struct usp_inbox {
 enum usp_status usp_inbox_init(struct usp_inbox *inbox, struct usp_error *err);
 void usp_inbox_deinit(struct usp_inbox *inbox);
 
-/** Takes over the one record in `record`, and leaves the buffer empty. It may be larger than its header can say.
- *  When the taker lags far behind, a sample is counted as dropped instead, and this returns false. */
-bool usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time);
+/** Takes over the one record in `record`, which is no sample, and leaves the buffer empty. */
+void usp_inbox_put(struct usp_inbox *inbox, struct usp_buffer *record, uint64_t time);
+
+/** Puts a copy of the sample, whose stack may be of any size. When the taker lags far behind, the sample is counted as
+ *  dropped instead, and this returns false. */
+bool usp_inbox_put_sample(struct usp_inbox *inbox, const struct usp_perf_sample *sample);
+
+/** The sample in a delivered record of the type PERF_RECORD_SAMPLE, which has no other content. */
+static inline const struct usp_perf_sample *usp_inbox_sample(const struct usp_perf_record *record)
+{
+	return (const void *)record->data;
+}
+
+/** A sample with its own chain, registers, raw bytes and stack, in one block to free. NULL when out of memory. */
+struct usp_perf_sample *usp_sample_copy(const struct usp_perf_sample *sample);
 
 /** Promises that every record up to a time has been put, and wakes the taker. */
 void usp_inbox_settle(struct usp_inbox *inbox, uint64_t time);

@@ -69,7 +69,6 @@ static void enter(struct perf_sampler *sampler, enum usp_ledger_kind kind, int32
 	usp_ledger_enter(sampler->ledger, (struct usp_ledger_entry){ time, pid, tid, sampler->cpu, kind });
 }
 
-/* It is written anew, which leaves out the part of the stack copy that holds nothing. */
 static void put_sample(struct perf_sampler *sampler, const struct usp_perf_record *record)
 {
 	uint64_t place = usp_map_get(&sampler->events.by_id, usp_perf_record_id(&sampler->events.tracking, record));
@@ -77,18 +76,13 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	if (index >= sampler->sampling->events.list.count)
 		return;
 	const struct usp_event_spec *spec = &sampler->sampling->events.list.items[index];
-	const struct perf_event_attr *attr = &spec->attr;
 	struct usp_perf_sample sample;
-	if (!usp_perf_sample_parse(attr, record, &sample) || is_duplicate(sampler, &sample, index))
+	if (!usp_perf_sample_parse(&spec->attr, record, &sample) || is_duplicate(sampler, &sample, index))
 		return;
 	sample.id = index + 1;
 	sample.period = usp_ledger_weigh(sampler->ledger, spec, sample.period);
-	struct usp_buffer copy = { 0 };
-	usp_buffer_reserve(&copy, usp_perf_sample_size(attr, &sample));
-	usp_perf_encode_sample(&copy, attr, &sample);
-	sampler->unsettled_bytes += copy.count;
-	bool kept = usp_inbox_put(&sampler->sampling->inbox, &copy, sample.time);
-	if (!kept)
+	sampler->unsettled_bytes += sizeof(sample) + sample.raw_size + sample.stack_size;
+	if (!usp_inbox_put_sample(&sampler->sampling->inbox, &sample))
 		usp_ledger_note_loss(sampler->ledger);
 	else if (usp_ledger_follows(sampler->ledger, spec))
 		enter(sampler, USP_LEDGER_SAMPLED, sample.pid, sample.tid, sample.time);

@@ -160,12 +160,10 @@ static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee 
 	struct usp_perf_sample sample = {
 		.id = 1, .pid = maps->pid, .tid = tracee->tid, .cpu = tracee->cpu, .time = now, .period = period
 	};
-	struct usp_buffer record = { 0 };
-	usp_thread_sample_encode(&record, &sampler->sampling->events.list.items[0].attr, sample, &registers,
-				 sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp),
-				 &sampler->scratch);
+	usp_thread_sample_fill(&sample, &sampler->sampling->events.list.items[0].attr, &registers,
+			       sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp), &sampler->scratch);
 	resume(tracee->tid, 0);
-	if (!usp_inbox_put(inbox, &record, now))
+	if (!usp_inbox_put_sample(inbox, &sample))
 		put_unsampled(sampler, tracee, period);
 }
 

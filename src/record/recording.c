@@ -6,10 +6,6 @@
 #include "record/stand_in.h"
 #include "symbols/mapping.h"
 
-enum {
-	LARGEST_COPY = 4 // A flag beside the mode of a stored walk.
-};
-
 enum usp_status usp_recording_init(struct usp_recording *recording, struct usp_error *err)
 {
 	USP_TRY(usp_tracker_init(&recording->tracker, &recording->sampling->notices, err));
@@ -167,7 +163,7 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 {
 	struct usp_output *output = &recording->output;
 	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
-	enum usp_unwind_mode mode = recording->unwinding.mode | (stack->largest_copy ? LARGEST_COPY : 0);
+	enum usp_unwind_mode mode = recording->unwinding.mode | (stack->largest_copy ? USP_PERF_WALK_LARGEST_COPY : 0);
 	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, mode,
 					       stack->guess_count ? stack->guesses[0] : 0 };
 	bool keep = usp_perf_sample_needs_walk(sample) &&
@@ -223,10 +219,8 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 				   struct usp_error *err)
 {
 	const struct usp_event_specs *specs = &recording->sampling->events;
-	uint64_t index = usp_perf_record_id(&specs->list.items[0].attr, record) - 1;
-	struct usp_perf_sample sample;
-	if (index >= specs->list.count || !usp_perf_sample_parse(&specs->list.items[index].attr, record, &sample))
-		return add_lost(recording, 1, err);
+	struct usp_perf_sample sample = *usp_inbox_sample(record);
+	size_t index = sample.id - 1;
 	sample.time = recording->time;
 	USP_TRY(map_stand_in(recording, &sample, err));
 	struct usp_perf_tasks *tasks = &recording->tracker.tasks;
@@ -246,7 +240,8 @@ static enum usp_status take_sample(struct usp_recording *recording, const struct
 	if (!usp_perf_stack_build(&recording->unwinding, recording->walker, &sample, &recording->addresses, stack))
 		return usp_fail_nomem(err);
 	// A kernel thread, or a task past the end of its memory, has no user side.
-	if (recording->sampling->unwinds && !usp_perf_sample_needs_walk(&sample) && !usp_stack_stand_in(stack))
+	bool has_user_side = usp_perf_sample_needs_walk(&sample) || sample.walk.present || usp_stack_stand_in(stack);
+	if (recording->sampling->unwinds && !has_user_side)
 		stack->end = stack->count >= PERF_MAX_STACK_DEPTH ? USP_END_DEPTH_LIMIT : USP_END_ROOT;
 	stack->has_copy &= recording->keep_stacks != USP_KEEP_NONE;
 	recording->totals.samples++;

@@ -11,9 +11,7 @@ void usp_stand_in_put(struct usp_sampling *sampling, const struct usp_stand_in *
 					  .tid = stand_in->tid,
 					  .cpu = stand_in->cpu,
 					  .misc = PERF_RECORD_MISC_CPUMODE_UNKNOWN };
-	struct usp_buffer record = { 0 };
-	usp_perf_encode_sample(&record, &stand_in->event->attr, &sample);
-	usp_inbox_put(&sampling->inbox, &record, sample.time);
+	usp_inbox_put_sample(&sampling->inbox, &sample);
 }
 
 enum usp_marker usp_stand_in_of(const struct usp_perf_sample *sample)

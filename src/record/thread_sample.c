@@ -31,22 +31,26 @@ uint64_t usp_perf_mask_of_sp_and_pc(void)
 	return mask;
 }
 
-void usp_thread_sample_encode(struct usp_buffer *out, const struct perf_event_attr *attr, struct usp_perf_sample sample,
-			      const struct usp_registers *registers, size_t stack_size, struct usp_buffer *scratch)
+void usp_thread_sample_fill(struct usp_perf_sample *sample, const struct perf_event_attr *attr,
+			    const struct usp_registers *registers, size_t stack_size, struct usp_buffer *scratch)
 {
 	const struct usp_arch *task = usp_arch_by_id(registers->arch);
-	uint64_t values[64];
-	size_t count = 0;
+	sample->misc = PERF_RECORD_MISC_USER;
+	sample->ip = registers->values[task->pc];
+	if (!(attr->sample_type & PERF_SAMPLE_STACK_USER))
+		return;
+	scratch->count = 0;
 	for (uint64_t mask = attr->sample_regs_user; mask; mask &= mask - 1)
-		values[count++] = usp_registers_get(registers, register_at(task, __builtin_ctzll(mask)));
-	sample.misc = PERF_RECORD_MISC_USER;
-	sample.ip = registers->values[task->pc];
-	sample.register_abi = task->word_size == 4 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
-	sample.registers = (const uint8_t *)values;
-	char *room = attr->sample_type & PERF_SAMPLE_STACK_USER ? usp_buffer_reserve(scratch, stack_size) : NULL;
-	sample.stack = (const uint8_t *)room;
-	sample.stack_size =
-		room ? usp_thread_read_memory(sample.tid, registers->values[task->sp], room, stack_size) : 0;
-	usp_buffer_reserve(out, usp_perf_sample_size(attr, &sample));
-	usp_perf_encode_sample(out, attr, &sample);
+		usp_buffer_u64(scratch, usp_registers_get(registers, register_at(task, __builtin_ctzll(mask))));
+	char *stack = usp_buffer_reserve(scratch, stack_size);
+	if (!stack) {
+		usp_buffer_deinit(scratch);
+		sample->walk = (struct usp_perf_walk){ .present = true, .end = USP_END_STACK_EXHAUSTED };
+		return;
+	}
+	sample->register_abi = task->word_size == 4 ? PERF_SAMPLE_REGS_ABI_32 : PERF_SAMPLE_REGS_ABI_64;
+	sample->register_mask = attr->sample_regs_user;
+	sample->registers = (const uint8_t *)scratch->items;
+	sample->stack = (const uint8_t *)stack;
+	sample->stack_size = usp_thread_read_memory(sample->tid, registers->values[task->sp], stack, stack_size);
 }

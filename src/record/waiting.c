@@ -18,12 +18,12 @@ struct waiter {
 	int schedstat;
 	uint64_t time; // With `times`: up to where the thread's life is accounted for.
 	struct usp_thread_times times;
-	uint64_t runnable;	  // Likewise for its waits for a CPU, which are put out apart.
-	uint64_t running;	  // At the last look.
-	uint64_t looked;	  // When that was.
-	uint64_t seen;		  // When it was last seen blocked.
-	struct usp_buffer record; // The wait that is under way, if there is one.
-	uint64_t pending;	  // How much of it has not been put out.
+	uint64_t runnable;	      // Likewise for its waits for a CPU, which are put out apart.
+	uint64_t running;	      // At the last look.
+	uint64_t looked;	      // When that was.
+	uint64_t seen;		      // When it was last seen blocked.
+	struct usp_perf_sample *wait; // The one that is under way, or NULL.
+	uint64_t pending;	      // How much of it has not been put out.
 };
 
 /* A task on which to try whether /proc will answer. */
@@ -69,18 +69,10 @@ static const struct perf_event_attr *attr_of(const struct usp_waiting *waiting)
 
 static void put_pending(struct usp_waiting *waiting, struct waiter *waiter)
 {
-	struct usp_perf_sample sample;
-	struct usp_perf_record kept = { .data = (const uint8_t *)waiter->record.items,
-					.size = waiter->record.count,
-					.misc = PERF_RECORD_MISC_USER,
-					.big_endian = USP_HOST_BIG_ENDIAN };
-	if (waiter->pending && kept.size && !waiter->record.failed &&
-	    usp_perf_sample_parse(attr_of(waiting), &kept, &sample)) {
-		sample.time = waiter->seen;
-		sample.period = waiter->pending;
-		struct usp_buffer record = { 0 };
-		usp_perf_encode_sample(&record, attr_of(waiting), &sample);
-		usp_inbox_put(&waiting->sampling->inbox, &record, sample.time);
+	if (waiter->pending && waiter->wait) {
+		waiter->wait->time = waiter->seen;
+		waiter->wait->period = waiter->pending;
+		usp_inbox_put_sample(&waiting->sampling->inbox, waiter->wait);
 	}
 	waiter->pending = 0;
 }
@@ -110,17 +102,19 @@ static bool read_registers(const struct waiter *waiter, struct usp_registers *ou
 	return true;
 }
 
-/* False if the thread is not blocked, or ran while we copied. */
-static bool capture(struct usp_waiting *waiting, struct waiter *waiter, const struct usp_thread_times *times)
+/* NULL if the thread is not blocked, or ran while we copied. */
+static struct usp_perf_sample *capture(struct usp_waiting *waiting, const struct waiter *waiter,
+				       const struct usp_thread_times *times)
 {
 	struct usp_registers registers;
 	struct usp_thread_times after;
 	if (!read_registers(waiter, &registers))
-		return false;
+		return NULL;
 	struct usp_perf_sample sample = { .id = waiting->id, .pid = waiter->pid, .tid = waiter->tid };
-	usp_thread_sample_encode(&waiter->record, attr_of(waiting), sample, &registers, STACK_SIZE, &waiting->scratch);
-	return usp_thread_times_read(waiter->schedstat, &after) && after.turns == times->turns &&
-	       after.running == times->running;
+	usp_thread_sample_fill(&sample, attr_of(waiting), &registers, STACK_SIZE, &waiting->scratch);
+	bool stood_still = usp_thread_times_read(waiter->schedstat, &after) && after.turns == times->turns &&
+			   after.running == times->running;
+	return stood_still ? usp_sample_copy(&sample) : NULL;
 }
 
 static void start_afresh(struct waiter *waiter)
@@ -129,7 +123,7 @@ static void start_afresh(struct waiter *waiter)
 	waiter->time = waiter->looked = usp_now();
 	waiter->runnable = waiter->times.runnable;
 	waiter->running = waiter->times.running;
-	waiter->record.count = 0;
+	free(USP_MOVE(waiter->wait));
 }
 
 /* All the time since a thread was last seen blocked that it neither ran nor could have goes to where it is blocked now.
@@ -152,13 +146,12 @@ static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
 		put_runnable(waiting, waiter, times.runnable - waiter->runnable);
 		waiter->runnable = times.runnable;
 	}
-	if (!waiter->record.count || times.turns != waiter->times.turns) {
+	if (!waiter->wait || times.turns != waiter->times.turns) {
 		put_pending(waiting, waiter);
-		waiter->record.count = 0;
-		if (!capture(waiting, waiter, &times)) {
-			waiter->record.count = 0;
+		free(waiter->wait);
+		waiter->wait = capture(waiting, waiter, &times);
+		if (!waiter->wait)
 			return true;
-		}
 	}
 	uint64_t busy = times.running - waiter->times.running + times.runnable - waiter->times.runnable,
 		 accounted = waiter->time + busy;
@@ -175,7 +168,7 @@ static bool look_at(struct usp_waiting *waiting, struct waiter *waiter)
 static void free_waiter(struct waiter *waiter)
 {
 	usp_close_slot(&waiter->schedstat);
-	usp_buffer_deinit(&waiter->record);
+	free(waiter->wait);
 	free(waiter);
 }
 
