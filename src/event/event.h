@@ -6,6 +6,15 @@
 #include "base/search.h"
 #include "symbols/space.h"
 
+/** Why the copy of a stack reaches no further. A recording stores only whether it was the kernel's limit. */
+enum usp_copy_end {
+	USP_COPY_END_UNKNOWN,
+	USP_COPY_END_KERNEL_LIMIT,
+	USP_COPY_END_OWN_LIMIT,	  // The sampler asked for no more.
+	USP_COPY_END_MAPPING,	  // The stack's mapping ends there.
+	USP_COPY_END_ABSENT_PAGE, // The kernel stops at a page that is not mapped, or was never touched.
+};
+
 /** Leaf first: the kernel's frames, then the user's. */
 struct usp_stack {
 	const uint64_t *addresses;
@@ -14,7 +23,7 @@ struct usp_stack {
 	uint32_t guess_count;
 	enum usp_unwind_end end;
 	uint8_t mode;	       // The enum usp_unwind_mode of our walk.
-	bool largest_copy;     // That walk had as large a copy of the stack as the kernel makes.
+	uint8_t copy_end;      // The enum usp_copy_end of what was walked.
 	bool has_copy;	       // The input holds that copy, so it can be walked again.
 	bool return_addresses; // Callers' addresses lie after the call, not yet inside it.
 	bool unwound; // We found the user's frames, which lie inside their calls whatever `return_addresses` says.

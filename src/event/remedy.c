@@ -38,8 +38,8 @@ struct usp_stack_break usp_stack_find_break(const struct usp_stack *stack, bool 
 		cause.circumstances |= USP_BREAK_WAITING;
 	if (stack->mode != USP_UNWIND_MIX)
 		cause.circumstances |= USP_BREAK_OTHER_MODE;
-	if (stack->largest_copy && cause.end == USP_END_STACK_EXHAUSTED)
-		cause.circumstances |= USP_BREAK_LARGEST_COPY;
+	if (cause.end == USP_END_STACK_EXHAUSTED)
+		cause.circumstances |= USP_BREAK_COPY_END * stack->copy_end;
 	if (stack->has_copy)
 		cause.circumstances |= USP_BREAK_HAS_COPY;
 	if (stack->kernel_count && sure_frames == stack->kernel_count)
@@ -67,10 +67,19 @@ const struct usp_compiler *usp_break_find_compiler(const struct usp_stack_break 
 
 static const char *remedy_for_short_copy(const struct usp_stack_break *cause)
 {
-	if (cause->circumstances & USP_BREAK_LARGEST_COPY)
+	enum usp_copy_end end = cause->circumstances / USP_BREAK_COPY_END;
+	if (end == USP_COPY_END_KERNEL_LIMIT)
 		return "the kernel copies at most 64 KiB; 'record --sampler ptrace' reads deep stacks whole";
+	if (end == USP_COPY_END_MAPPING)
+		return "the stack's mapping ends there, and its callers are on another, as under a sigaltstack";
 	if (cause->circumstances & USP_BREAK_WAITING)
 		return "at most 256 KiB of a waiting thread's stack are copied";
+	if (end == USP_COPY_END_OWN_LIMIT)
+		return "no more of the stack was asked for; --stack-size, --call-graph and 'ulimit -l' set how much";
+	if (end == USP_COPY_END_ABSENT_PAGE)
+		return "the kernel's copy ends at a page that the program never touched, which 'record --sampler "
+		       "ptrace' "
+		       "gets past; or the code ran on a sigaltstack";
 	return "the kernel's copy ends at a page that the program never touched, which 'record --sampler ptrace' gets "
 	       "past; or --stack-size, --call-graph or 'ulimit -l' kept it small; or the code ran on a sigaltstack";
 }

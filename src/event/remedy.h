@@ -5,11 +5,11 @@
 #include "event/event.h"
 
 enum usp_break_circumstance {
-	USP_BREAK_WAITING = 1,	    // The thread was blocked, and showed only its sp and pc.
-	USP_BREAK_OTHER_MODE = 2,   // The walk was not in the mode `mix`.
-	USP_BREAK_LARGEST_COPY = 4, // The stack's copy was as large as the kernel makes one.
-	USP_BREAK_HAS_COPY = 8,	    // The input holds that copy, so that it can be walked again.
-	USP_BREAK_ONLY_KERNEL = 16, // It has no frame of the program's.
+	USP_BREAK_WAITING = 1,	   // The thread was blocked, and showed only its sp and pc.
+	USP_BREAK_OTHER_MODE = 2,  // The walk was not in the mode `mix`.
+	USP_BREAK_HAS_COPY = 4,	   // The input holds the copy of the stack, so that it can be walked again.
+	USP_BREAK_ONLY_KERNEL = 8, // It has no frame of the program's.
+	USP_BREAK_COPY_END = 16,   // Times the enum usp_copy_end, where the walk ran out of its copy.
 };
 
 struct usp_compiler;

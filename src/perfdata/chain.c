@@ -85,7 +85,7 @@ void usp_perf_chain_read(const struct usp_perf_unwinding *unwinding, const struc
 	stack->unwound = false;
 	stack->end = sample->chain_is_cut ? USP_END_NOT_RECORDED : sample->walk.end;
 	stack->mode = sample->walk.mode & USP_PERF_WALK_MODE_BITS;
-	stack->largest_copy = sample->walk.mode & USP_PERF_WALK_LARGEST_COPY;
+	stack->copy_end = sample->copy_end;
 	stack->has_copy = false;
 	if (sample->call_count && !guesses->count)
 		read_calls(unwinding, sample, addresses, stack);

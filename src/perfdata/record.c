@@ -6,6 +6,10 @@
 #define FIELDS_AFTER_STACK \
 	(~((uint64_t)PERF_SAMPLE_STACK_USER * 2 - 1) & ~(PERF_SAMPLE_IDENTIFIER | USP_PERF_SAMPLE_SERVER_PIDS))
 
+enum {
+	NEARLY_LARGEST_COPY = 65000 // A record's other fields take the rest.
+};
+
 struct usp_perf_record usp_perf_record_at(const void *data)
 {
 	struct perf_event_header header;
@@ -75,6 +79,7 @@ void usp_perf_sample_parse_stack(struct usp_cursor *cur, struct usp_perf_sample 
 	out->stack = usp_cursor_bytes(cur, size);
 	uint64_t copied = usp_cursor_u64(cur);
 	out->stack_size = USP_MIN(size, copied);
+	out->stack_room = size;
 }
 
 static void parse_variable_fields(const struct perf_event_attr *attr, struct usp_cursor *cur,
@@ -130,6 +135,9 @@ bool usp_perf_sample_parse(const struct perf_event_attr *attr, const struct usp_
 	}
 	out->period = fields & PERF_SAMPLE_PERIOD ? usp_cursor_u64(&cur) : attr->sample_period;
 	parse_variable_fields(attr, &cur, out);
+	// Other recorders do not say why a copy ends.
+	if (out->walk.present ? out->walk.mode & USP_PERF_WALK_LARGEST_COPY : out->stack_size >= NEARLY_LARGEST_COPY)
+		out->copy_end = USP_COPY_END_KERNEL_LIMIT;
 
 	out->last_word = word_if(&cur, usp_cursor_left(&cur) == 8 && !(fields & FIELDS_AFTER_STACK));
 	return !cur.failed;

@@ -5,6 +5,7 @@
 
 #include "base/buffer.h"
 #include "base/cursor.h"
+#include "event/event.h"
 #include "perfdata/format.h"
 
 struct usp_perf_record {
@@ -64,6 +65,8 @@ struct usp_perf_sample {
 	const uint8_t *chain, *raw, *registers, *stack;
 	const uint8_t *calls; // The CPU's own call stack (LBR), innermost first. See USP_PERF_BRANCH_SIZE.
 	uint32_t chain_count, raw_size, stack_size, call_count;
+	uint32_t stack_room; // What the record had for the copy, which may not fill it.
+	enum usp_copy_end copy_end;
 	uint64_t register_abi, register_mask;
 	struct usp_perf_counts counts; // Empty unless they have ids.
 	uint64_t last_word;	       // A word after the last field: hiperf's stack id.

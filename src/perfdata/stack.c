@@ -6,8 +6,7 @@
 #include "symbols/unwind_tables.h"
 
 enum {
-	NEARLY_LARGEST_COPY = 65000, // A record's other fields take the rest.
-	LONGEST_STEP_BACK = 4,	     // From a return address into its call. Each unwinder has its own.
+	LONGEST_STEP_BACK = 4, // From a return address into its call. Each unwinder has its own.
 };
 
 /* Where a stack is put together. Each part takes the frames of the chain, and after them those of a walk. */
@@ -118,8 +117,6 @@ static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	stack->count = kept + result.count - skipped;
 	stack->end = result.end;
 	stack->mode = copy.mode;
-	stack->largest_copy =
-		sample->stack_size >= NEARLY_LARGEST_COPY && sample->stack_size <= USP_PERF_MAX_RECORD_SIZE;
 	room->guesses = (struct usp_guesses){ .indices = guesses.indices };
 	for (uint32_t i = 0; i < guesses.count; i++)
 		if (guesses.indices[i] >= skipped)

@@ -78,3 +78,9 @@ size_t usp_map_watch_stack_size(const struct usp_map_watch *watch, uint64_t sp)
 	uint64_t most = stack && stack->is_stack ? LARGEST_STACK : LARGEST_FIBER;
 	return stack ? USP_MIN(stack->end - sp, most) : most;
 }
+
+bool usp_map_watch_ends_at(const struct usp_map_watch *watch, uint64_t address)
+{
+	const struct usp_watched_mapping *mapping = find(watch, address - 1);
+	return mapping && mapping->end == address;
+}

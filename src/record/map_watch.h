@@ -28,3 +28,6 @@ bool usp_map_watch_knows(const struct usp_map_watch *watch, uint64_t pc, uint64_
 
 /** How many bytes from an sp upwards may hold frames. */
 size_t usp_map_watch_stack_size(const struct usp_map_watch *watch, uint64_t sp);
+
+/** Whether a mapping ends just before this address. */
+bool usp_map_watch_ends_at(const struct usp_map_watch *watch, uint64_t address);

@@ -69,6 +69,14 @@ static void enter(struct perf_sampler *sampler, enum usp_ledger_kind kind, int32
 	usp_ledger_enter(sampler->ledger, (struct usp_ledger_entry){ time, pid, tid, sampler->cpu, kind });
 }
 
+/* The kernel gives a copy less room than was asked for only where a record can hold no more. */
+static enum usp_copy_end copy_end_of(const struct usp_perf_sample *sample, uint32_t asked)
+{
+	if (sample->stack_size < sample->stack_room)
+		return USP_COPY_END_ABSENT_PAGE;
+	return sample->stack_room < asked ? USP_COPY_END_KERNEL_LIMIT : USP_COPY_END_OWN_LIMIT;
+}
+
 static void put_sample(struct perf_sampler *sampler, const struct usp_perf_record *record)
 {
 	uint64_t place = usp_map_get(&sampler->events.by_id, usp_perf_record_id(&sampler->events.tracking, record));
@@ -80,6 +88,8 @@ static void put_sample(struct perf_sampler *sampler, const struct usp_perf_recor
 	if (!usp_perf_sample_parse(&spec->attr, record, &sample) || is_duplicate(sampler, &sample, index))
 		return;
 	sample.id = index + 1;
+	if (sample.stack_room)
+		sample.copy_end = copy_end_of(&sample, sampler->sampling->stack_size);
 	sample.period = usp_ledger_weigh(sampler->ledger, spec, sample.period);
 	sampler->unsettled_bytes += sizeof(sample) + sample.raw_size + sample.stack_size;
 	if (!usp_inbox_put_sample(&sampler->sampling->inbox, &sample))

@@ -163,6 +163,8 @@ static void sample_and_resume(struct ptrace_sampler *sampler, struct usp_tracee 
 	usp_thread_sample_fill(&sample, &sampler->sampling->events.list.items[0].attr, &registers,
 			       sampler->sampling->stack_size ?: usp_map_watch_stack_size(maps, sp), &sampler->scratch);
 	resume(tracee->tid, 0);
+	if (usp_map_watch_ends_at(maps, sp + sample.stack_size))
+		sample.copy_end = USP_COPY_END_MAPPING;
 	if (!usp_inbox_put_sample(inbox, &sample))
 		put_unsampled(sampler, tracee, period);
 }

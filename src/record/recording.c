@@ -163,7 +163,9 @@ static enum usp_status write_sample(struct usp_recording *recording, struct usp_
 {
 	struct usp_output *output = &recording->output;
 	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
-	enum usp_unwind_mode mode = recording->unwinding.mode | (stack->largest_copy ? USP_PERF_WALK_LARGEST_COPY : 0);
+	enum usp_unwind_mode mode = recording->unwinding.mode;
+	if (stack->copy_end == USP_COPY_END_KERNEL_LIMIT)
+		mode |= USP_PERF_WALK_LARGEST_COPY;
 	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, mode,
 					       stack->guess_count ? stack->guesses[0] : 0 };
 	bool keep = usp_perf_sample_needs_walk(sample) &&

@@ -1,7 +1,7 @@
 /* What a sampler implements. It runs on a thread of its own, and puts records into the inbox.
  * A sample gives its user stack in one of two ways. It has the registers and a copy of the stack, for the recorder to
- * walk. Or the sampler has walked the stack: then the chain has the addresses by which the frames are named, and `walk`
- * says how that ended. */
+ * walk, and `copy_end` says why that copy ends. Or the sampler has walked the stack: then the chain has the addresses
+ * by which the frames are named, and `walk` says how that ended. */
 #pragma once
 
 #include "perfdata/encode.h"

@@ -53,4 +53,5 @@ void usp_thread_sample_fill(struct usp_perf_sample *sample, const struct perf_ev
 	sample->registers = (const uint8_t *)scratch->items;
 	sample->stack = (const uint8_t *)stack;
 	sample->stack_size = usp_thread_read_memory(sample->tid, registers->values[task->sp], stack, stack_size);
+	sample->copy_end = sample->stack_size < stack_size ? USP_COPY_END_MAPPING : USP_COPY_END_OWN_LIMIT;
 }
