@@ -64,7 +64,7 @@ static bool find_line(const struct printer *printer, const struct usp_thread_sta
 	*out = (struct line){ .function = usp_frame_function(&printer->table, frame),
 			      .frame = &printer->table.frames.items[frame],
 			      .index = index,
-			      .pc = thread->pcs[index],
+			      .pc = thread->stack.frames[index].pc,
 			      .guessed = usp_stack_is_guessed_at(&thread->stack, index) };
 	return true;
 }

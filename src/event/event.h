@@ -18,6 +18,9 @@ enum usp_copy_end {
 /** Leaf first: the kernel's frames, then the user's. */
 struct usp_stack {
 	const uint64_t *addresses;
+	/** For each address, the frame as our walk found it, with its method and its sp. One that the walk did not find
+	 *  is all zero. NULL unless we walked the stack, and were asked to keep them. */
+	const struct usp_frame *frames;
 	uint32_t count, kernel_count;
 	const uint64_t *guesses; // The indices, ascending, of the frames that a guess led to.
 	uint32_t guess_count;

@@ -15,7 +15,7 @@ struct session {
 	struct usp_walker *walker;
 	usp_address_list addresses;
 	struct usp_buffer out;
-	uint32_t step;
+	struct usp_buffer rules; // For each frame of the walk, a text that a NUL ends.
 	uint64_t samples, kept;
 	struct {
 		uint64_t count, first[LISTED_FAILURES];
@@ -28,16 +28,21 @@ static void session_deinit(struct session *session)
 	usp_walker_destroy(session->walker);
 	usp_vec_deinit(&session->addresses);
 	usp_buffer_deinit(&session->out);
+	usp_buffer_deinit(&session->rules);
 }
 
-static void write_step(void *context, const struct usp_unwind_step *step)
+static void note_rule(void *context, const struct usp_unwind_step *step)
 {
-	struct session *session = context;
-	struct usp_buffer *out = &session->out;
-	const struct usp_mapping *mapping = usp_space_find(session->moment.stack.space, step->address);
-	usp_buffer_printf(out, "  #%-3u 0x%" PRIx64 "  ", session->step++, step->address);
+	usp_buffer_printf(context, "from %s: %s", step->source, step->rule);
+	usp_buffer_char(context, '\0');
+}
+
+static void write_step(struct usp_buffer *out, const struct usp_stack *stack, uint32_t index, const char *rule)
+{
+	const struct usp_mapping *mapping = usp_space_find(stack->space, stack->addresses[index]);
+	usp_buffer_printf(out, "  #%-3u 0x%" PRIx64 "  ", index - stack->kernel_count, stack->addresses[index]);
 	if (mapping) {
-		uint64_t address = usp_mapping_address(mapping, step->address);
+		uint64_t address = usp_mapping_address(mapping, stack->addresses[index]);
 		const struct usp_symbol *symbol = usp_module_symbol(mapping->module, address);
 		usp_text_printable(out, symbol ? usp_module_symbol_name(mapping->module, symbol) : "??");
 		usp_buffer_text(out, " in ");
@@ -46,17 +51,20 @@ static void write_step(void *context, const struct usp_unwind_step *step)
 	} else {
 		usp_buffer_text(out, "in no mapping");
 	}
-	usp_buffer_printf(out, "\n       sp 0x%" PRIx64 ", by %s, from %s: %s\n", step->sp, step->method, step->source,
-			  step->rule);
+	// The way out of a frame is the way by which its caller was found.
+	enum usp_frame_method method = index + 1 < stack->count ? stack->frames[index + 1].method : USP_FOUND_REGISTERS;
+	usp_buffer_printf(out, "\n       sp 0x%" PRIx64 ", by %s, %s\n", stack->frames[index].sp,
+			  usp_frame_method_text(method), rule);
 }
 
 static bool walk(struct session *session, bool shown)
 {
 	struct usp_perf_unwinding unwinding = session->replay->unwinding;
-	unwinding.observe = shown ? write_step : NULL;
-	unwinding.context = session;
+	unwinding.keeps_frames = shown;
+	unwinding.observe = shown ? note_rule : NULL;
+	unwinding.context = &session->rules;
 	unwinding.max_frames = USP_PERF_MAX_FRAMES;
-	session->step = 0;
+	session->rules.count = 0;
 	struct usp_perf_moment *moment = &session->moment;
 	moment->sample.chain_count = 0; // Only what we find now is of interest.
 	return usp_perf_stack_build(&unwinding, session->walker, &moment->sample, &session->addresses, &moment->stack);
@@ -78,8 +86,13 @@ static bool show_sample(struct session *session, uint64_t index)
 	if (moment->has_simpleperf_error && moment->simpleperf_error < USP_COUNT(simpleperf_errors))
 		usp_buffer_printf(out, "  simpleperf's own walk ended with %s\n",
 				  simpleperf_errors[moment->simpleperf_error]);
-	if (!walk(session, true))
+	if (!walk(session, true) || session->rules.failed)
 		return false;
+	const char *rule = session->rules.items;
+	for (uint32_t i = moment->stack.kernel_count; moment->stack.frames && i < moment->stack.count; i++) {
+		write_step(out, &moment->stack, i, rule);
+		rule += strlen(rule) + 1;
+	}
 	usp_buffer_printf(out, "  stopped: %s\n\n", usp_unwind_end_text(moment->stack.end));
 	return true;
 }

@@ -13,6 +13,7 @@ enum {
 struct room {
 	uint64_t *addresses;
 	struct usp_guesses guesses;
+	struct usp_frame *frames; // NULL unless they are kept.
 };
 
 struct walk_context {
@@ -94,6 +95,7 @@ static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	struct walk_context context = { unwinding, stack->space };
 	struct usp_stack_copy copy = copy_of(sample, &context);
 	copy.registers = &registers;
+	copy.frames = room->frames ? room->frames + stack->count : NULL;
 	copy.knowledge.live_code = unwinding->live_code;
 	copy.mode = sample->walk.present ? sample->walk.mode & USP_PERF_WALK_MODE_BITS : unwinding->mode;
 	uint32_t kernel_count = stack->kernel_count;
@@ -108,11 +110,17 @@ static void walk_copy(const struct usp_perf_unwinding *unwinding, struct usp_wal
 	// Its recorder knew more than we do: it had a binary that we lack, say, or joined the chain to an earlier one.
 	if (kept + result.count - skipped < stack->count)
 		return;
-	// During an exec the user registers are still those of the program that has gone.
-	if (kernel_count && result.count == 1 && !usp_space_find(stack->space, frames[0]))
+	// During an exec the user registers are still those of the program that has gone. An observer has seen that
+	// step.
+	if (kernel_count && result.count == 1 && !unwinding->observe && !usp_space_find(stack->space, frames[0]))
 		result.count = skipped;
 
 	memmove(room->addresses + kept, frames + skipped, (result.count - skipped) * sizeof(*frames));
+	if (room->frames) {
+		memmove(room->frames + kept, copy.frames + skipped, (result.count - skipped) * sizeof(*room->frames));
+		memset(room->frames, 0, kept * sizeof(*room->frames));
+		stack->frames = room->frames;
+	}
 	stack->unwound = stack->has_copy = true;
 	stack->count = kept + result.count - skipped;
 	stack->end = result.end;
@@ -149,9 +157,13 @@ bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp
 	storage->count = 0;
 	bool may_walk = walker && unwinding->arch && usp_perf_sample_needs_walk(sample);
 	size_t most_frames = usp_perf_chain_room(sample) + (may_walk ? unwinding->max_frames : 0);
-	if (!usp_vec_reserve(storage, 2 * most_frames))
+	size_t frame_words = unwinding->keeps_frames ? sizeof(struct usp_frame) / sizeof(uint64_t) : 0;
+	if (!usp_vec_reserve(storage, (2 + frame_words) * most_frames))
 		return false;
 	struct room room = { .addresses = storage->items, .guesses.indices = storage->items + most_frames };
+	if (unwinding->keeps_frames)
+		room.frames = (struct usp_frame *)(storage->items + 2 * most_frames);
+	stack->frames = NULL;
 	usp_perf_chain_read(unwinding, sample, room.addresses, &room.guesses, stack);
 	// A chain that has user frames beyond the sampled one was unwound already, whatever else the sample holds.
 	bool unwound = stack->count - stack->kernel_count > 1 && !sample->walk_again;

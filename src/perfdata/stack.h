@@ -15,6 +15,7 @@ struct usp_perf_unwinding {
 	uint32_t lbr_depth; // 0 if unknown.
 	bool big_endian;
 	bool return_addresses; // The recording's chains hold them, not addresses within the calls.
+	bool keeps_frames;     // Sets `frames` in each stack that is walked, which slows the walk.
 	void (*observe)(void *context, const struct usp_unwind_step *step); // May be NULL.
 	void *context;
 	struct usp_code_source live_code; // All zero unless the sample's process runs now.

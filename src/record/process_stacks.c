@@ -22,7 +22,8 @@ static enum usp_status list_threads(int32_t pid, struct usp_process_stacks *stac
 
 /* Room for the lists of one walk. */
 struct room {
-	uint64_t *addresses, *pcs, *guesses;
+	uint64_t *addresses, *guesses;
+	struct usp_frame *frames;
 	size_t capacity;
 };
 
@@ -41,7 +42,7 @@ static struct usp_stack walk_thread(const struct usp_walk_options *options, stru
 			return stack;
 		}
 		room->addresses[stack.count] = frame.pc - frame.after_call;
-		room->pcs[stack.count] = frame.pc;
+		room->frames[stack.count] = frame;
 		if (walk->frame.guessed)
 			room->guesses[stack.guess_count++] = stack.count;
 	}
@@ -65,8 +66,8 @@ static enum usp_status take_thread(const struct usp_process_stacks_options *opti
 	*stack = walk_thread(&walk, stacks->space, room);
 	stack->addresses = usp_arena_copy(arena, room->addresses, stack->count * sizeof(uint64_t));
 	stack->guesses = usp_arena_copy(arena, room->guesses, stack->guess_count * sizeof(uint64_t));
-	thread->pcs = usp_arena_copy(arena, room->pcs, stack->count * sizeof(uint64_t));
-	return stack->addresses && stack->guesses && thread->pcs ? USP_OK : usp_fail_nomem(err);
+	stack->frames = usp_arena_copy(arena, room->frames, stack->count * sizeof(*room->frames));
+	return stack->addresses && stack->guesses && stack->frames ? USP_OK : usp_fail_nomem(err);
 }
 
 /* The walk uses the files that the names come from. They are also found for code that has left its file's mapping. */
@@ -110,10 +111,11 @@ enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options 
 	if (runtime_keeps_frame_pointers(out->space, living) && !usp_space_set_keeps_frame_pointers(&out->space))
 		return usp_fail_nomem(err);
 	size_t capacity = options->max_frames;
-	USP_AUTO_FREE uint64_t *lists = calloc(3 * capacity, sizeof(*lists));
-	if (!lists)
+	USP_AUTO_FREE uint64_t *lists = calloc(2 * capacity, sizeof(*lists));
+	USP_AUTO_FREE struct usp_frame *frames = calloc(capacity, sizeof(*frames));
+	if (!lists || !frames)
 		return usp_fail_nomem(err);
-	const struct room room = { lists, lists + capacity, lists + 2 * capacity, capacity };
+	const struct room room = { lists, lists + capacity, frames, capacity };
 
 	struct usp_error failure = { USP_E_NOT_FOUND, "the process has ended" };
 	size_t kept = 0, walked = 0;

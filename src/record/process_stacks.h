@@ -10,9 +10,8 @@
 struct usp_thread_stack {
 	int32_t tid;
 	const char *comm;
-	const char *failure; // If not NULL, why the thread could not be read.
-	struct usp_stack stack;
-	const uint64_t *pcs; // For each of its addresses, as the frame has it: a caller's lies after its call.
+	const char *failure;	// If not NULL, why the thread could not be read.
+	struct usp_stack stack; // It has `frames`.
 };
 
 struct usp_process_stacks {

@@ -25,19 +25,8 @@ static void find_code(struct usp_walk *walk, uint64_t address, struct usp_place 
 
 static const struct usp_walk_source source = { .find = find_code };
 
-/** Tells how the walk left `frame`. `caller` is NULL if it ended there. */
-static void observe(struct usp_walk *walk, const struct usp_frame *frame, bool interrupted,
-		    const struct usp_frame *caller)
+static void observe(struct usp_walk *walk, const struct usp_frame *frame)
 {
-	static const char *const methods[] = {
-		[USP_FOUND_REGISTERS] = "none",
-		[USP_FOUND_QUICK] = "quick table",
-		[USP_FOUND_INTERPRETER] = "interpreter",
-		[USP_FOUND_SIGNAL] = "signal context",
-		[USP_FOUND_FRAME_POINTER] = "frame pointer",
-		[USP_FOUND_LEAF] = "leaf",
-		[USP_FOUND_CODE] = "reading the code",
-	};
 	static const char *const sources[] = {
 		[USP_SOURCE_NONE] = "none",
 		[USP_SOURCE_EH_FRAME] = ".eh_frame",
@@ -49,30 +38,28 @@ static void observe(struct usp_walk *walk, const struct usp_frame *frame, bool i
 	struct usp_place place;
 	struct usp_description description;
 	char rule[96];
-	usp_walk_describe(walk, frame->pc, interrupted, USP_WANT_RULE, &place, &description);
+	usp_walk_describe(walk, frame->pc, walk->frame.interrupted, USP_WANT_RULE, &place, &description);
 	usp_rule_format(description.rule, rule, sizeof(rule));
-	struct usp_unwind_step step = { frame->pc - frame->after_call, frame->sp,
-					methods[caller ? caller->method : USP_FOUND_REGISTERS],
-					sources[description.source], rule };
-	copy->observe(copy->context, &step);
+	copy->observe(copy->context, &(struct usp_unwind_step){ sources[description.source], rule });
 }
 
-static uint32_t walk_observed(struct usp_walk *walk, uint64_t *addresses, uint32_t capacity,
-			      struct usp_guesses *guesses)
+static uint32_t walk_in_detail(struct usp_walk *walk, uint64_t *addresses, uint32_t capacity,
+			       struct usp_guesses *guesses)
 {
+	const struct usp_stack_copy *copy = walk->context;
 	uint32_t count = 0;
-	struct usp_frame frame, caller = { 0 };
-	for (bool found = usp_walk_next(walk, &frame); found; frame = caller) {
+	for (struct usp_frame frame; usp_walk_next(walk, &frame); count++) {
 		if (count == capacity) {
 			walk->end = USP_END_DEPTH_LIMIT;
 			break;
 		}
 		if (walk->frame.guessed)
 			guesses->indices[guesses->count++] = count;
-		addresses[count++] = frame.pc - frame.after_call;
-		bool interrupted = walk->frame.interrupted;
-		found = usp_walk_next(walk, &caller);
-		observe(walk, &frame, interrupted, found ? &caller : NULL);
+		addresses[count] = frame.pc - frame.after_call;
+		if (copy->frames)
+			copy->frames[count] = frame;
+		if (copy->observe)
+			observe(walk, &frame);
 	}
 	return count;
 }
@@ -100,8 +87,8 @@ struct usp_walk_result usp_walker_walk(struct usp_walker *walker, const struct u
 	if (!usp_walk_begin(&walk, true))
 		return result;
 	usp_memory_set_copy(&walk.memory, walk.frame.sp, copy->stack, copy->stack_size);
-	if (copy->observe)
-		result.count = walk_observed(&walk, addresses, capacity, guesses);
+	if (copy->observe || copy->frames)
+		result.count = walk_in_detail(&walk, addresses, capacity, guesses);
 	else
 		result.count = usp_walk_addresses(&walk, addresses, capacity, guesses);
 	result.end = walk.end;

@@ -38,13 +38,14 @@ struct usp_code {
 	uint64_t bias;
 };
 
-/** One step of a walk, for people. The strings last until the observer returns. */
+/** What the tables say of a frame, for people. The strings last until the observer returns. */
 struct usp_unwind_step {
-	uint64_t address, sp; // Of the frame that is being left. `address` is the one that the walk stores.
-	const char *method;   // Such as "quick table", "frame pointer" or "none".
-	const char *source;   // ".eh_frame", ".debug_frame", "EXIDX", "synthesized", or "none".
+	const char *source; // ".eh_frame", ".debug_frame", "EXIDX", "synthesized", or "none".
 	const char *rule;
 };
+
+/** Such as "quick table" or "frame pointer"; "none" for the frame at which a walk starts. */
+const char *usp_frame_method_text(enum usp_frame_method method);
 
 /** Where instructions are read from. */
 struct usp_code_source {
@@ -73,6 +74,7 @@ struct usp_stack_copy {
 	void (*observe)(void *context, const struct usp_unwind_step *step); // May be NULL. Slows the walk.
 	void *context;
 	struct usp_frame_knowledge knowledge;
+	struct usp_frame *frames; // Optional room for the whole of each frame, beside its address. Slows the walk.
 };
 
 /** The frames that a guess led to, so that a caller may be missing just before each. */

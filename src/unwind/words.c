@@ -1,7 +1,8 @@
-/* Rules, and the reasons why a walk ends, in words for people. */
+/* Rules, methods and the reasons why a walk ends, in words for people. */
 #include <stdio.h>
 
 #include "unwind/arch.h"
+#include "unwind/offline.h"
 
 static void format_slots(struct usp_rule rule, const char *base, char *text, size_t size)
 {
@@ -63,4 +64,18 @@ const char *usp_unwind_end_text(enum usp_unwind_end end)
 		[USP_END_NOT_RECORDED] = "not recorded",
 	};
 	return texts[(size_t)end < USP_COUNT(texts) ? end : USP_END_UNKNOWN];
+}
+
+const char *usp_frame_method_text(enum usp_frame_method method)
+{
+	static const char *const texts[] = {
+		[USP_FOUND_REGISTERS] = "none",
+		[USP_FOUND_QUICK] = "quick table",
+		[USP_FOUND_INTERPRETER] = "interpreter",
+		[USP_FOUND_SIGNAL] = "signal context",
+		[USP_FOUND_FRAME_POINTER] = "frame pointer",
+		[USP_FOUND_LEAF] = "leaf",
+		[USP_FOUND_CODE] = "reading the code",
+	};
+	return texts[method];
 }

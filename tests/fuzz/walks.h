@@ -73,7 +73,7 @@ static inline struct usp_code find_code(void *context, uint64_t address)
 
 static inline void observe(USP_UNUSED void *context, const struct usp_unwind_step *step)
 {
-	assert(*step->method && *step->source && *step->rule);
+	assert(*step->source && *step->rule);
 }
 
 static inline struct stack walk(struct subject *subject, struct usp_stack_copy copy)

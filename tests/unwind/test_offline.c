@@ -46,6 +46,7 @@ struct world {
 	enum usp_unwind_mode mode;
 	int loads;
 	struct usp_buffer steps;
+	struct usp_frame frames[8];
 	uint64_t addresses[8], guessed[8];
 	struct usp_guesses guesses;
 };
@@ -69,7 +70,7 @@ static struct usp_code find_code(void *context, uint64_t address)
 
 static void observe(void *context, const struct usp_unwind_step *step)
 {
-	usp_buffer_printf(&((struct world *)context)->steps, "%s, %s, %s\n", step->method, step->source, step->rule);
+	usp_buffer_printf(&((struct world *)context)->steps, "%s, %s\n", step->source, step->rule);
 }
 
 static int set_up(void **state)
@@ -104,7 +105,7 @@ static struct usp_walk_result walk(struct world *world, uint64_t pc, uint64_t fp
 	world->guesses = (struct usp_guesses){ .indices = world->guessed };
 	struct usp_walk_result first =
 		usp_walker_walk(world->walker, &copy, world->addresses, USP_COUNT(world->addresses), &world->guesses);
-	for (int round = 0; round < 2; round++, copy.observe = observe) {
+	for (int round = 0; round < 2; round++, copy.observe = observe, copy.frames = world->frames) {
 		uint64_t addresses[USP_COUNT(world->addresses)], guessed[USP_COUNT(world->addresses)];
 		struct usp_guesses guesses = { .indices = guessed };
 		struct usp_walk_result again =
@@ -136,9 +137,13 @@ static void test_separate_debug_frame(void **state)
 	struct usp_walk_result result = walk(world, BIAS + DESCRIBED, 0, stack, 4);
 	assert_true(result.count == 3 && result.end == USP_END_ROOT && world->guesses.count == 0);
 	assert_memory_equal(world->addresses, ((uint64_t[]){ BIAS + DESCRIBED, stack[0] - 1, stack[3] - 1 }), 24);
-	assert_string_equal(usp_buffer_string(&world->steps), "quick table, .debug_frame, cfa=sp+8 ra=[cfa-8]\n"
-							      "quick table, .debug_frame, cfa=sp+24 ra=[cfa-8]\n"
-							      "none, synthesized, root\n");
+	assert_string_equal(usp_buffer_string(&world->steps), ".debug_frame, cfa=sp+8 ra=[cfa-8]\n"
+							      ".debug_frame, cfa=sp+24 ra=[cfa-8]\n"
+							      "synthesized, root\n");
+	const struct usp_frame frames[] = { { BIAS + DESCRIBED, SP, USP_FOUND_REGISTERS, false },
+					    { stack[0], SP + 8, USP_FOUND_QUICK, true },
+					    { stack[3], SP + 32, USP_FOUND_QUICK, true } };
+	assert_memory_equal(world->frames, frames, sizeof(frames));
 	assert_int_equal(walk(world, BIAS + DESCRIBED, 0, stack, 3).end, USP_END_STACK_EXHAUSTED);
 	assert_int_equal(world->loads, 1);
 }
