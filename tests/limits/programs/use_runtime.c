@@ -31,10 +31,11 @@ static void trace(const char *folder)
 }
 
 // A walk has no error to give: it must be whole, or not claim to be.
-static void walk(struct usp_walk_options *options)
+static void walk(struct usp_walk_options *options, struct usp_target *to_destroy)
 {
 	struct usp_snapshot snapshot;
 	usp_snapshot_take(options, &snapshot);
+	usp_target_destroy(to_destroy);
 	if (snapshot.end != USP_END_ROOT)
 		errx(1, "%s", usp_unwind_end_text(snapshot.end));
 	printf("%u frames\n", snapshot.count);
@@ -42,13 +43,14 @@ static void walk(struct usp_walk_options *options)
 
 static void walk_as_target(void)
 {
-	static struct usp_target *target; // Stays reachable if the program fails.
+	struct usp_target *target;
 	struct usp_registers registers;
 	usp_registers_capture(&registers);
 	check(usp_target_open_process(getpid(), &target, &failure));
-	walk(&(struct usp_walk_options){
-		.size = sizeof(struct usp_walk_options), .registers = &registers, .target = target });
-	usp_target_destroy(target);
+	walk(&(struct usp_walk_options){ .size = sizeof(struct usp_walk_options),
+					 .registers = &registers,
+					 .target = target },
+	     target);
 }
 
 int main(int argc, char **argv)
@@ -58,7 +60,7 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	for (uint32_t cache = USP_CACHE_GLOBAL; cache <= USP_CACHE_NONE; cache++)
-		walk(&(struct usp_walk_options){ .size = sizeof(struct usp_walk_options), .cache = cache });
+		walk(&(struct usp_walk_options){ .size = sizeof(struct usp_walk_options), .cache = cache }, NULL);
 	walk_as_target();
 	return 0;
 }
