@@ -109,13 +109,20 @@ static bool charge(struct annotator *annotator, struct tally fresh, const struct
 	return true;
 }
 
+/* Another tool named the function: it has lines, but its addresses are made up. */
+static bool lacks_code(const struct usp_function *function)
+{
+	return function->module && function->module->kind == USP_MODULE_NAMED;
+}
+
 static bool charge_frame(struct annotator *annotator, const struct usp_profile_frame *frame,
 			 const struct usp_bucket *bucket, bool self)
 {
 	struct usp_annotation *out = annotator->out;
 	const struct usp_function *function = &out->profile->table.functions.items[frame->function];
-	struct usp_body fresh = { .function = function,
-				  .symbol = usp_module_function(function->module, frame->address) };
+	struct usp_body fresh = { .function = function };
+	if (!lacks_code(function))
+		fresh.symbol = usp_module_function(function->module, frame->address);
 	uint64_t key[] = { frame->function, (uintptr_t)fresh.symbol };
 	uint32_t body = usp_intern(&annotator->body_keys, key, sizeof(key));
 	if (body == USP_NO_ID || (body == out->bodies.count && !usp_vec_push(&out->bodies, fresh)))
@@ -123,7 +130,8 @@ static bool charge_frame(struct annotator *annotator, const struct usp_profile_f
 	struct usp_annotated line = { .file = frame->file, .line = frame->line }, address = line;
 	address.address = frame->address;
 	return charge(annotator, (struct tally){ .body = body, .kind = OF_BODY }, bucket, self) &&
-	       charge(annotator, (struct tally){ body, 0, OF_ADDRESS, address }, bucket, self) &&
+	       (lacks_code(function) ||
+		charge(annotator, (struct tally){ body, 0, OF_ADDRESS, address }, bucket, self)) &&
 	       (!line.file || charge(annotator, (struct tally){ body, 0, OF_LINE, line }, bucket, self));
 }
 
@@ -206,6 +214,10 @@ static bool list_instruction(void *context, uint64_t address, size_t size, const
 
 static bool add_code(struct usp_arena *texts, struct usp_body *body)
 {
+	if (lacks_code(body->function)) {
+		body->why_no_code = "the profile has names and lines, but no code";
+		return true;
+	}
 	struct listing listing = { .texts = texts, .body = body };
 	struct usp_error why = { USP_E_NOT_FOUND, "no symbol tells where its code lies" };
 	usp_vec_sort(&body->instructions, compare_addresses);

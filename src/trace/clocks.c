@@ -84,9 +84,11 @@ void usp_timeline_relate_clocks(struct usp_timeline *timeline)
 		if (input->group == leader->group || timeline->unrelated)
 			continue;
 		timeline->unrelated = true;
-		usp_notice(&timeline->options.notices,
-			   "the clocks of %s and %s cannot be related, so their events come one input after the other "
-			   "(perf record needs -k CLOCK_MONOTONIC to line up with a trace)",
-			   leader->path, input->path);
+		bool imported = leader->head->type->imported || input->head->type->imported;
+		usp_notice(
+			&timeline->options.notices,
+			"the clocks of %s and %s cannot be related, so their events come one input after the other%s",
+			leader->path, input->path,
+			imported ? "" : " (perf record needs -k CLOCK_MONOTONIC to line up with a trace)");
 	}
 }

@@ -45,6 +45,13 @@ class TestGo(unittest.TestCase):
                     self.assertEqual(our_top(path, "--weight", value), expected)
             self.assertEqual(our_top(path), pprof_top(path, *[f"-unit={unit}"] * bool(unit)), kind)
 
+    def test_annotate_gives_a_function_whole(self):
+        path = self.folder / "cpu.pprof"
+        text = unspool("annotate", "-i", path, "main.spin").stdout
+        samples = pprof_top(path, "-sample_index=samples")["main.spin"][1]
+        self.assertEqual(re.findall(r"main.spin in work, by cpu: (\d+) samples", text), [str(samples)])
+        self.assertIn("sink = mix(sink + 1)", text)
+
     def test_labels(self):
         path = self.folder / "cpu.pprof"
         expected = pprof_top(path, "-unit=ns", "-tagfocus=tenant=red")
