@@ -65,6 +65,7 @@ struct row {
 	size_t count;
 	struct usp_member members[MOST_VALUES + MOST_LABELS];
 	struct usp_value values[MOST_VALUES + MOST_LABELS];
+	const char *keys[MOST_VALUES + MOST_LABELS]; // The names as the file has them, where they may repeat.
 };
 
 struct loader {
@@ -370,6 +371,7 @@ static enum usp_status read_values(struct loader *loader, const Usp__Pprof__Samp
 			return usp_fail(err, USP_E_UNSUPPORTED,
 					"its %s is negative, as in a difference: give 'unspool diff' the two profiles",
 					type->name);
+		row->keys[row->count] = type->name;
 		row->members[row->count] = (struct usp_member){ type->name, type->type };
 		row->values[row->count] = (struct usp_value){ .integer = value };
 	}
@@ -397,11 +399,11 @@ static bool take_thread_label(struct usp_import_sample *sample, const char *key,
 }
 
 /* A key may repeat, or be that of a value. Its second use is then KEY_2, and so on. NULL when out of memory. */
-static const char *unused_name(struct loader *loader, const char *key, const char *const *keys)
+static const char *unused_name(struct loader *loader, const char *key)
 {
 	size_t uses = 1;
 	for (size_t i = 0; i < loader->row.count; i++)
-		uses += keys[i] == key;
+		uses += loader->row.keys[i] == key;
 	if (uses == 1)
 		return key;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
@@ -415,9 +417,6 @@ static enum usp_status read_labels(struct loader *loader, const Usp__Pprof__Samp
 	if (given->n_labels > MOST_LABELS)
 		return usp_fail(err, USP_E_LIMIT, "more labels than the limit of %d", MOST_LABELS);
 	struct row *row = &loader->row;
-	const char *keys[MOST_VALUES + MOST_LABELS];
-	for (size_t i = 0; i < row->count; i++)
-		keys[i] = row->members[i].name;
 	for (size_t i = 0; i < given->n_labels; i++) {
 		const Usp__Pprof__Label *label = given->labels[i];
 		const char *key, *text = NULL;
@@ -426,10 +425,10 @@ static enum usp_status read_labels(struct loader *loader, const Usp__Pprof__Samp
 			USP_TRY(keep_string(loader, label->text, &text, err));
 		if (take_thread_label(sample, key, text, label->number))
 			continue;
-		const char *name = unused_name(loader, key, keys);
+		const char *name = unused_name(loader, key);
 		if (!name)
 			return usp_fail_nomem(err);
-		keys[row->count] = key;
+		row->keys[row->count] = key;
 		struct usp_member *member = &row->members[row->count];
 		struct usp_value *value = &row->values[row->count];
 		*member = (struct usp_member){ name, &text_type };
