@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "base/nearest.h"
 #include "profile/report.h"
 
 static const struct {
@@ -19,6 +20,14 @@ static struct usp_key key_named(const char *name)
 		if (strcasecmp(name, key_names[kind].name) == 0 || strcasecmp(name, key_names[kind].alias) == 0)
 			return (struct usp_key){ .kind = kind, .name = key_names[kind].name };
 	return (struct usp_key){ .kind = USP_KEY_FIELD, .name = name };
+}
+
+const char *usp_key_likely_meant(const char *typed)
+{
+	struct usp_nearest nearest = { .typed = typed };
+	for (size_t kind = 0; kind < USP_KEY_FIELD; kind++)
+		usp_nearest_offer(&nearest, key_names[kind].name);
+	return usp_nearest_likely(&nearest);
 }
 
 bool usp_keys_have(const struct usp_keys *keys, enum usp_key_kind kind)

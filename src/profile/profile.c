@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "profile/graft.h"
+#include "profile/report.h"
 #include "trace/selector.h"
 
 enum weight_kind {
@@ -68,6 +69,15 @@ static enum usp_status select_weight(struct usp_profile_builder *builder, const 
 	return usp_selector_create_for_payload(catalog, name, &builder->weight_field, err);
 }
 
+/* Any sort key that is not one of the report's own comes here as a field, and so does a slip for one of those. */
+static enum usp_status group_by_field(struct usp_profile_builder *builder, const struct usp_catalog *catalog,
+				      const char *field, struct usp_error *err)
+{
+	enum usp_status status = usp_grouping_add(&builder->grouping, catalog, field, err);
+	const char *meant = status == USP_E_INVALID ? usp_key_likely_meant(field) : NULL;
+	return meant ? usp_fail(err, status, "no event has a field '%s'; did you mean '%s'?", field, meant) : status;
+}
+
 enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_symbolizer *symbolizer,
 				  const struct usp_profile_options *options, struct usp_profile **out,
 				  struct usp_error *err)
@@ -83,7 +93,7 @@ enum usp_status usp_profile_begin(const struct usp_catalog *catalog, struct usp_
 	if (builder->weight == WEIGHT_FIELD)
 		USP_TRY(select_weight(builder, catalog, options->weight, err));
 	for (size_t i = 0; i < USP_MAX_GROUP_FIELDS && options->fields[i]; i++)
-		USP_TRY(usp_grouping_add(&builder->grouping, catalog, options->fields[i], err));
+		USP_TRY(group_by_field(builder, catalog, options->fields[i], err));
 	USP_TRY(usp_values_init(&profile->values, catalog, options->values, err));
 	USP_TRY(usp_focus_init(&profile->focus, options->focus, options->ignore, err));
 	*out = USP_MOVE(profile);

@@ -40,6 +40,8 @@ struct usp_keys {
 enum usp_status usp_keys_parse(const char *text, struct usp_keys *keys, struct usp_profile_options *needs,
 			       struct usp_error *err);
 bool usp_keys_have(const struct usp_keys *keys, enum usp_key_kind kind);
+/** The name of a key, other than a field, that `typed` may be a slip for. NULL if none is near. */
+const char *usp_key_likely_meant(const char *typed);
 
 enum usp_report_shape {
 	USP_REPORT_SELF,     // What samples hit, by their own weight.
