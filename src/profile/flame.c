@@ -4,6 +4,7 @@
 
 #include "profile/graft.h"
 #include "profile/names.h"
+#include "symbols/bounds.h"
 #include "symbols/namesakes.h"
 
 static bool has_name(const struct usp_profile *profile, const char *text, size_t length)
@@ -34,6 +35,21 @@ static uint32_t intern_name(struct usp_flame *flame, const char *text, const str
 	return id;
 }
 
+/* A module that came in another tool's profile is known by its build id alone, and it may have none. */
+static bool is_same_build(const struct usp_module *a, const struct usp_module *b)
+{
+	if (a->kind == USP_MODULE_NAMED || b->kind == USP_MODULE_NAMED)
+		return a->build_id.size && usp_build_id_equal(&a->build_id, &b->build_id);
+	return usp_build_id_equal(&a->identity, &b->identity);
+}
+
+/* Whether it is called MODULE+0xSTART, be it by us or in an export that was read back. */
+static bool is_called_by_address(const struct usp_function *function)
+{
+	return function->bounded ||
+	       (function->kind == USP_FRAME_NAMED && usp_is_bounds_name(function->module, function->name));
+}
+
 /* Whether every module of this name, in every run, is the same build. */
 static bool is_one_build(const struct usp_flame *flame, const struct usp_module *module)
 {
@@ -41,8 +57,7 @@ static bool is_one_build(const struct usp_flame *flame, const struct usp_module 
 		const struct usp_module *other;
 		for (size_t i = 0;
 		     flame->runs[run] && (other = usp_symbolizer_module_at(flame->runs[run]->table.symbolizer, i)); i++)
-			if (strcmp(other->name, module->name) == 0 &&
-			    !usp_build_id_equal(&other->identity, &module->identity))
+			if (strcmp(other->name, module->name) == 0 && !is_same_build(other, module))
 				return false;
 	}
 	return true;
@@ -51,7 +66,7 @@ static bool is_one_build(const struct usp_flame *flame, const struct usp_module 
 /* In another build the same address is another function, so there all that have no name count as one. */
 static uint32_t intern_function(struct usp_flame *flame, const struct usp_function *function)
 {
-	if (!flame->across_runs || !function->bounded || is_one_build(flame, function->module))
+	if (!flame->across_runs || !is_called_by_address(function) || is_one_build(flame, function->module))
 		return intern_name(flame, function->name, function);
 	char name[512];
 	snprintf(name, sizeof(name), "[%.500s]", function->module->name);

@@ -1,36 +1,67 @@
 #include "profile/focus.h"
 
+#include "base/buffer.h"
+
 enum {
 	FOCUSED = 1,
 	IGNORED = 2,
 	HIDES_FRAMES = 4, // It is a marker.
 };
 
-static enum usp_status compile(const char *pattern, regex_t *out, bool *compiled, struct usp_error *err)
+/* The plus sign of MODULE+0xSTART is no repetition, also where such a name is only a part of the pattern. */
+static void quote_offsets(const char *text, struct usp_buffer *out)
 {
-	if (!pattern)
+	bool quoted = false;
+	for (const char *at = text; *at; at++) {
+		if (!quoted && usp_starts_with(at, "+0x"))
+			usp_buffer_text(out, "\\");
+		usp_buffer_append(out, at, 1);
+		quoted = !quoted && *at == '\\';
+	}
+}
+
+static enum usp_status compile(const char *text, struct usp_name_pattern *out, struct usp_error *err)
+{
+	if (!text)
 		return USP_OK;
-	int code = regcomp(out, pattern, REG_EXTENDED | REG_NOSUB);
-	*compiled = code == 0;
-	if (*compiled)
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer quoted = { 0 };
+	quote_offsets(text, &quoted);
+	const char *expression = usp_buffer_string(&quoted);
+	USP_AUTO_FREE char *copy = strdup(text);
+	if (!copy || quoted.failed)
+		return usp_fail_nomem(err);
+	int code = regcomp(&out->expression, expression, REG_EXTENDED | REG_NOSUB);
+	if (code == 0) {
+		out->text = USP_MOVE(copy);
 		return USP_OK;
+	}
 	char cause[128];
-	regerror(code, out, cause, sizeof(cause));
-	return usp_fail(err, USP_E_INVALID, "'%s' is not a regular expression: %s", pattern, cause);
+	regerror(code, &out->expression, cause, sizeof(cause));
+	return usp_fail(err, USP_E_INVALID, "'%s' is not a regular expression: %s", text, cause);
+}
+
+static void pattern_deinit(struct usp_name_pattern *pattern)
+{
+	if (pattern->text)
+		regfree(&pattern->expression);
+	free(pattern->text);
+}
+
+static bool pattern_matches(const struct usp_name_pattern *pattern, const char *name)
+{
+	return pattern->text && (strstr(name, pattern->text) || regexec(&pattern->expression, name, 0, NULL, 0) == 0);
 }
 
 enum usp_status usp_focus_init(struct usp_focus *out, const char *focus, const char *ignore, struct usp_error *err)
 {
-	USP_TRY(compile(focus, &out->focus, &out->has_focus, err));
-	return compile(ignore, &out->ignore, &out->has_ignore, err);
+	USP_TRY(compile(focus, &out->focus, err));
+	return compile(ignore, &out->ignore, err);
 }
 
 void usp_focus_deinit(struct usp_focus *focus)
 {
-	if (focus->has_focus)
-		regfree(&focus->focus);
-	if (focus->has_ignore)
-		regfree(&focus->ignore);
+	pattern_deinit(&focus->focus);
+	pattern_deinit(&focus->ignore);
 	usp_vec_deinit(&focus->matches);
 }
 
@@ -39,9 +70,9 @@ static bool match_new_functions(struct usp_focus *focus, const struct usp_frame_
 	while (focus->matches.count < table->functions.count) {
 		const struct usp_function *function = &table->functions.items[focus->matches.count];
 		uint8_t matches = function->kind == USP_FRAME_MARKER ? HIDES_FRAMES : 0;
-		if (focus->has_focus && regexec(&focus->focus, function->name, 0, NULL, 0) == 0)
+		if (pattern_matches(&focus->focus, function->name))
 			matches |= FOCUSED;
-		if (focus->has_ignore && regexec(&focus->ignore, function->name, 0, NULL, 0) == 0)
+		if (pattern_matches(&focus->ignore, function->name))
 			matches |= IGNORED;
 		if (!usp_vec_push(&focus->matches, matches))
 			return false;
@@ -53,7 +84,7 @@ bool usp_focus_judge(struct usp_focus *focus, const struct usp_frame_table *tabl
 		     uint64_t weight, struct usp_judged *judged, bool *kept)
 {
 	*kept = true;
-	if (!focus->has_focus && !focus->has_ignore)
+	if (!focus->focus.text && !focus->ignore.text)
 		return true;
 	if (!match_new_functions(focus, table))
 		return false;
@@ -61,8 +92,8 @@ bool usp_focus_judge(struct usp_focus *focus, const struct usp_frame_table *tabl
 	USP_FOR_EACH(frame, frames)
 		matches |= focus->matches.items[table->frames.items[*frame].function];
 
-	bool in_focus = !focus->has_focus || (matches & FOCUSED);
-	bool more_frames_matter = !(matches & IGNORED) && (focus->has_ignore || !in_focus);
+	bool in_focus = !focus->focus.text || (matches & FOCUSED);
+	bool more_frames_matter = !(matches & IGNORED) && (focus->ignore.text || !in_focus);
 	bool doubtful = more_frames_matter && (matches & HIDES_FRAMES);
 	*kept = in_focus && !(matches & IGNORED);
 	judged->all += weight;
@@ -77,9 +108,9 @@ bool usp_focus_judge(struct usp_focus *focus, const struct usp_frame_table *tabl
 
 static const char *flags_of(const struct usp_focus *focus)
 {
-	if (focus->has_focus && focus->has_ignore)
+	if (focus->focus.text && focus->ignore.text)
 		return "--focus and --ignore";
-	return focus->has_focus ? "--focus" : "--ignore";
+	return focus->focus.text ? "--focus" : "--ignore";
 }
 
 void usp_focus_explain(const struct usp_focus *focus, const struct usp_judged *judged,

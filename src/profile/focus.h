@@ -5,15 +5,20 @@
 
 #include "event/frames.h"
 
+struct usp_name_pattern {
+	char *text; // As it was typed. NULL if there is no pattern.
+	regex_t expression;
+};
+
 /** All zero keeps every stack. */
 struct usp_focus {
-	regex_t focus, ignore;
-	bool has_focus, has_ignore;
+	struct usp_name_pattern focus, ignore;
 	USP_VEC(uint8_t) matches; // By function.
 };
 
 /** Only stacks with a function that matches `focus`, and none that matches `ignore`, are kept. Each is an extended
- *  regular expression, or NULL. Also after a failure, the caller deinitialises *out. */
+ *  regular expression, or NULL. It also matches a name that holds its very text, so that a name can be pasted from a
+ *  report. Also after a failure, the caller deinitialises *out. */
 enum usp_status usp_focus_init(struct usp_focus *out, const char *focus, const char *ignore, struct usp_error *err);
 void usp_focus_deinit(struct usp_focus *focus);
 

@@ -78,3 +78,28 @@ class TestBounds(unittest.TestCase):
         across = symbols(record("int padding(int n) { return n * n / 7; }")[2])
         self.assertIn("[bare]", across)
         self.assertFalse([name for name in across if name.startswith("bare+")])
+
+    def test_diff_finds_no_change_in_an_export(self):
+        for ending, name in (".pprof", self.names["heavy"]), (".speedscope", "[bare]"):  # Only pprof has build ids.
+            with self.subTest(ending):
+                export = scratch() / f"x{ending}"
+                unspool("export", "-o", export, self.recording)
+                rows = unspool_json("diff", self.recording, export)["rows"]
+                symbols = {row["symbol"] for row in rows}
+                self.assertEqual(symbols & {self.names["heavy"], "[bare]"}, {name})
+
+    def test_a_pasted_name_is_a_pattern(self):
+        heavy, light = self.names["heavy"], self.names["light"]
+        stacks = folded(self.recording)
+        for pattern, names in (heavy, [heavy]), (heavy.replace("+", r"\+"), [heavy]), (f"^({heavy}|{light})$", [heavy, light]):
+            with self.subTest(pattern):
+                matching = {stack for stack in stacks if set(names) & set(stack.split(";"))}
+                self.assertTrue(matching)
+                self.assertEqual(set(folded("--focus", pattern, self.recording)), matching)
+                self.assertEqual(set(folded("--ignore", pattern, self.recording)), set(stacks) - matching)
+
+    def test_a_pasted_name_may_have_other_signs(self):
+        path = scratch() / "stacks.folded"
+        path.write_text("main;libstdc++.so.6+0x9a0 3\nmain;run (app.py:7) 2\nmain 1\n")
+        self.assertEqual(folded("--focus", "libstdc++.so.6+0x9a0", path), {"main;libstdc++.so.6+0x9a0": 3})
+        self.assertEqual(folded("--focus", "run (app.py:7)", path), {"main;run (app.py:7)": 2})
