@@ -83,6 +83,11 @@ USP_API enum usp_status usp_profile_walk(struct usp_profile *profile, enum usp_p
 /** The name of a format, such as "pprof", or NULL past the end of the list. The text is static. */
 USP_API const char *usp_profile_format(size_t index);
 
+/** Writes a profile as it stands, in a format that holds only sums: "folded", "svg" or "pprof". The others are
+ *  USP_E_UNSUPPORTED. It reads no events, and more may be added afterwards. `file` is treated as below. */
+USP_API enum usp_status usp_profile_write(struct usp_profile *profile, const char *format, FILE *file,
+					  struct usp_error *err);
+
 /** Writes the profile that usp_profile_read would give, as `unspool export` does. It takes the trace, and reads that
  *  from its start, because many formats hold each sample and its time. `file` stays the caller's, and is flushed.
  *  After a failure it may hold a part of the export. */

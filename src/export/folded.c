@@ -29,6 +29,12 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_export_profile(job, &profile, err));
+	return usp_export_folded_sums(job, profile, err);
+}
+
+enum usp_status usp_export_folded_sums(const struct usp_export *job, const struct usp_profile *profile,
+				       struct usp_error *err)
+{
 	USP_AUTO_DEINIT(usp_flame) struct usp_flame flame = { 0 };
 	USP_TRY(usp_flame_build(profile, &flame, err));
 
@@ -39,7 +45,7 @@ enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err)
 	USP_AUTO_FREE size_t *path_lengths = calloc(flame.sums.count, sizeof(*path_lengths));
 	if (!starts || !path_lengths)
 		return usp_fail_nomem(err);
-	bool weighs = job->profile.weight || usp_profile_time_is_uneven(profile) || counts_say_little(profile);
+	bool weighs = profile->options.weight || usp_profile_time_is_uneven(profile) || counts_say_little(profile);
 	for (size_t i = 0; i + 1 < flame.sums.count; i++) {
 		uint32_t id = flame.order[i];
 		const struct usp_node *node = &flame.tree.nodes.items[id];

@@ -3,16 +3,19 @@
 #include "profile/caveats.h"
 
 const struct usp_format usp_formats[] = {
-	{ "folded", usp_export_folded, .endings = { ".folded", ".collapsed" } },
-	{ "svg", usp_export_svg, .endings = { ".svg" } },
-	{ "html", usp_export_html, { ".html", ".htm" }, USP_FORMAT_DRAWS_SPANS },
-	{ "pprof", usp_export_pprof, { ".pprof", ".pb.gz", ".pprof.gz" }, USP_FORMAT_BINARY },
-	{ "firefox", usp_export_firefox, { ".firefox.json", ".gecko.json" }, USP_FORMAT_DRAWS_SPANS },
+	{ "folded", usp_export_folded, .endings = { ".folded", ".collapsed" }, .write_sums = usp_export_folded_sums },
+	{ "svg", usp_export_svg, .endings = { ".svg" }, .write_sums = usp_export_svg_sums },
+	{ "html", usp_export_html, { ".html", ".htm" }, .traits = USP_FORMAT_DRAWS_SPANS },
+	{ "pprof", usp_export_pprof, { ".pprof", ".pb.gz", ".pprof.gz" }, USP_FORMAT_BINARY, usp_export_pprof_sums },
+	{ "firefox", usp_export_firefox, { ".firefox.json", ".gecko.json" }, .traits = USP_FORMAT_DRAWS_SPANS },
 	{ "speedscope", usp_export_speedscope, .endings = { ".speedscope.json", ".speedscope" } },
-	{ "chrome", usp_export_chrome, { ".chrome.json", ".trace.json", ".perfetto.json" }, USP_FORMAT_DRAWS_SPANS },
-	{ "simpleperf-proto", usp_export_simpleperf, { ".trace" }, USP_FORMAT_BINARY },
+	{ "chrome",
+	  usp_export_chrome,
+	  { ".chrome.json", ".trace.json", ".perfetto.json" },
+	  .traits = USP_FORMAT_DRAWS_SPANS },
+	{ "simpleperf-proto", usp_export_simpleperf, { ".trace" }, .traits = USP_FORMAT_BINARY },
 	{ "perf-script", usp_export_perf_script, .endings = { ".perf-script" } },
-	{ "ctf", usp_export_ctf, { ".ctf" }, USP_FORMAT_FOLDER },
+	{ "ctf", usp_export_ctf, { ".ctf" }, .traits = USP_FORMAT_FOLDER },
 	{ 0 },
 };
 

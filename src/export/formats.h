@@ -29,6 +29,9 @@ struct usp_format {
 	enum usp_status (*write)(struct usp_export *job, struct usp_error *err);
 	const char *endings[4]; // Of a file's name, where they leave no doubt.
 	unsigned traits;
+	/** Only for a format that holds nothing but sums. It writes a profile that is there, and reads no events. */
+	enum usp_status (*write_sums)(const struct usp_export *job, const struct usp_profile *profile,
+				      struct usp_error *err);
 };
 
 /** Ends with an empty row. */
@@ -41,6 +44,13 @@ enum usp_status usp_export_profile(const struct usp_export *job, struct usp_prof
 /** The same for the formats that have a timeline. Also after a failure, the caller deinitialises *out. */
 enum usp_status usp_export_activity(const struct usp_export *job, struct usp_activity_options options,
 				    struct usp_activity *out, struct usp_error *err);
+
+enum usp_status usp_export_folded_sums(const struct usp_export *job, const struct usp_profile *profile,
+				       struct usp_error *err);
+enum usp_status usp_export_svg_sums(const struct usp_export *job, const struct usp_profile *profile,
+				    struct usp_error *err);
+enum usp_status usp_export_pprof_sums(const struct usp_export *job, const struct usp_profile *profile,
+				      struct usp_error *err);
 
 enum usp_status usp_export_folded(struct usp_export *job, struct usp_error *err);
 enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err);

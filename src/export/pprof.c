@@ -19,7 +19,7 @@ struct location {
 };
 
 struct writer {
-	struct usp_profile *profile;
+	const struct usp_profile *profile;
 	struct usp_interner strings, function_keys;
 	USP_VEC(Usp__Pprof__Mapping) mappings; // By module; the id is 0 in one that is not used.
 	struct location *frame_locations;      // By the location's innermost frame.
@@ -36,7 +36,6 @@ struct writer {
 
 static void writer_deinit(struct writer *writer)
 {
-	usp_profile_destroy(writer->profile);
 	usp_interner_deinit(&writer->strings);
 	usp_interner_deinit(&writer->function_keys);
 	usp_vec_deinit(&writer->mappings);
@@ -131,7 +130,8 @@ static uint32_t write_location(struct writer *writer, const uint32_t *frames, si
 			bool is_made_up = function->module && function->module->kind == USP_MODULE_NAMED;
 			location.address = is_made_up ? 0 : frame->address;
 			location.mapping = note_mapping(writer, frame);
-			if (!usp_function_known_name(function) && function->module)
+			bool has_address = writer->profile->table.detail == USP_DETAIL_ADDRESS;
+			if (!usp_function_known_name(function) && function->module && has_address)
 				continue; // A server that has the file can still name it.
 		}
 		line.function = function_id(writer, function->name, frame->file);
@@ -369,6 +369,28 @@ static void write_mappings(struct writer *writer, bool of_files)
 	}
 }
 
+static enum usp_status write_profile(struct writer *writer, const struct usp_export *job, struct usp_error *err)
+{
+	writer->frame_locations = calloc(writer->profile->table.frames.count + 1, sizeof(*writer->frame_locations));
+	if (!writer->frame_locations)
+		return usp_fail_nomem(err);
+	write_head(writer, job->trace);
+	USP_FOR_EACH(bucket, &writer->profile->buckets)
+		write_sample(writer, bucket);
+	// pprof takes the first mapping for the program, so the kernel and its like come last.
+	write_mappings(writer, true);
+	write_mappings(writer, false);
+	USP_TRY(usp_buffer_gzip(&writer->out, err));
+	return usp_buffer_flush(&writer->out, job->file, err);
+}
+
+enum usp_status usp_export_pprof_sums(const struct usp_export *job, const struct usp_profile *profile,
+				      struct usp_error *err)
+{
+	USP_AUTO_DEINIT(writer) struct writer writer = { .profile = profile };
+	return write_profile(&writer, job, err);
+}
+
 enum usp_status usp_export_pprof(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO_DEINIT(writer) struct writer writer = { 0 };
@@ -376,16 +398,8 @@ enum usp_status usp_export_pprof(struct usp_export *job, struct usp_error *err)
 	job->profile.values = (struct usp_word_list){ writer.value_names.items, writer.value_names.count };
 	job->profile.by_labels = true;
 	job->profile.detail = USP_DETAIL_ADDRESS;
-	USP_TRY(usp_export_profile(job, &writer.profile, err));
-	writer.frame_locations = calloc(writer.profile->table.frames.count + 1, sizeof(*writer.frame_locations));
-	if (!writer.frame_locations)
-		return usp_fail_nomem(err);
-	write_head(&writer, job->trace);
-	USP_FOR_EACH(bucket, &writer.profile->buckets)
-		write_sample(&writer, bucket);
-	// pprof takes the first mapping for the program, so the kernel and its like come last.
-	write_mappings(&writer, true);
-	write_mappings(&writer, false);
-	USP_TRY(usp_buffer_gzip(&writer.out, err));
-	return usp_buffer_flush(&writer.out, job->file, err);
+	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
+	USP_TRY(usp_export_profile(job, &profile, err));
+	writer.profile = profile;
+	return write_profile(&writer, job, err);
 }

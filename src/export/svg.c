@@ -194,6 +194,12 @@ enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err)
 {
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_export_profile(job, &profile, err));
+	return usp_export_svg_sums(job, profile, err);
+}
+
+enum usp_status usp_export_svg_sums(const struct usp_export *job, const struct usp_profile *profile,
+				    struct usp_error *err)
+{
 	USP_AUTO_DEINIT(usp_flame) struct usp_flame flame = { 0 };
 	USP_TRY(usp_flame_build(profile, &flame, err));
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };

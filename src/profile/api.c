@@ -17,15 +17,18 @@ enum usp_status usp_profile_options_from(const struct usp_profile_settings *sett
 					     .weight = known.weight,
 					     .focus = known.focus,
 					     .ignore = known.ignore };
-	if (title)
-		*title = known.title;
+	*title = known.title;
 	return USP_OK;
 }
 
 /* The caller's settings need not outlive the call, so the profile gets copies of their texts. */
-static enum usp_status keep_texts(struct usp_profile *profile, struct usp_error *err)
+static enum usp_status keep_for_caller(struct usp_profile *profile, struct usp_trace *trace, const char *title,
+				       struct usp_error *err)
 {
-	const char **texts[] = { &profile->options.weight, &profile->options.focus, &profile->options.ignore };
+	profile->trace = trace;
+	profile->title = title;
+	const char **texts[] = { &profile->options.weight, &profile->options.focus, &profile->options.ignore,
+				 &profile->title };
 	for (size_t i = 0; i < USP_COUNT(texts); i++) {
 		if (!*texts[i])
 			continue;
@@ -40,11 +43,12 @@ enum usp_status usp_profile_read(struct usp_trace *trace, const struct usp_profi
 				 struct usp_profile **out, struct usp_error *err)
 {
 	struct usp_profile_options options;
-	USP_TRY(usp_profile_options_from(settings, &options, NULL, err));
+	const char *title;
+	USP_TRY(usp_profile_options_from(settings, &options, &title, err));
 	USP_TRY(usp_trace_seek(trace, INT64_MIN, err));
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_profile_create(trace, usp_trace_symbolizer(trace), &options, &profile, err));
-	USP_TRY(keep_texts(profile, err));
+	USP_TRY(keep_for_caller(profile, trace, title, err));
 	usp_profile_explain(profile, false, usp_trace_notices(trace));
 	*out = USP_MOVE(profile);
 	return USP_OK;
@@ -54,10 +58,11 @@ enum usp_status usp_profile_open(struct usp_trace *trace, const struct usp_profi
 				 struct usp_profile **out, struct usp_error *err)
 {
 	struct usp_profile_options options;
-	USP_TRY(usp_profile_options_from(settings, &options, NULL, err));
+	const char *title;
+	USP_TRY(usp_profile_options_from(settings, &options, &title, err));
 	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
 	USP_TRY(usp_profile_begin(usp_trace_catalog(trace), usp_trace_symbolizer(trace), &options, &profile, err));
-	USP_TRY(keep_texts(profile, err));
+	USP_TRY(keep_for_caller(profile, trace, title, err));
 	*out = USP_MOVE(profile);
 	return USP_OK;
 }
@@ -136,29 +141,37 @@ static enum usp_status walk_functions(const struct usp_profile *profile, enum us
 	return USP_OK;
 }
 
-enum usp_status usp_profile_walk(struct usp_profile *profile, enum usp_profile_view view, usp_profile_visitor *visit,
-				 void *context, struct usp_error *err)
+/* A later event may change which type is chosen, so the other types are dropped only from a shallow copy. */
+enum usp_status usp_profile_show(struct usp_profile *profile, struct usp_shown_profile *out, struct usp_error *err)
 {
 	USP_TRY(bring_up_to_date(profile, err));
-
-	// A later event may change which type is chosen, so the other types are dropped only from a shallow copy.
-	USP_AUTO_FREE struct usp_bucket *buckets = calloc(profile->buckets.count + 1, sizeof(*buckets));
+	struct usp_bucket *buckets = calloc(profile->buckets.count + 1, sizeof(*buckets));
 	if (!buckets)
 		return usp_fail_nomem(err);
 	for (size_t i = 0; i < profile->buckets.count; i++)
 		buckets[i] = profile->buckets.items[i];
-	struct usp_profile chosen = *profile;
-	chosen.buckets.items = buckets;
-	if (!usp_profile_drop_other_events(&chosen))
-		return usp_fail_nomem(err);
+	out->profile = *profile;
+	out->profile.buckets.items = buckets;
+	return usp_profile_drop_other_events(&out->profile) ? USP_OK : usp_fail_nomem(err);
+}
 
+void usp_shown_profile_deinit(struct usp_shown_profile *shown)
+{
+	free(shown->profile.buckets.items);
+}
+
+enum usp_status usp_profile_walk(struct usp_profile *profile, enum usp_profile_view view, usp_profile_visitor *visit,
+				 void *context, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_shown_profile) struct usp_shown_profile shown = { 0 };
+	USP_TRY(usp_profile_show(profile, &shown, err));
 	switch (view) {
 	case USP_PROFILE_STACKS:
-		return walk_stacks(&chosen, visit, context, err);
+		return walk_stacks(&shown.profile, visit, context, err);
 	case USP_PROFILE_BY_SELF:
-		return walk_functions(&chosen, USP_REPORT_SELF, visit, context, err);
+		return walk_functions(&shown.profile, USP_REPORT_SELF, visit, context, err);
 	case USP_PROFILE_BY_TOTAL:
-		return walk_functions(&chosen, USP_REPORT_CHILDREN, visit, context, err);
+		return walk_functions(&shown.profile, USP_REPORT_CHILDREN, visit, context, err);
 	}
 	return usp_fail(err, USP_E_INVALID, "this version has no view %d of a profile", (int)view);
 }

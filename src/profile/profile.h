@@ -81,6 +81,10 @@ struct usp_profile {
 	uint64_t negative; // Events whose field for the weight was below 0. They weigh 0.
 	uint64_t cpu_time, unseen_kernel_time, paused_time; // As the inputs' facts give them; else 0.
 	int64_t first_time, last_time;
+
+	/* Only in a profile of <unspool/profile.h>, which can be written later. */
+	struct usp_trace *trace;
+	const char *title; // NULL for the default.
 };
 
 /** An empty profile. `catalog` may be NULL if the options name no field. A mistake in them is USP_E_INVALID. */

@@ -70,6 +70,32 @@ static void pick(const char *path)
 	usp_trace_destroy(trace);
 }
 
+/* Writes the events whose period is even. Each but the last writing is thrown away. */
+static void write_picked(const char *path, const char *format)
+{
+	char title[] = "Picked";
+	struct usp_profile_settings settings = { .size = sizeof(settings), .title = title };
+	struct usp_trace *trace = open_input(path);
+	struct usp_profile *profile;
+	must(usp_profile_open(trace, &settings, &profile, &error));
+	title[0] = '?';
+	FILE *nowhere = fopen("/dev/null", "w");
+	if (!nowhere)
+		err(1, "/dev/null");
+	const struct usp_event *event;
+	while (must(usp_trace_next(trace, &event, &error)), event) {
+		must(usp_profile_write(profile, format, nowhere, &error));
+		uint64_t period = 0;
+		usp_event_period(event, &period);
+		if (period % 2 == 0)
+			must(usp_profile_add(profile, event, &error));
+	}
+	must(usp_profile_write(profile, format, stdout, &error));
+	fclose(nowhere);
+	usp_profile_destroy(profile);
+	usp_trace_destroy(trace);
+}
+
 static void export(const char *path, const char *format)
 {
 	if (!setlocale(LC_ALL, ""))
@@ -145,6 +171,8 @@ int main(int argc, char **argv)
 		open_as_first_release(argv[2]);
 	else if (argc == 3 && strcmp(argv[1], "load") == 0)
 		load(argv[2]);
+	else if (argc == 4 && strcmp(argv[1], "write") == 0)
+		write_picked(argv[2], argv[3]);
 	else if (argc == 4 && strcmp(argv[1], "export") == 0)
 		export(argv[2], argv[3]);
 	else

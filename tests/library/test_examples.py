@@ -167,6 +167,16 @@ class TestProfile(unittest.TestCase):
         self.assertCountEqual(stacks, ["demo;main;parse 1 10", "demo;main;parse;parse 1 4", "demo;main;draw 1 30", "demo;main 1 2"])
         self.assertEqual((first, refused), ("first: ;main 4 46", "1"))
 
+    def test_the_events_that_the_caller_picks_are_written(self):
+        stacks = ["demo;main 2", "demo;main;draw 30", "demo;main;parse 10", "demo;main;parse;parse 4"]
+        self.assertEqual(calls("write", self.path, "folded").stdout.splitlines(), stacks)
+        piped = calls("write", "-", "pprof", input=self.recording.pipe_bytes(), text=False).stdout
+        self.assertEqual(unspool("export", "--format=folded", "-", input=piped, text=False).stdout.decode().splitlines(), stacks)
+        picture = calls("write", self.path, "svg").stdout
+        self.assertIn(">Picked<", picture)
+        self.assertIn("4 samples of cpu-clock, 46 ns", picture)
+        self.assertIn("holds each sample", calls("write", self.path, "firefox", status=1).stderr)
+
     def test_every_export_is_the_commands(self):
         formats = calls("formats").stdout.split()
         self.assertLessEqual({"folded", "svg", "html", "pprof", "firefox", "chrome"}, set(formats))
