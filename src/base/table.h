@@ -92,6 +92,11 @@ struct usp_interner {
 
 /** The key's id, new if it equals the earlier `keys.count`; USP_NO_ID when out of memory. */
 uint32_t usp_intern(struct usp_interner *interner, const void *data, size_t size);
+/** As usp_intern, of the key that has this id in another interner. */
+static inline uint32_t usp_intern_from(struct usp_interner *interner, const struct usp_interner *other, uint32_t id)
+{
+	return usp_intern(interner, other->keys.items[id].data, other->keys.items[id].size);
+}
 /** The key's id, or USP_NO_ID. */
 uint32_t usp_interner_find(const struct usp_interner *interner, const void *data, size_t size);
 /** The interner's one copy of the text, or NULL when out of memory. */

@@ -90,3 +90,10 @@ static inline int usp_move_fd(int *fd)
 	*fd = -1;
 	return moved;
 }
+
+#define USP_SWAP(a, b)                      \
+	do {                                \
+		__auto_type swapped_ = (a); \
+		(a) = (b);                  \
+		(b) = swapped_;             \
+	} while (0)

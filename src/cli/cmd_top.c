@@ -6,6 +6,7 @@
 #include "cli/screen.h"
 #include "cli/subject_options.h"
 #include "export/words.h"
+#include "profile/release.h"
 #include "profile/report.h"
 
 enum {
@@ -13,7 +14,7 @@ enum {
 	NUMBERS_WIDTH = 18,
 	HEADING_ROWS = 4,
 	NARROWEST_NAME = 8,
-	KEPT_EIGHTHS = 7,    // Of the weights, after each view.
+	KEPT_EIGHTHS = 7,    // Of the weights, before each view.
 	FRACTION_BITS = 8,   // Of a weight, so that a period of 1 can fade.
 	FORGOTTEN_PART = 32, // A stack is forgotten once it has faded to this part of an ordinary sample.
 };
@@ -38,7 +39,7 @@ struct view {
 	struct usp_keys keys;
 	struct usp_report report; // What is on the screen.
 	uint64_t samples, weight; // Of all time.
-	USP_VEC(uint32_t) path;	  // The functions whose callers were asked for, in turn.
+	usp_id_list path;	  // The frames whose callers were asked for, in turn.
 	size_t selected;
 	struct usp_buffer out;
 };
@@ -84,7 +85,8 @@ static size_t room_after(size_t before, unsigned columns)
 /* NULL unless its callers are shown. */
 static const struct usp_function *picked_function(const struct view *view)
 {
-	return view->path.count ? &view->profile->table.functions.items[view->path.items[view->path.count - 1]] : NULL;
+	return view->path.count ? usp_frame_function(&view->profile->table, view->path.items[view->path.count - 1])
+				: NULL;
 }
 
 static void draw_heading(struct view *view, unsigned columns, const char *line_end)
@@ -174,9 +176,9 @@ static bool show_callers(struct view *view)
 {
 	if (view->selected >= view->report.rows.count)
 		return true;
-	uint32_t function = view->profile->table.frames.items[view->report.rows.items[view->selected].frame].function;
+	uint32_t frame = view->report.rows.items[view->selected].frame;
 	view->selected = 0;
-	return usp_vec_push(&view->path, function);
+	return usp_vec_push(&view->path, frame);
 }
 
 /* False when out of memory. */
@@ -227,9 +229,10 @@ static enum usp_status show(struct view *view, struct usp_error *err)
 		if (usp_now() < next || done)
 			continue;
 		next = usp_now() + period;
-		USP_TRY(draw(view, err));
-		if (!fade(view, KEPT_EIGHTHS))
+		if (!fade(view, KEPT_EIGHTHS) || !usp_profile_release(view->profile, &view->path) ||
+		    !usp_recorder_release(view->recorder))
 			return usp_fail_nomem(err);
+		USP_TRY(draw(view, err));
 	}
 	USP_TRY(usp_recorder_finish(view->recorder, err));
 	return plain ? draw(view, err) : USP_OK;

@@ -251,6 +251,12 @@ bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack 
 	return !managed || hide_runtime_frames(table, out);
 }
 
+uint32_t usp_frame_table_copy(struct usp_frame_table *table, const struct usp_frame_table *other, uint32_t frame)
+{
+	struct usp_name place = { .file = other->frames.items[frame].file, .line = other->frames.items[frame].line };
+	return intern_frame(table, intern_function(table, *usp_frame_function(other, frame)), 0, &place);
+}
+
 void usp_frame_table_follow_maps(struct usp_frame_table *table)
 {
 	struct usp_module *module;

@@ -69,6 +69,10 @@ struct usp_named_stack {
 USP_MUST_CHECK bool usp_frame_table_name(struct usp_frame_table *table, const struct usp_stack *stack,
 					 struct usp_named_stack *out);
 
+/** The frame in `table` that equals one of another table, which is added if it is new. Both have a detail that keeps no
+ *  addresses. USP_NO_ID when out of memory. */
+uint32_t usp_frame_table_copy(struct usp_frame_table *table, const struct usp_frame_table *other, uint32_t frame);
+
 /** For a live view, now and then: forgets the names of addresses in the symbol maps that have changed. */
 void usp_frame_table_follow_maps(struct usp_frame_table *table);
 

@@ -253,6 +253,11 @@ enum usp_recorder_hold usp_recorder_hold(const struct usp_recorder *recorder)
 	return recorder->hold;
 }
 
+bool usp_recorder_release(struct usp_recorder *recorder)
+{
+	return usp_recording_release(&recorder->recording);
+}
+
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder)
 {
 	return &recorder->recording;

@@ -60,6 +60,8 @@ enum usp_recorder_hold {
 } usp_recorder_hold(const struct usp_recorder *recorder);
 
 const struct usp_recording *usp_recorder_recording(const struct usp_recorder *recorder);
+/** As usp_recording_release. */
+USP_MUST_CHECK bool usp_recorder_release(struct usp_recorder *recorder);
 const struct usp_omissions *usp_recorder_omissions(const struct usp_recorder *recorder);
 /** NULL if there is no command. */
 struct usp_workload *usp_recorder_workload(struct usp_recorder *recorder);

@@ -281,16 +281,26 @@ static enum usp_status take_record(struct usp_recording *recording, const struct
 	}
 }
 
+/* Opens the file of a mapping that waits for its turn, while its process may still live. The module is NULL for any
+ * other record. False when out of memory. */
+static bool open_early(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_module **out)
+{
+	struct usp_perf_map map;
+	struct usp_mapping mapping = { 0 };
+	bool is_code =
+		record->type == PERF_RECORD_MMAP2 && usp_perf_map_parse(record, &map) && (map.protection & PROT_EXEC);
+	bool had_memory = !is_code || usp_tracker_resolve(&recording->tracker, &map, &mapping);
+	*out = mapping.module;
+	return had_memory;
+}
+
 enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery,
 				   struct usp_error *err)
 {
 	bool had_memory = true;
 	USP_FOR_EACH(record, &delivery->records) {
-		struct usp_perf_map map;
-		struct usp_mapping mapping;
-		if (record->type == PERF_RECORD_MMAP2 && usp_perf_map_parse(record, &map) &&
-		    (map.protection & PROT_EXEC))
-			had_memory &= usp_tracker_resolve(&recording->tracker, &map, &mapping);
+		struct usp_module *module;
+		had_memory &= open_early(recording, record, &module);
 		had_memory &= usp_perf_queue_push(&recording->queue, record);
 	}
 	delivery->records.count = 0;
@@ -303,6 +313,19 @@ enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_d
 	}
 	recording->totals.dropped += delivery->dropped;
 	return delivery->dropped ? add_lost(recording, delivery->dropped, err) : USP_OK;
+}
+
+bool usp_recording_release(struct usp_recording *recording)
+{
+	for (size_t i = recording->queue.taken; i < recording->queue.entries.count; i++) {
+		struct usp_module *module;
+		if (!open_early(recording, &recording->queue.entries.items[i].record, &module))
+			return false;
+		if (module)
+			module->in_use = true;
+	}
+	usp_stack_health_deinit(&recording->totals.health); // Its causes point to modules. Its grades stay.
+	return usp_tracker_release(&recording->tracker);
 }
 
 static enum usp_status restate_space(struct usp_recording *recording, int32_t pid, struct usp_error *err)

@@ -48,5 +48,9 @@ void usp_recording_deinit(struct usp_recording *recording);
 enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery,
 				   struct usp_error *err);
 
+/** For a live view, which writes no file: releases the modules that neither a process nor a waiting record needs, and
+ *  that the view has not marked `in_use`. False when out of memory. */
+USP_MUST_CHECK bool usp_recording_release(struct usp_recording *recording);
+
 /** Writes the live threads and their mappings, with which a new file stands alone. */
 enum usp_status usp_recording_restate(struct usp_recording *recording, struct usp_error *err);

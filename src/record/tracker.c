@@ -207,6 +207,40 @@ bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record
 	return usp_map_set(&tracker->threads, task.tid, value) && usp_perf_tasks_apply(&tracker->tasks, record);
 }
 
+/* Gives `kept` those versions of a file whose modules are in use, in their order. */
+static bool keep_versions(struct usp_tracker *kept, const struct usp_tracker *tracker, uint32_t file)
+{
+	size_t first = kept->versions.count;
+	for (uint32_t number = tracker->files.items[file]; number;) {
+		struct usp_file_version version = tracker->versions.items[number - 1];
+		number = version.earlier;
+		version.earlier = kept->versions.count + 2;
+		if (version.mapping.module->in_use && !usp_vec_push(&kept->versions, version))
+			return false;
+	}
+	if (kept->versions.count == first)
+		return true;
+	kept->versions.items[kept->versions.count - 1].earlier = 0;
+	return usp_intern_from(&kept->file_keys, &tracker->file_keys, file) != USP_NO_ID &&
+	       usp_vec_push(&kept->files, first + 1);
+}
+
+bool usp_tracker_release(struct usp_tracker *tracker)
+{
+	if (!usp_machine_keep_living(tracker->tasks.machine))
+		return false;
+	USP_FOR_EACH(dump, &tracker->tasks.jitdumps)
+		dump->module->in_use = true;
+	USP_AUTO_DEINIT(usp_tracker) struct usp_tracker kept = { 0 };
+	for (uint32_t file = 0; file < tracker->files.count; file++)
+		if (!keep_versions(&kept, tracker, file))
+			return false;
+	USP_SWAP(tracker->file_keys, kept.file_keys);
+	USP_SWAP(tracker->files, kept.files);
+	USP_SWAP(tracker->versions, kept.versions);
+	return usp_symbolizer_release(tracker->symbolizer);
+}
+
 struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *mapping)
 {
 	const struct usp_module *module = mapping->module;

@@ -27,5 +27,9 @@ USP_MUST_CHECK bool usp_tracker_resolve(struct usp_tracker *tracker, const struc
 /** Applies a COMM, FORK or EXIT record. False when out of memory. */
 USP_MUST_CHECK bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record);
 
+/** Releases the modules that no living process maps and that are not marked `in_use`, as usp_symbolizer_release does.
+ *  False when out of memory. */
+USP_MUST_CHECK bool usp_tracker_release(struct usp_tracker *tracker);
+
 /** A mapping as the recording states it, by its module's path and identity. */
 struct usp_perf_map usp_tracker_describe(int32_t pid, const struct usp_mapping *mapping);

@@ -24,6 +24,7 @@ struct usp_machine {
 	struct usp_map threads, processes; // By id.
 	int32_t exited[REMEMBERED_EXITS];  // A ring of thread ids, by exit number.
 	uint64_t exit_count;
+	uint64_t old_exits; // That count at the last usp_machine_keep_living.
 };
 
 struct usp_machine *usp_machine_create(struct usp_symbolizer *symbolizer)
@@ -115,7 +116,7 @@ bool usp_machine_map(struct usp_machine *machine, int32_t pid, const struct usp_
 
 bool usp_machine_comm(struct usp_machine *machine, int32_t pid, int32_t tid, const char *comm, bool exec)
 {
-	const char *name = usp_intern_string(&machine->symbolizer->strings, comm);
+	const char *name = usp_intern_string(&machine->symbolizer->thread_names, comm);
 	struct thread *thread = name ? get_thread(machine, pid, tid) : NULL;
 	if (!thread)
 		return false;
@@ -152,6 +153,38 @@ void usp_machine_exit(struct usp_machine *machine, int32_t pid, int32_t tid)
 	if (oldest && oldest->exit_number == machine->exit_count - REMEMBERED_EXITS)
 		forget_thread(machine, *slot, oldest);
 	*slot = tid;
+}
+
+static void forget_old_exits(struct usp_machine *machine)
+{
+	for (size_t i = 0; i < USP_MIN(machine->exit_count + 1, REMEMBERED_EXITS); i++) {
+		struct thread *thread = find(&machine->threads, machine->exited[i]);
+		if (thread && thread->exit_number && thread->exit_number <= machine->old_exits)
+			forget_thread(machine, machine->exited[i], thread);
+	}
+	machine->old_exits = machine->exit_count;
+}
+
+bool usp_machine_keep_living(struct usp_machine *machine)
+{
+	forget_old_exits(machine);
+	USP_MAP_FOR_EACH(item, &machine->processes) {
+		const struct usp_space *space = ((struct process *)item.pointer)->space;
+		for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+		     mapping = usp_space_next(space, mapping->end))
+			mapping->module->in_use = true;
+	}
+	USP_AUTO_DEINIT(usp_interner) struct usp_interner old_names = { 0 };
+	USP_SWAP(old_names, machine->symbolizer->thread_names);
+	bool had_memory = true;
+	USP_MAP_FOR_EACH(item, &machine->threads) {
+		struct thread *thread = item.pointer;
+		if (!thread->name)
+			continue;
+		thread->name = usp_intern_string(&machine->symbolizer->thread_names, thread->name);
+		had_memory &= thread->name != NULL;
+	}
+	return had_memory;
 }
 
 struct usp_space *usp_machine_space(struct usp_machine *machine, int32_t pid)

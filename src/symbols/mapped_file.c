@@ -116,14 +116,20 @@ static bool adopt(struct resolver *resolver, struct usp_elf *opened, const struc
 	if (state->binary.path)
 		return true;
 	enum usp_file_copy copy = USP_COPY_NONE;
+	size_t kept_before = symbolizer->kept_bytes;
 	if (info && symbolizer->options.keep_files && may_be_overwritten(elf->name, raw.path, info))
 		copy = keep(symbolizer, elf);
-	if (info && !is_unchanged(elf->name, info))
+	if (info && !is_unchanged(elf->name, info)) {
+		symbolizer->kept_bytes = kept_before;
 		return false;
+	}
 	const char *place = usp_state_note_place(state, elf->name);
 	if (place)
-		state->binary =
-			(struct usp_found_file){ .searched = true, .path = place, .elf = USP_MOVE(elf), .copy = copy };
+		state->binary = (struct usp_found_file){ .searched = true,
+							 .path = place,
+							 .elf = USP_MOVE(elf),
+							 .copy = copy,
+							 .kept_bytes = symbolizer->kept_bytes - kept_before };
 	return true;
 }
 

@@ -27,6 +27,7 @@ struct usp_module {
 	struct usp_build_id identity; // That, or else a digest. No file is used that differs. Size 0 is none.
 	uint32_t index;		      // Dense, in order of creation.
 	bool jit;
+	bool in_use; // Whoever holds the module sets this before each usp_symbolizer_release.
 };
 
 struct usp_mapping {
@@ -62,6 +63,11 @@ USP_DEFINE_AUTO(usp_symbolizer)
  *  A reader of inputs uses symbols/origin.h instead. */
 struct usp_module *usp_symbolizer_module(struct usp_symbolizer *symbolizer, const char *path, enum usp_module_kind kind,
 					 const struct usp_build_id *identity);
+
+/** For a symbolizer that lives long: destroys the modules that are not marked `in_use`, numbers the others anew, and
+ *  clears their marks. It also ends the life of every name that was shown. No other thread may be using any module.
+ *  False when out of memory, and then nothing is destroyed. */
+USP_MUST_CHECK bool usp_symbolizer_release(struct usp_symbolizer *symbolizer);
 
 /** A symbol as a file or a recording stores it. */
 struct usp_symbol {

@@ -131,7 +131,7 @@ static const char *shown_name(struct usp_module_state *state, const char *name)
 	else
 		usp_write_shown_name(&text, name, symbolizer->options.as_addr2line);
 	const char *written = usp_buffer_string(&text);
-	shown = text.failed ? NULL : usp_intern_string(&symbolizer->strings, written);
+	shown = text.failed ? NULL : usp_intern_string(&symbolizer->shown_texts, written);
 	if (shown && usp_map_set_pointer(&symbolizer->shown_names, (uintptr_t)name, shown))
 		return shown;
 	usp_state_out_of_memory(state);

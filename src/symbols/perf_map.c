@@ -13,15 +13,14 @@ enum {
 
 struct symbol_map {
 	struct usp_buffer text;
-	int64_t followed_time;	    // When it had last been written, as a live view last saw it.
-	struct usp_module *jitdump; // That of the same live process.
+	int64_t followed_time; // When it had last been written, as a live view last saw it.
 };
 
 void usp_symbol_map_add_jitdump(struct usp_module *map, struct usp_module *jitdump)
 {
 	struct usp_module_state *state = usp_state_of(map);
 	if (state->kind == &usp_symbol_map_kind)
-		((struct symbol_map *)state->own)->jitdump = jitdump;
+		state->live.jitdump = jitdump;
 }
 
 struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid)
@@ -201,12 +200,12 @@ static void load_symbols(struct usp_module_state *state)
 	struct symbol_map *map = state->own;
 	struct usp_symbol_table *table = &state->symbols;
 	table->symbols.count = 0;
-	if (!read_map(state) && !map->jitdump)
+	if (!read_map(state) && !state->live.jitdump)
 		return;
 	// A file that is shorter now has been written anew.
 	size_t settled_size = state->live.settled_size <= map->text.count ? state->live.settled_size : 0;
-	if (map->jitdump)
-		append_jitdump(&map->text, map->jitdump);
+	if (state->live.jitdump)
+		append_jitdump(&map->text, state->live.jitdump);
 	bool had_memory = true;
 	for (char *rest = usp_first_line(&map->text), *line; had_memory && (line = usp_next_line(&rest));) {
 		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };

@@ -52,6 +52,10 @@ USP_MUST_CHECK bool usp_machine_fork(struct usp_machine *machine, int32_t pid, i
 /** Samples may follow an exit, so the thread is forgotten only after many more have ended. */
 void usp_machine_exit(struct usp_machine *machine, int32_t pid, int32_t tid);
 
+/** For the only machine of a symbolizer that lives long: forgets the threads that had ended before the last call, and
+ *  marks the modules of the other processes `in_use`. Thread names that were given out are no longer valid. */
+USP_MUST_CHECK bool usp_machine_keep_living(struct usp_machine *machine);
+
 /** Borrowed until the machine next changes; NULL if the process has no mapping. */
 struct usp_space *usp_machine_space(struct usp_machine *machine, int32_t pid);
 /** Lives as long as the symbolizer, and equal names are one pointer. NULL if unknown. */

@@ -89,6 +89,7 @@ static void state_destroy(struct usp_module_state *state)
 	stored_names_deinit(&state->stored);
 	usp_close_slot(&state->live.folder);
 	usp_bounds_deinit(&state->bounds);
+	state->symbolizer->kept_bytes -= state->binary.kept_bytes;
 	usp_found_file_deinit(&state->binary);
 	usp_found_file_deinit(&state->debug);
 	usp_found_file_deinit(&state->supplement);
@@ -121,6 +122,8 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 	usp_vec_deinit(&symbolizer->origins);
 	usp_interner_deinit(&symbolizer->origin_names);
 	usp_map_deinit(&symbolizer->shown_names);
+	usp_interner_deinit(&symbolizer->shown_texts);
+	usp_interner_deinit(&symbolizer->thread_names);
 	usp_map_deinit(&symbolizer->process_modules);
 	usp_interner_deinit(&symbolizer->process_files);
 	usp_interner_deinit(&symbolizer->module_keys);
@@ -129,6 +132,58 @@ void usp_symbolizer_destroy(struct usp_symbolizer *symbolizer)
 	usp_arena_deinit(&symbolizer->index_paths);
 	pthread_mutex_destroy(&symbolizer->lock);
 	free(symbolizer);
+}
+
+/* Forgets by which files the unused modules were found. */
+static bool drop_process_files(struct usp_symbolizer *symbolizer)
+{
+	USP_AUTO_DEINIT(usp_interner) struct usp_interner files = { 0 };
+	USP_AUTO_DEINIT(usp_map) struct usp_map modules = { 0 };
+	USP_MAP_FOR_EACH(known, &symbolizer->process_modules) {
+		if (!((struct usp_module *)known.pointer)->in_use)
+			continue;
+		uint32_t id = usp_intern_from(&files, &symbolizer->process_files, known.key);
+		if (id == USP_NO_ID || !usp_map_set(&modules, id, known.value))
+			return false;
+	}
+	USP_SWAP(files, symbolizer->process_files);
+	USP_SWAP(modules, symbolizer->process_modules);
+	return true;
+}
+
+bool usp_symbolizer_release(struct usp_symbolizer *symbolizer)
+{
+	USP_FOR_EACH(slot, &symbolizer->modules) {
+		struct usp_module_state *state = *slot;
+		state->module.in_use |= state == state->origin->kernel_module;
+		if (state->module.in_use && state->live.jitdump)
+			state->live.jitdump->in_use = true;
+	}
+	USP_AUTO_DEINIT(usp_interner) struct usp_interner keys = { 0 };
+	USP_FOR_EACH(slot, &symbolizer->modules) {
+		const struct usp_module *module = &(*slot)->module;
+		if (module->in_use && usp_intern_from(&keys, &symbolizer->module_keys, module->index) == USP_NO_ID)
+			return false;
+	}
+	if (!drop_process_files(symbolizer))
+		return false;
+	USP_SWAP(keys, symbolizer->module_keys);
+
+	size_t kept = 0;
+	USP_FOR_EACH(slot, &symbolizer->modules) {
+		struct usp_module_state *state = *slot;
+		if (state->module.in_use) {
+			state->module.in_use = false;
+			state->module.index = kept;
+			symbolizer->modules.items[kept++] = state;
+		} else {
+			state_destroy(state);
+		}
+	}
+	symbolizer->modules.count = kept;
+	usp_map_deinit(&symbolizer->shown_names);
+	usp_interner_deinit(&symbolizer->shown_texts);
+	return true;
 }
 
 static void init_recursive_lock(pthread_mutex_t *lock)
@@ -183,7 +238,6 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer key = { 0 };
 	usp_buffer_append(&key, padded.bytes, USP_RECORDED_ID_SIZE);
 	usp_buffer_u32(&key, is_shared ? 0 : origin->number);
-	size_t path_start = key.count;
 	usp_buffer_text(&key, path);
 	if (key.failed)
 		return NULL;
@@ -191,7 +245,7 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 	if (index != USP_NO_ID)
 		return &symbolizer->modules.items[index]->module;
 
-	USP_AUTO_FREE struct usp_module_state *state = calloc(1, sizeof(*state));
+	USP_AUTO_FREE struct usp_module_state *state = calloc(1, sizeof(*state) + strlen(path) + 1);
 	const struct usp_kind *row = usp_kind_of(&(struct usp_module){ .path = path, .kind = kind });
 	USP_AUTO_FREE void *own = calloc(1, row->own_size ?: 1);
 	if (!state || !own || !usp_vec_reserve(&symbolizer->modules, 1))
@@ -199,7 +253,7 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 	index = usp_intern(&symbolizer->module_keys, key.items, key.count);
 	if (index == USP_NO_ID)
 		return NULL;
-	path = (const char *)symbolizer->module_keys.keys.items[index].data + path_start;
+	path = memcpy(state + 1, path, strlen(path));
 	struct usp_path_class class = usp_classify_path(path, kind <= USP_MODULE_KERNEL_MODULE);
 	state->module = (struct usp_module){
 		.path = path,

@@ -32,7 +32,8 @@ struct usp_found_file {
 	struct usp_elf *elf;
 	struct usp_blob image; // In place of `elf`, for dex and jitdump.
 	enum usp_file_copy copy;
-	bool given; // Its bytes came from a recording, not from `path`.
+	size_t kept_bytes; // Of that copy.
+	bool given;	   // Its bytes came from a recording, not from `path`.
 };
 
 /** Where the lowest executable segment lies. */
@@ -70,9 +71,10 @@ struct usp_stored_names {
 /** How to reach a file that a live process is writing, as it does a symbol map or a jitdump. */
 struct usp_live_file {
 	bool tried;
-	int folder;	       // Where a process in a container keeps it, or -1.
-	const char *path;      // NULL if nothing was learnt.
-	uint64_t settled_size; // So much had been written before the first sample.
+	int folder;		    // Where a process in a container keeps it, or -1.
+	const char *path;	    // NULL if nothing was learnt.
+	uint64_t settled_size;	    // So much had been written before the first sample.
+	struct usp_module *jitdump; // For a symbol map, that of the same process. May be NULL.
 };
 
 struct usp_module_state {
@@ -142,6 +144,7 @@ struct usp_symbolizer {
 	struct usp_interner strings, module_keys;
 	USP_VEC(struct usp_module_state *) modules; // By the id of their key.
 	struct usp_map shown_names;		    // From the address of a mangled name.
+	struct usp_interner shown_texts, thread_names;
 	struct usp_interner process_files;
 	struct usp_map process_modules; // By the id in process_files.
 	size_t kept_bytes;		// Of the copies of those files.
