@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -150,6 +151,24 @@ bool usp_write_all(int fd, const void *data, size_t size)
 		size -= count;
 	}
 	return true;
+}
+
+enum usp_status usp_folder_list(const char *folder, struct usp_arena *arena, usp_path_list *out, struct usp_error *err)
+{
+	USP_AUTO_FREE struct dirent **entries = NULL;
+	int count = scandir(folder, &entries, NULL, versionsort);
+	if (count < 0)
+		return usp_fail_errno(err, "%s", folder);
+	const char *slash = usp_ends_with(folder, "/") ? "" : "/";
+	bool whole = true;
+	for (int i = 0; i < count; i++) {
+		USP_AUTO_FREE struct dirent *entry = entries[i];
+		if (*entry->d_name == '.')
+			continue;
+		const char *path = usp_arena_printf(arena, "%s%s%s", folder, slash, entry->d_name);
+		whole = whole && path && usp_vec_push(out, path);
+	}
+	return whole ? USP_OK : usp_fail_nomem(err);
 }
 
 enum usp_status usp_make_folders(const char *path, struct usp_error *err)

@@ -3,6 +3,7 @@
 
 #include <sys/stat.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 /** When a file was last written, in nanoseconds since 1970. */
@@ -46,6 +47,12 @@ enum usp_status usp_file_read(const char *path, size_t limit, struct usp_buffer 
 
 /** Writes all of the bytes, or returns false with errno set. Safe in a signal handler. */
 USP_MUST_CHECK bool usp_write_all(int fd, const void *data, size_t size);
+
+typedef USP_VEC(const char *) usp_path_list;
+
+/** Appends the paths of a folder's entries, other than the hidden ones, in the order of `ls -v`. They lie in `arena`.
+ */
+enum usp_status usp_folder_list(const char *folder, struct usp_arena *arena, usp_path_list *out, struct usp_error *err);
 
 /** As mkdir -p. */
 enum usp_status usp_make_folders(const char *path, struct usp_error *err);

@@ -1,17 +1,15 @@
 /* Finds the traces below a folder, and joins those that are parts of one. */
-#include <dirent.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "ctf/reader.h"
 #include "ctf/source.h"
 #include "tracer/variables.h"
 
-typedef USP_VEC(const char *) path_list;
-
 struct found_trace {
 	const char *path;
 	struct ctf_schema schema;
-	path_list files;
+	usp_path_list files;
 };
 
 struct search {
@@ -26,7 +24,7 @@ struct search {
 };
 
 struct listing {
-	path_list files, folders;
+	usp_path_list files, folders;
 	const char *metadata;
 };
 
@@ -49,20 +47,15 @@ static void listing_deinit(struct listing *listing)
 	usp_vec_deinit(&listing->folders);
 }
 
-static enum usp_status add_entry(struct search *search, const char *folder, const char *name, struct listing *listing,
-				 struct usp_error *err)
+static enum usp_status add_entry(const char *path, struct listing *listing, struct usp_error *err)
 {
-	const char *path =
-		usp_arena_printf(&search->arena, "%s%s%s", folder, usp_ends_with(folder, "/") ? "" : "/", name);
-	if (!path)
-		return usp_fail_nomem(err);
 	struct stat status;
 	if (stat(path, &status) != 0) // A link may lead nowhere.
 		return errno == ENOENT || errno == ELOOP ? USP_OK : usp_fail_errno(err, "%s", path);
 	bool ok = true;
 	if (S_ISDIR(status.st_mode))
 		ok = usp_vec_push(&listing->folders, path);
-	else if (S_ISREG(status.st_mode) && strcmp(name, "metadata") == 0)
+	else if (S_ISREG(status.st_mode) && strcmp(usp_base_name(path), "metadata") == 0)
 		listing->metadata = path;
 	else if (S_ISREG(status.st_mode) && status.st_size)
 		ok = usp_vec_push(&listing->files, path);
@@ -72,17 +65,11 @@ static enum usp_status add_entry(struct search *search, const char *folder, cons
 static enum usp_status list_folder(struct search *search, const char *folder, struct listing *listing,
 				   struct usp_error *err)
 {
-	USP_AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, NULL, versionsort);
-	if (count < 0)
-		return usp_fail_errno(err, "%s", folder);
-	enum usp_status status = USP_OK;
-	for (int i = 0; i < count; i++) {
-		if (status == USP_OK && *entries[i]->d_name != '.')
-			status = add_entry(search, folder, entries[i]->d_name, listing, err);
-		free(entries[i]);
-	}
-	return status;
+	USP_AUTO_VEC usp_path_list paths = { 0 };
+	USP_TRY(usp_folder_list(folder, &search->arena, &paths, err));
+	USP_FOR_EACH(path, &paths)
+		USP_TRY(add_entry(*path, listing, err));
+	return USP_OK;
 }
 
 static size_t count_classes(const struct ctf_schema *schema)

@@ -1,6 +1,7 @@
 #include "trace/folder.h"
 
-#include <dirent.h>
+#include "base/file.h"
+
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -77,12 +78,8 @@ static enum usp_status note(struct search *search, const char *path, enum sort s
 
 static enum usp_status search_folder(struct search *search, const char *folder, struct usp_error *err);
 
-static enum usp_status search_entry(struct search *search, const char *folder, const char *name, struct usp_error *err)
+static enum usp_status search_entry(struct search *search, const char *path, struct usp_error *err)
 {
-	const char *path =
-		usp_arena_printf(search->arena, "%s%s%s", folder, usp_ends_with(folder, "/") ? "" : "/", name);
-	if (!path)
-		return usp_fail_nomem(err);
 	struct stat status;
 	if (lstat(path, &status) == 0 && S_ISDIR(status.st_mode)) {
 		USP_AUTO_FREE char *main_file = NULL;
@@ -104,17 +101,11 @@ static enum usp_status search_folder(struct search *search, const char *folder, 
 {
 	if (has_marker_file(folder))
 		return USP_OK;
-	USP_AUTO_FREE struct dirent **entries = NULL;
-	int count = scandir(folder, &entries, NULL, versionsort);
-	if (count < 0)
-		return usp_fail_errno(err, "%s", folder);
-	enum usp_status status = USP_OK;
-	for (int i = 0; i < count; i++) {
-		if (status == USP_OK && *entries[i]->d_name != '.')
-			status = search_entry(search, folder, entries[i]->d_name, err);
-		free(entries[i]);
-	}
-	return status;
+	USP_AUTO_VEC usp_path_list paths = { 0 };
+	USP_TRY(usp_folder_list(folder, search->arena, &paths, err));
+	USP_FOR_EACH(path, &paths)
+		USP_TRY(search_entry(search, *path, err));
+	return USP_OK;
 }
 
 static void tell_left_out(const struct search *search, enum sort sort, const char *reason,
