@@ -1,10 +1,9 @@
 #include "trace/folder.h"
 
-#include "base/file.h"
-
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "trace/readers.h"
 #include "tracer/variables.h"
 
