@@ -8,15 +8,21 @@ enum {
 	HIDES_FRAMES = 4, // It is a marker.
 };
 
-/* The plus sign of MODULE+0xSTART is no repetition, also where such a name is only a part of the pattern. */
-static void quote_offsets(const char *text, struct usp_buffer *out)
+/* The signs in MODULE+0xSTART and in Go's main.(*T).Run stand for themselves, also where such a name is only a part of
+ * the pattern. */
+static void quote_names(const char *text, struct usp_buffer *out)
 {
-	bool quoted = false;
+	bool quoted = false, in_receiver = false;
 	for (const char *at = text; *at; at++) {
-		if (!quoted && usp_starts_with(at, "+0x"))
+		if (!quoted && usp_starts_with(at, "(*") && strchr(at, ')'))
+			in_receiver = true;
+		bool is_plain = usp_starts_with(at, "+0x") || (in_receiver && strchr("(*)", *at));
+		if (is_plain && !quoted)
 			usp_buffer_text(out, "\\");
 		usp_buffer_append(out, at, 1);
 		quoted = !quoted && *at == '\\';
+		if (*at == ')')
+			in_receiver = false;
 	}
 }
 
@@ -25,7 +31,7 @@ static enum usp_status compile(const char *text, struct usp_name_pattern *out, s
 	if (!text)
 		return USP_OK;
 	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer quoted = { 0 };
-	quote_offsets(text, &quoted);
+	quote_names(text, &quoted);
 	const char *expression = usp_buffer_string(&quoted);
 	USP_AUTO_FREE char *copy = strdup(text);
 	if (!copy || quoted.failed)

@@ -100,6 +100,8 @@ class TestBounds(unittest.TestCase):
 
     def test_a_pasted_name_may_have_other_signs(self):
         path = scratch() / "stacks.folded"
-        path.write_text("main;libstdc++.so.6+0x9a0 3\nmain;run (app.py:7) 2\nmain 1\n")
+        path.write_text("main;libstdc++.so.6+0x9a0 3\nmain;run (app.py:7) 2\nmain;main.(*T).Run 1\n")
         self.assertEqual(folded("--focus", "libstdc++.so.6+0x9a0", path), {"main;libstdc++.so.6+0x9a0": 3})
         self.assertEqual(folded("--focus", "run (app.py:7)", path), {"main;run (app.py:7)": 2})
+        for pattern in "main.(*T).Run", r"^main\.(*T)\.(Run|Stop)$", r"main\.\(\*T\)":
+            self.assertEqual(folded("--focus", pattern, path), {"main;main.(*T).Run": 1})

@@ -31,6 +31,7 @@ class TestBrowser(unittest.TestCase):
             unspool("export", source, "-o", folder / name, *(["--title", "</title><img src=x>"] * (source == hostile)))
         unspool("export", program({"main" + ";walk" * 500: [1]}).write(folder / "tall.data"), "-o", folder / "tall.svg")
         unspool("export", "-", "-o", folder / "folded.html", input="main;parse 30\nmain;walk 70\n")
+        unspool("export", "-", "-o", folder / "unnamed.svg", input="main;xz+0x40 30\nmain;xz+0x80 70\n")
         unspool("export", trace, "-o", folder / "trace.chrome.json")
         overlapping = ctf.write_trace([ctf.begin(0, 11, 1), ctf.begin(200, 11, 2), ctf.end(500, 11, 1), ctf.end(1000, 12, 2)])
         unspool("export", overlapping, "--span-key", "id", "-o", folder / "keyed.html")

@@ -45,11 +45,11 @@
     element("reset").textContent = focus === root ? "" : "Reset zoom";
   }
 
-  /** @param {string} text A regular expression or, failing that, plain text. */
+  /** @param {string} text Plain text, such as a pasted name, or a regular expression. */
   function matcher(text) {
     try {
       const expression = new RegExp(text);
-      return (/** @type {string} */ name) => expression.test(name);
+      return (/** @type {string} */ name) => name.includes(text) || expression.test(name);
     } catch {
       return (/** @type {string} */ name) => name.includes(text);
     }

@@ -170,6 +170,11 @@ await test("zooms and searches an SVG", async () => {
   assert.equal(Math.round(Number(await parse.getAttribute("width"))), 354);
 });
 
+await test("finds a pasted name in an SVG", async () => {
+  await open(`unnamed.svg?s=${encodeURIComponent("xz+0x40")}`);
+  await shows("#matched", "Matched: 30.0%");
+});
+
 await test("opens a tall SVG at its root, with its heading in sight", async () => {
   await open("tall.svg");
   await painted(page);
