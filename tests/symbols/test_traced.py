@@ -6,15 +6,16 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tracer"))
 
-from harness import compile_program, scratch
+from harness import SANITIZE, compile_program, scratch
 from mapped import leaves
 from tracing import INCLUDE, SHARED, trace
 
 PROGRAMS = Path(__file__).parent / "programs"
+LINK = (*SHARED, *[f"-fsanitize={SANITIZE}"] * bool(SANITIZE))
 
 
 def traced(name, *flags):
-    return compile_program(PROGRAMS / "traced.c", f"-DHOT={name}", "-Wl,--build-id=none", INCLUDE, *SHARED, *flags)
+    return compile_program(PROGRAMS / "traced.c", f"-DHOT={name}", "-Wl,--build-id=none", INCLUDE, *LINK, *flags)
 
 
 class TestTraced(unittest.TestCase):
@@ -26,7 +27,7 @@ class TestTraced(unittest.TestCase):
         self.assertEqual(leaves(folder), [None])
 
     def test_library_in_the_place_of_another(self):
-        host = compile_program(PROGRAMS / "plugins.c", "-Wl,--no-as-needed", *SHARED)
+        host = compile_program(PROGRAMS / "plugins.c", "-Wl,--no-as-needed", *LINK)
         folder, _ = trace(host, "file", traced("first", "-shared", "-fPIC"), traced("the_second", "-shared", "-fPIC"),
                           stacks="demo:*")
         self.assertEqual(leaves(folder), ["first", "the_second"])
