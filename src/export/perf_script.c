@@ -50,6 +50,8 @@ static uint64_t shown_address(const struct usp_stack *stack, uint32_t index)
 {
 	const struct usp_mapping *mapping =
 		usp_space_find(usp_stack_space(stack, index), usp_stack_lookup_address(stack, index));
+	if (mapping && mapping->module->kind == USP_MODULE_NAMED)
+		return 0;
 	if (!mapping || index < stack->kernel_count || mapping->module->kind == USP_MODULE_SYMBOL_MAP)
 		return stack->addresses[index];
 	return stack->addresses[index] - mapping->start + mapping->offset;
@@ -65,7 +67,7 @@ static void describe(struct script *script, uint32_t frame, bool past_call, stru
 	else if (function->bounded)
 		symbol = usp_module_bounds(function->module, address);
 	usp_text_printable(out, usp_function_known_name(function) ?: "[unknown]");
-	if (symbol)
+	if (symbol && function->kind != USP_FRAME_NAMED)
 		usp_buffer_printf(out, "+0x%" PRIx64, address + past_call - symbol->address);
 	usp_buffer_text(out, " (");
 	if (function->inlined)
@@ -179,8 +181,8 @@ static bool write_event(struct script *script, const struct usp_event *event)
 		return false;
 	if (!kept)
 		return true;
-	bool chain =
-		stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN || event->type->imported;
+	bool chain = event->type->imported || stack->count > 1 || stack->return_addresses ||
+		     stack->end != USP_END_UNKNOWN || event->type->imported;
 	bool has_lone_address = !chain && script->named.frames.count && !event->type->roots[USP_SCOPE_PAYLOAD];
 	write_heading(script, event, chain);
 	if ((chain && !write_chain(script, stack)) || (has_lone_address && !write_lone_address(script, stack)))

@@ -206,7 +206,8 @@ static void write_stack(struct writer *writer, const struct usp_stack *stack)
 		uint32_t origin = writer->stack.origins.items[i];
 		if (function->marker == USP_MARKER_TRUNCATED) // It has a key of its own.
 			continue;
-		uint64_t address = origin == USP_NO_ID ? 0 : stack->addresses[origin];
+		bool has_address = origin != USP_NO_ID && function->kind != USP_FRAME_NAMED;
+		uint64_t address = has_address ? stack->addresses[origin] : 0;
 		usp_buffer_printf(out, "%s{\"address\":\"0x%" PRIx64 "\"", separator(writer), address);
 		if (usp_function_known_name(function))
 			write_name(writer, ",\"symbol\":", function->name);

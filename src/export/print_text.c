@@ -233,7 +233,10 @@ static void print_stack(struct printer *printer, const struct usp_stack *stack)
 			usp_buffer_printf(out, "\t%18s %s\n", "", function->name);
 			continue;
 		}
-		usp_buffer_printf(out, "\t%#18" PRIx64 " ", stack->addresses[named->origins.items[i]]);
+		if (function->kind == USP_FRAME_NAMED)
+			usp_buffer_printf(out, "\t%18s ", "");
+		else
+			usp_buffer_printf(out, "\t%#18" PRIx64 " ", stack->addresses[named->origins.items[i]]);
 		usp_text_printable(out, usp_function_known_name(function) ?: "[unknown]");
 		usp_buffer_text(out, function->inlined ? " (inlined) (" : " (");
 		usp_text_printable(out, function->module ? function->module->name : "[unknown]");

@@ -259,3 +259,12 @@ class TestBadInput(unittest.TestCase):
         with path.open("r+b") as file:
             file.truncate(2**30 + 1)
         self.assertIn("limit of 1024 MiB", unspool("info", path, status=1).stderr)
+
+
+class TestAddresses(unittest.TestCase):
+    def test_a_frame_that_came_with_its_name_has_none(self):
+        path = write("main;work 3\nalone 1\n")
+        events = [json.loads(line) for line in unspool("print", "--format", "jsonl", path).stdout.splitlines()]
+        self.assertEqual({frame["address"] for event in events for frame in event["stack"]}, {"0x0"})
+        frames = re.findall(r"^\t +(\w+) (\S+) ", unspool("script", path).stdout, re.M)
+        self.assertCountEqual(frames, [("0", "work"), ("0", "main"), ("0", "alone")])
