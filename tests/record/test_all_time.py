@@ -101,6 +101,12 @@ class TestStandIns(TimeTest):
                 self.run_as(False, "-e", "cpu-clock", spend(), mode, 1000)
                 self.assertGreater(self.milliseconds("^brief;"), 270)
 
+    def test_the_time_of_unknown_processes_is_on_no_cpu(self):
+        self.run_as(False, "-e", "cpu-clock", spend(), "processes", 600)
+        rows = unspool_json("report", self.path, "--sort", "pid,cpu")["rows"]
+        self.assertEqual({row.get("cpu") for row in rows if row["pid"] == -1}, {None})
+        self.assertTrue(all("cpu" in row for row in rows if row["pid"] != -1))
+
     def test_they_are_no_stacks(self):
         self.run_as(False, "-e", "cpu-clock", spend(), "threads", 500)
         unsampled = sum(count for stack, count in folded(self.path).items() if stack.endswith(";[unsampled]"))
