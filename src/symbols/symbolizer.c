@@ -253,7 +253,7 @@ struct usp_module *usp_origin_module(struct usp_origin *origin, const char *path
 	index = usp_intern(&symbolizer->module_keys, key.items, key.count);
 	if (index == USP_NO_ID)
 		return NULL;
-	path = memcpy(state + 1, path, strlen(path));
+	path = memcpy(state + 1, path, strlen(path) + 1);
 	struct usp_path_class class = usp_classify_path(path, kind <= USP_MODULE_KERNEL_MODULE);
 	state->module = (struct usp_module){
 		.path = path,
