@@ -230,7 +230,9 @@ void usp_ledger_read_clocks(struct usp_ledger *ledger, bool all)
 		return;
 	ledger->clocks_read = now;
 	usp_accounts_read(&ledger->accounts, all);
-	if (ledger->has_children && !ledger->paused)
+	// Only the last reading before a pause counts. A command is ours to reap, so it can always be read then.
+	bool may_be_last = all || !usp_subject_is_workload(ledger->subject);
+	if (ledger->has_children && !ledger->paused && may_be_last)
 		ledger->family_fresh = usp_family_read(&ledger->family, &ledger->family_spent);
 }
 
