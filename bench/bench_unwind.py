@@ -1,6 +1,6 @@
 """The unwinder, beside libunwind, glibc and elfutils.
 
-In process (unwind/local.c, linked with the shared libraries): stacks of about 40 frames through 2,000 functions, in
+In process (unwind/targets/local.c, linked with the shared libraries): stacks of about 40 frames through 2,000 functions, in
 thread CPU time. Each figure is the best of several processes, run in turn. "Changing" walks a new random stack each time,
 and subtracts the time that building the stacks takes. "First walk" is a process's very first. "Two threads" times one
 thread while another walks a different stack through the same cache. Memory is the growth of the resident set.

@@ -10,13 +10,13 @@ endif()
 
 usp_collect_sources(library elf symbols event perfdata trace record profile)
 list(FILTER library EXCLUDE REGEX
-	"/src/(elf/(zip|unpack_xz|unpack_zlib)|symbols/(dwarf[a-z_]*|debuginfod|demangle)|perfdata/(tracepoint|print_format|compression_xz)|record/tracefs_mount)\\.c$")
-foreach(name report_text report_csv unwind_steps words)
+	"/src/(elf/(zip|unpack_xz|unpack_zlib)|symbols/(dwarf/dwarf[a-z_]*|search/debuginfod|demangle)|perfdata/(tracepoint|print_format|compression_xz)|record/events/tracefs_mount)\\.c$")
+foreach(name text/report_text text/report_csv text/unwind_steps words)
 	list(APPEND library src/export/${name}.c)
 endforeach()
 file(GLOB stand_ins src/*/lean.c)
 foreach(name cmd_debug_unwind cmd_record cmd_report cmd_top command help input main message own_signals
-		profile_options record_summary sampling_options screen subject_options terminal)
+		profile_options record_summary sampling_options subject_options tui/screen tui/terminal)
 	list(APPEND command src/cli/${name}.c)
 endforeach()
 

@@ -1,8 +1,8 @@
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/profile_options.h"
-#include "cli/terminal.h"
-#include "export/annotation_output.h"
+#include "cli/tui/terminal.h"
+#include "export/text/annotation_output.h"
 #include "profile/caveats.h"
 
 static int json;

@@ -1,7 +1,7 @@
 /* unspool archive: gathers the files that a recording needs on another machine. */
 #include "cli/input.h"
 #include "cli/message.h"
-#include "symbols/archive.h"
+#include "symbols/search/archive.h"
 
 static const char *folder = "binary_cache";
 

@@ -1,5 +1,5 @@
 #include "cli/message.h"
-#include "export/unwind_steps.h"
+#include "export/text/unwind_steps.h"
 #include "perfdata/extract.h"
 
 static struct usp_steps_request request = { .sample = USP_NO_SAMPLE };

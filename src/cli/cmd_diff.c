@@ -2,7 +2,7 @@
 #include "cli/message.h"
 #include "cli/output.h"
 #include "cli/profile_options.h"
-#include "cli/terminal.h"
+#include "cli/tui/terminal.h"
 #include "export/diff.h"
 #include "profile/caveats.h"
 

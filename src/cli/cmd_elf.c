@@ -6,7 +6,7 @@
 #include "elf/handle.h"
 #include "export/json.h"
 #include "symbols/shown_name.h"
-#include "unwind/arch.h"
+#include "unwind/arch/arch.h"
 
 static struct {
 	int json;

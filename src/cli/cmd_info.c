@@ -1,5 +1,5 @@
 #include "cli/input.h"
-#include "export/print_info.h"
+#include "export/text/print_info.h"
 
 static int json;
 

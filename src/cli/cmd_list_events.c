@@ -2,9 +2,9 @@
 
 #include "cli/message.h"
 #include "export/json.h"
-#include "record/event_list.h"
-#include "record/perf_event.h"
-#include "record/tracefs.h"
+#include "record/events/event_list.h"
+#include "record/events/perf_event.h"
+#include "record/events/tracefs.h"
 
 enum {
 	FORMAT_TEXT,

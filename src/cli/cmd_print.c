@@ -1,6 +1,6 @@
 #include "cli/input.h"
 #include "cli/message.h"
-#include "export/print.h"
+#include "export/text/print.h"
 
 static int jsonl;
 static struct usp_print_options print_options;

@@ -2,7 +2,7 @@
 #include "cli/message.h"
 #include "cli/profile_options.h"
 #include "cli/report_spans.h"
-#include "cli/terminal.h"
+#include "cli/tui/terminal.h"
 #include "profile/caveats.h"
 
 enum {

@@ -7,7 +7,7 @@
 #include "event/stack_health.h"
 #include "export/json.h"
 #include "perfdata/stack.h"
-#include "record/process_stacks.h"
+#include "record/process/process_stacks.h"
 
 enum {
 	FORMAT_TEXT,

@@ -7,7 +7,7 @@
 #include "cli/output.h"
 #include "cli/own_signals.h"
 #include "cli/subject_options.h"
-#include "export/counts.h"
+#include "export/text/counts.h"
 
 #define DEFAULT_EVENTS "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses"
 #define DETAILED_EVENTS "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses"

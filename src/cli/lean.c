@@ -1,7 +1,7 @@
 /* For the static recorder, which has no json-c. */
 #include "cli/message.h"
 #include "cli/report_spans.h"
-#include "export/report.h"
+#include "export/text/report.h"
 
 enum usp_status usp_report_write_json(const struct usp_report *report USP_UNUSED, FILE *file USP_UNUSED,
 				      struct usp_error *err)

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "record/system.h"
+#include "record/process/system.h"
 
 enum {
 	ANSWER_MS = 1000,

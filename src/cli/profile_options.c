@@ -1,6 +1,6 @@
 #include "cli/profile_options.h"
 
-#include "cli/terminal.h"
+#include "cli/tui/terminal.h"
 
 struct usp_profile_options cli_profile_options = { .observe = cli_progress_observe };
 

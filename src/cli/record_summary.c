@@ -4,7 +4,7 @@
 
 #include "cli/message.h"
 #include "profile/caveats.h"
-#include "record/ring.h"
+#include "record/samplers/ring.h"
 
 enum {
 	NOTABLE_PERCENT = 5

@@ -5,7 +5,7 @@
 #include "cli/input.h"
 #include "cli/message.h"
 #include "cli/profile_options.h"
-#include "export/span_table.h"
+#include "export/text/span_table.h"
 #include "trace/blame.h"
 
 /* The trace has told of a filter that left no event at all. */

@@ -6,7 +6,7 @@
 #include "cli/message.h"
 #include "cli/own_signals.h"
 #include "cli/subject_options.h"
-#include "record/samplers.h"
+#include "record/samplers/samplers.h"
 
 enum {
 	UNWIND_NONE = USP_UNWIND_FP + 1

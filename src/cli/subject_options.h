@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "record/subject.h"
+#include "record/process/subject.h"
 
 extern const struct cli_option cli_subject_option_table[];
 extern cli_list cli_events;

@@ -1,7 +1,7 @@
 #include "ctf/stacks.h"
 
 #include "symbols/mapping.h"
-#include "symbols/named.h"
+#include "symbols/modules/named.h"
 #include "tracer/definitions.h"
 
 struct named_module {

@@ -3,7 +3,7 @@
 
 #include <unspool/elf.h>
 
-#include "unwind/digest.h"
+#include "unwind/tables/digest.h"
 
 enum {
 	USP_RECORDED_ID_SIZE = 20, // perf.data holds this much of a build id.

@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "base/cursor.h"
-#include "unwind/image.h"
+#include "unwind/tables/image.h"
 
 bool usp_is_elf(const void *data, size_t size)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "symbols/bounds.h"
-#include "symbols/jit.h"
+#include "symbols/modules/jit.h"
 
 enum {
 	CACHE_BITS = 15

@@ -1,7 +1,7 @@
 /* A difference as a table: for a terminal, as JSON, and in a page below its flame graph. */
 #include "export/diff.h"
 
-#include "export/page.h"
+#include "export/page/page.h"
 #include "export/words.h"
 
 enum {

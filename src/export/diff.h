@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "export/report.h"
+#include "export/text/report.h"
 #include "profile/diff.h"
 
 /** Appends the change of the whole, in a line. */

@@ -1,4 +1,4 @@
-# Compiles the files of viewer/ into the library, as the table that export/assets.h declares.
+# Compiles the files of viewer/ into the library, as the table that export/page/assets.h declares.
 file(GLOB assets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/viewer/src/*)
 set(table "")
 foreach(asset ${assets})
@@ -9,5 +9,5 @@ foreach(asset ${assets})
 endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${assets})
 file(CONFIGURE OUTPUT ${generated}/export/assets.c
-	CONTENT "#include \"export/assets.h\"\nconst struct usp_asset usp_assets[] = {\n${table}\t{ 0 }\n};\n")
+	CONTENT "#include \"export/page/assets.h\"\nconst struct usp_asset usp_assets[] = {\n${table}\t{ 0 }\n};\n")
 list(APPEND sources ${generated}/export/assets.c)

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "symbols/mapping.h"
-#include "symbols/named.h"
+#include "symbols/modules/named.h"
 
 struct usp_import {
 	struct usp_source base;

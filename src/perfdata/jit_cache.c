@@ -5,7 +5,7 @@
 
 #include "elf/handle.h"
 #include "symbols/files.h"
-#include "symbols/symfs.h"
+#include "symbols/search/symfs.h"
 
 enum {
 	MOST_PATHS = 256 // A recording has two, unless it was merged from several.

@@ -1,6 +1,6 @@
 #include "perfdata/link_register.h"
 
-#include "unwind/table.h"
+#include "unwind/tables/table.h"
 
 enum {
 	INSTRUCTION_SIZE = 4,

@@ -6,8 +6,8 @@
 #include <sys/utsname.h>
 
 #include "symbols/files.h"
-#include "symbols/kernel.h"
 #include "symbols/mapping.h"
+#include "symbols/modules/kernel.h"
 #include "symbols/moved_code.h"
 
 /* No device has such numbers: the kernel's major ones have 12 bits. */

@@ -3,7 +3,7 @@
 
 #include "event/event.h"
 #include "perfdata/record.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 typedef USP_VEC(uint64_t) usp_address_list;
 

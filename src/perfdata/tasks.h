@@ -3,7 +3,7 @@
 #pragma once
 
 #include "perfdata/record.h"
-#include "symbols/jit.h"
+#include "symbols/modules/jit.h"
 #include "symbols/space.h"
 
 /** The fields of a COMM, FORK or EXIT record. */

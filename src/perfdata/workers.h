@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 struct usp_workers;
 

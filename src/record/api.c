@@ -6,7 +6,7 @@
 
 #include "base/sized.h"
 #include "record/api_child.h"
-#include "record/samplers.h"
+#include "record/samplers/samplers.h"
 
 enum {
 	KNOWN_FLAGS = USP_RECORD_OFF_CPU | USP_RECORD_COMPRESS | USP_RECORD_PAUSED

@@ -1,6 +1,6 @@
 /* For the static recorder, which has no libtracefs: Android mounts tracefs in one of two places. */
 #include "base/util.h"
-#include "record/tracefs_mount.h"
+#include "record/events/tracefs_mount.h"
 
 enum usp_status usp_tracefs_folder(const char **out, struct usp_error *err)
 {

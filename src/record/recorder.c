@@ -3,10 +3,10 @@
 #include <limits.h>
 
 #include "base/clock.h"
-#include "record/rotation.h"
-#include "record/samplers.h"
-#include "record/snapshot.h"
-#include "record/waiting.h"
+#include "record/pipeline/rotation.h"
+#include "record/pipeline/snapshot.h"
+#include "record/samplers/samplers.h"
+#include "record/samplers/waiting.h"
 
 enum {
 	LONGEST_WAIT_MS = 100,

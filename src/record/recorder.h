@@ -1,8 +1,8 @@
 /* A recording from start to finish: the subject, the sampler, and the files. */
 #pragma once
 
-#include "record/omissions.h"
-#include "record/recording.h"
+#include "record/pipeline/omissions.h"
+#include "record/pipeline/recording.h"
 
 struct usp_recorder_options {
 	struct usp_subject_options subject;

@@ -1,6 +1,6 @@
 #include "symbols/android.h"
 
-#include "symbols/jit.h"
+#include "symbols/modules/jit.h"
 #include "symbols/symbolizer.h"
 
 bool usp_module_is_managed(const struct usp_module *module)

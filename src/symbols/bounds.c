@@ -2,7 +2,7 @@
 
 #include "symbols/symbolizer.h"
 #include "symbols/unwind_tables.h"
-#include "unwind/table.h"
+#include "unwind/tables/table.h"
 
 #define JOINT "+0x"
 

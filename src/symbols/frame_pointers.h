@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbols/space.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 /** Whether a mapping of a process is that of such a runtime. A JVM is one only while /proc shows its option. */
 bool usp_runtime_keeps_frame_pointers(int32_t pid, const struct usp_mapping *mapping);

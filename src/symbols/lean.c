@@ -1,7 +1,7 @@
 /* For the static recorder, which has no libdw, libdebuginfod or libiberty. Names are stored mangled in any case. */
-#include "symbols/debuginfod.h"
 #include "symbols/demangle.h"
-#include "symbols/dwarf.h"
+#include "symbols/dwarf/dwarf.h"
+#include "symbols/search/debuginfod.h"
 
 enum usp_status usp_dwarf_create(const struct usp_dwarf_source *source USP_UNUSED, struct usp_dwarf **out USP_UNUSED,
 				 struct usp_error *err)

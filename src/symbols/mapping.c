@@ -2,8 +2,8 @@
 
 #include <fnmatch.h>
 
-#include "symbols/jit.h"
-#include "symbols/kernel.h"
+#include "symbols/modules/jit.h"
+#include "symbols/modules/kernel.h"
 #include "symbols/symbolizer.h"
 
 /** The first that matches holds. */

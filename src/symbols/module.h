@@ -16,7 +16,7 @@ enum usp_module_kind {
 	USP_MODULE_DEX = 3,
 	USP_MODULE_SYMBOL_MAP = 4,
 	USP_MODULE_UNKNOWN = 5,
-	USP_MODULE_NAMED = 6, // Ours, and never stored: see symbols/named.h.
+	USP_MODULE_NAMED = 6, // Ours, and never stored: see symbols/modules/named.h.
 };
 
 struct usp_module {

@@ -5,8 +5,8 @@
 
 #include "symbols/mapping.h"
 #include "symbols/symbolizer.h"
-#include "unwind/image.h"
-#include "unwind/thread.h"
+#include "unwind/tables/image.h"
+#include "unwind/targets/thread.h"
 
 enum {
 	WINDOW = 512,

@@ -1,7 +1,7 @@
 /* From an address to symbols, and to the names that are shown. */
 #include "symbols/android.h"
-#include "symbols/dwarf.h"
-#include "symbols/go.h"
+#include "symbols/dwarf/dwarf.h"
+#include "symbols/modules/go.h"
 #include "symbols/proguard.h"
 #include "symbols/shown_name.h"
 #include "symbols/symbolizer.h"

@@ -5,10 +5,10 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include "symbols/jit.h"
 #include "symbols/lines.h"
-#include "symbols/mapped_file.h"
+#include "symbols/modules/jit.h"
 #include "symbols/moved_code.h"
+#include "symbols/search/mapped_file.h"
 #include "symbols/symbolizer.h"
 
 #define DELETED " (deleted)"

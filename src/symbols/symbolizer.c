@@ -1,10 +1,10 @@
 #include "symbols/symbolizer.h"
 
-#include "symbols/dwarf.h"
-#include "symbols/go.h"
+#include "symbols/dwarf/dwarf.h"
 #include "symbols/mapping.h"
+#include "symbols/modules/go.h"
 #include "symbols/proguard.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 enum {
 	MOST_PLACES = 4

@@ -8,9 +8,9 @@
 #include "base/table.h"
 #include "elf/handle.h"
 #include "symbols/bounds.h"
-#include "symbols/dwarf.h"
+#include "symbols/dwarf/dwarf.h"
 #include "symbols/files.h"
-#include "symbols/kinds.h"
+#include "symbols/modules/kinds.h"
 #include "symbols/origin.h"
 #include "symbols/symbol_table.h"
 

@@ -1,9 +1,9 @@
 #include "symbols/unwind_tables.h"
 
 #include "symbols/android.h"
-#include "symbols/go.h"
+#include "symbols/modules/go.h"
 #include "symbols/symbolizer.h"
-#include "unwind/table.h"
+#include "unwind/tables/table.h"
 
 static bool find_debug_frame(struct usp_elf *elf, const void **data, size_t *size)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "symbols/space.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 /** For the `find_code` of a struct usp_stack_copy. `space` may be NULL. The first call for a module opens its file. */
 struct usp_code usp_space_find_code(const struct usp_space *space, uint64_t address);

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/table.h"
-#include "unwind/digest.h"
+#include "unwind/tables/digest.h"
 
 enum {
 	REMEMBERED_FILES = 64,

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "tracer/definitions.h"
-#include "unwind/image.h"
-#include "unwind/maps.h"
+#include "unwind/tables/image.h"
+#include "unwind/targets/maps.h"
 
 /** Defines the module of a line of /proc/self/maps. `loaded` is the image that the loader has there, or NULL.
  *  False, with errno set, if the stream cannot grow. */

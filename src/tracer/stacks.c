@@ -6,8 +6,8 @@
 #include "base/table.h"
 #include "tracer/identity.h"
 #include "tracer/memory.h"
-#include "unwind/local.h"
-#include "unwind/maps.h"
+#include "unwind/targets/local.h"
+#include "unwind/targets/maps.h"
 
 enum {
 	MAX_FRAMES = 4096,

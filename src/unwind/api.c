@@ -1,8 +1,8 @@
 /* The walks of <unspool/unwind.h>. Each public function captures the registers itself, so that exactly one frame, its
  * own, lies between them and its caller. */
 #include "base/sized.h"
-#include "unwind/local.h"
-#include "unwind/target.h"
+#include "unwind/targets/local.h"
+#include "unwind/targets/target.h"
 
 _Static_assert(sizeof(struct usp_walk) <= sizeof(struct usp_unwind_cursor), "a cursor holds a walk");
 _Static_assert(offsetof(struct usp_registers, values) == 16, "capture.S relies on this");

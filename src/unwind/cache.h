@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "base/table.h"
-#include "unwind/rule.h"
+#include "unwind/tables/rule.h"
 
 enum {
 	USP_CACHE_SLOTS = 16384,

@@ -1,5 +1,5 @@
 /* From a pc to its rule: by the cache, by the tables, or by the code itself. */
-#include "unwind/idiom.h"
+#include "unwind/arch/idiom.h"
 #include "unwind/pages.h"
 #include "unwind/walk.h"
 

@@ -1,7 +1,7 @@
 /* The memory that a walk reads: a window that plain loads reach, and a function for the rest. */
 #pragma once
 
-#include "unwind/arch.h"
+#include "unwind/arch/arch.h"
 
 struct usp_memory {
 	uint64_t low, high; // The window, in the walked program's addresses.

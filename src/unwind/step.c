@@ -1,5 +1,5 @@
 /* From a frame to its caller, by a rule. */
-#include "unwind/cfi_step.h"
+#include "unwind/tables/cfi_step.h"
 #include "unwind/walk.h"
 
 static enum usp_unwind_end read_word(struct usp_walk *walk, uint64_t address, uint64_t *out)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "unwind/cache.h"
-#include "unwind/table.h"
+#include "unwind/tables/table.h"
 
 struct usp_walk;
 

@@ -1,7 +1,7 @@
 // An ELF file's sections, notes, symbols, PLT entries and Go tables.
 #include "modules.h"
 #include "support.h"
-#include "symbols/go.h"
+#include "symbols/modules/go.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

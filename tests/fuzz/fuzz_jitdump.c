@@ -1,7 +1,7 @@
 // A jitdump file, which grows while it is read.
 #include "modules.h"
 #include "support.h"
-#include "symbols/jit.h"
+#include "symbols/modules/jit.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

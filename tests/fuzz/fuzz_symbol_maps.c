@@ -1,7 +1,7 @@
 // Text that names code: each input is read as a perf symbol map, as kallsyms, and as a ProGuard mapping.
 #include "modules.h"
 #include "support.h"
-#include "symbols/kernel.h"
+#include "symbols/modules/kernel.h"
 #include "symbols/proguard.h"
 
 static void read_as_perf_map(const char *path)

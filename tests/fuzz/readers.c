@@ -3,8 +3,8 @@
 #include <sys/stat.h>
 
 #include "export/formats.h"
-#include "export/print.h"
-#include "export/print_info.h"
+#include "export/text/print.h"
+#include "export/text/print_info.h"
 #include "trace/readers.h"
 
 static FILE *nowhere(void)

@@ -3,8 +3,8 @@
 #undef NDEBUG
 #include <assert.h>
 
-#include "unwind/cfi_machine.h"
-#include "unwind/quick.h"
+#include "unwind/tables/cfi_machine.h"
+#include "unwind/tables/quick.h"
 #include "unwind/walk.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* What a sampler may hand to the recorder, with the test as the sampler. */
 #include "support/support.h"
 
-#include "record/recording.h"
+#include "record/pipeline/recording.h"
 
 struct bench {
 	struct usp_sampling sampling;

@@ -1,7 +1,7 @@
 /* Instructions and encodings that compilers seldom emit, with the values that DWARF, the LSB and Arm's ABI give. */
 #include "support/support.h"
-#include "unwind/cfi_machine.h"
-#include "unwind/table.h"
+#include "unwind/tables/cfi_machine.h"
+#include "unwind/tables/table.h"
 
 #define CODE(bytes) ((struct usp_span){ (const uint8_t *)(bytes), sizeof(bytes) - 1, 0 })
 #define INVALID UINT64_C(0xbad)

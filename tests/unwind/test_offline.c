@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "support/support.h"
-#include "unwind/offline.h"
+#include "unwind/targets/offline.h"
 
 enum {
 	BIAS = 0x7000000,

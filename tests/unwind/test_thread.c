@@ -4,8 +4,8 @@
 #include <sys/wait.h>
 
 #include "support/support.h"
-#include "unwind/proc.h"
-#include "unwind/thread.h"
+#include "unwind/targets/proc.h"
+#include "unwind/targets/thread.h"
 
 enum {
 	ROUNDS = 20,

@@ -8,8 +8,8 @@
 #include "base/file.h"
 #include "support/support.h"
 #include "unwind/cache.h"
-#include "unwind/offline.h"
-#include "unwind/thread.h"
+#include "unwind/targets/offline.h"
+#include "unwind/targets/thread.h"
 
 #define KEEP __attribute__((noinline))
 #define OPTIONS(...) (&(struct usp_walk_options){ .size = sizeof(struct usp_walk_options), __VA_ARGS__ })

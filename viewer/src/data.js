@@ -1,4 +1,4 @@
-// Unpacks what src/export/page_pack.c wrote. Inside the gzip are columns of LEB128 numbers, each after its name and its
+// Unpacks what src/export/page/page_pack.c wrote. Inside the gzip are columns of LEB128 numbers, each after its name and its
 // length; an empty name; a description in JSON and a NUL; and the text of the events' fields.
 // Times are nanoseconds since the first event.
 

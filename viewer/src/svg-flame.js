@@ -1,4 +1,4 @@
-// Zoom and search for the flame graph that src/export/svg.c draws.
+// Zoom and search for the flame graph that src/export/formats/svg.c draws.
 (() => {
   const LEFT = 10;
   const WIDTH = 1180;

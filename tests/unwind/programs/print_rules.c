@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "unwind/table.h"
+#include "unwind/tables/table.h"
 
 int main(int argc, char **argv)
 {

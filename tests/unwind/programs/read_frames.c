@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "base/file.h"
-#include "unwind/table.h"
-#include "unwind/x86_decode.h"
-#include "unwind/x86_frame.h"
+#include "unwind/arch/x86_decode.h"
+#include "unwind/arch/x86_frame.h"
+#include "unwind/tables/table.h"
 
 static bool is_from_sp(struct usp_rule rule)
 {

@@ -1,0 +1,221 @@
+/* A flame graph as one SVG file. It is whole without its script, which adds zoom and search. */
+#include <inttypes.h>
+
+#include "export/diff.h"
+#include "export/formats.h"
+#include "export/page/assets.h"
+#include "export/words.h"
+#include "profile/flame.h"
+
+enum {
+	WIDTH = 1200,
+	MARGIN = 10,
+	ROW_HEIGHT = 17,
+	TOP = 56,
+	BOTTOM = 30,
+	PALEST = 215, // The other channels of a red or a blue box.
+	DEEPEST = 100,
+	SHORTEST_LABEL = 9 // A name that is cut to less is mostly dots.
+};
+static const double narrowest = 0.1, character_width = 6.7; // In pixels, as viewer/src/svg-flame.js has it too.
+#define PAPER "#fdfcfa"
+
+struct box {
+	uint64_t start, next; // The weight to its left, and to the left of its next child.
+	uint32_t depth;
+};
+
+struct graph {
+	const struct usp_flame *flame;
+	const struct usp_diff *diff; // If set, colours tell what changed.
+	struct box *boxes;
+	uint32_t depth;
+	double scale; // Pixels for a unit of weight.
+	struct usp_buffer out;
+};
+
+static void graph_deinit(struct graph *graph)
+{
+	free(graph->boxes);
+	usp_buffer_deinit(&graph->out);
+}
+
+static bool is_visible(const struct graph *graph, uint32_t node)
+{
+	return graph->flame->sums.items[node].total_weight * graph->scale >= narrowest;
+}
+
+static void lay_out(struct graph *graph)
+{
+	const struct usp_flame *flame = graph->flame;
+	graph->scale = (WIDTH - 2.0 * MARGIN) / USP_MAX(flame->sums.items[USP_ROOT].total_weight, 1);
+	for (size_t i = 0; i + 1 < flame->sums.count; i++) {
+		uint32_t node = flame->order[i];
+		struct box *parent = &graph->boxes[flame->tree.nodes.items[node].parent];
+		graph->boxes[node] = (struct box){ parent->next, parent->next, parent->depth + 1 };
+		parent->next += flame->sums.items[node].total_weight;
+		if (is_visible(graph, node))
+			graph->depth = USP_MAX(graph->depth, parent->depth + 1);
+	}
+}
+
+static const uint8_t *base_colour(const struct usp_function *function)
+{
+	static const uint8_t user[] = { 240, 120, 60 }, kernel[] = { 130, 150, 235 }, jit[] = { 110, 180, 100 },
+			     inlined[] = { 240, 180, 110 }, other[] = { 200, 195, 195 };
+	if (!function || !function->named)
+		return other;
+	if (function->kind == USP_FRAME_KERNEL)
+		return kernel;
+	if (function->kind == USP_FRAME_RUNTIME)
+		return jit;
+	return function->inlined ? inlined : user;
+}
+
+/* The hue tells the kind of code; a hash of the name varies it, so that neighbours differ. */
+static void write_colour(struct usp_buffer *out, const struct usp_flame_name *name)
+{
+	const uint8_t *base = base_colour(name->function);
+	bool named = name->function && name->function->named;
+	uint64_t hash = usp_hash_bytes(name->text, strlen(name->text));
+	usp_buffer_printf(out, "#%02x%02x%02x", base[0] + (int)(hash & 15),
+			  base[1] + (int)(hash >> 8 & (named ? 63 : 15)), base[2] + (int)(hash >> 16 & 15));
+}
+
+/* Red grew and blue shrank, the deeper the greater the part of it that changed. Grey is noise. */
+static void write_change_colour(struct usp_buffer *out, const struct usp_diff *diff, const struct usp_change *change)
+{
+	if (change->noise) {
+		usp_buffer_text(out, "#e2e0de");
+		return;
+	}
+	double before = change->before.weight, after = diff->scale * change->after.weight;
+	double changed = 1 - USP_MIN(before, after) / USP_MAX(before, after);
+	int pale = PALEST - (int)((PALEST - DEEPEST) * changed);
+	if (after > before)
+		usp_buffer_printf(out, "#ff%02x%02x", pale, pale);
+	else
+		usp_buffer_printf(out, "#%02x%02xff", pale, pale + 20);
+}
+
+static void write_box(struct graph *graph, uint32_t node, const struct usp_flame_name *name)
+{
+	struct usp_buffer *out = &graph->out;
+	const struct usp_cost *sum = &graph->flame->sums.items[node];
+	const struct box *box = &graph->boxes[node];
+	double x = MARGIN + box->start * graph->scale, width = sum->total_weight * graph->scale;
+	unsigned y = TOP + (graph->depth - box->depth) * ROW_HEIGHT;
+
+	usp_buffer_printf(out, "<g data-start=\"%" PRIu64 "\" data-weight=\"%" PRIu64 "\"><title>", box->start,
+			  sum->total_weight);
+	usp_words_xml(out, name->text);
+	usp_buffer_printf(out, " (%" PRIu64 " samples, %.2f%%", sum->total, 100 * width / (WIDTH - 2 * MARGIN));
+	struct usp_change change = { 0 };
+	if (graph->diff) {
+		change = usp_diff_node_change(graph->diff, node);
+		usp_buffer_printf(out, "; %+.2f%%%s", change.percent, change.noise ? ", within noise" : "");
+	}
+	usp_buffer_printf(out, ")</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"", x, y, width,
+			  ROW_HEIGHT - 1);
+	if (graph->diff)
+		write_change_colour(out, graph->diff, &change);
+	else
+		write_colour(out, name);
+	usp_buffer_printf(out, "\"/><text x=\"%.0f\" y=\"%u\">", x + 3, y + 12);
+	int room = (width - 4) / character_width;
+	if (room >= (int)USP_MIN(strlen(name->text), SHORTEST_LABEL)) {
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer label = { 0 };
+		usp_words_fit(&label, name->text, room);
+		usp_words_xml(out, usp_words_part(out, &label));
+	}
+	usp_buffer_text(out, "</text></g>\n");
+}
+
+static unsigned height(const struct graph *graph)
+{
+	return TOP + (graph->depth + 1) * ROW_HEIGHT + BOTTOM;
+}
+
+static void write_opening(struct graph *graph)
+{
+	usp_buffer_printf(
+		&graph->out,
+		"<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\" viewBox=\"0 0 %d %u\" "
+		"font-family=\"DejaVu Sans Mono, Menlo, Consolas, monospace\" font-size=\"11\">\n<style>%s</style>\n"
+		"<rect width=\"100%%\" height=\"100%%\" fill=\"" PAPER "\"/>\n",
+		WIDTH, height(graph), WIDTH, height(graph), usp_asset("svg-flame.css"));
+}
+
+/* It comes after the boxes, since the script keeps the heading in sight above those of a tall graph. */
+static void write_captions(struct graph *graph, const char *title, const char *summary)
+{
+	struct usp_buffer *out = &graph->out;
+	usp_buffer_printf(out,
+			  "<g id=\"heading\"><rect width=\"100%%\" height=\"48\" fill=\"" PAPER "\"/>\n"
+			  "<text x=\"%d\" y=\"22\" text-anchor=\"middle\" font-size=\"15\">",
+			  WIDTH / 2);
+	usp_words_xml(out, title);
+	usp_buffer_printf(out, "</text>\n<text x=\"%d\" y=\"40\" text-anchor=\"middle\" fill=\"#666\">", WIDTH / 2);
+	usp_words_xml(out, summary);
+	usp_buffer_printf(out,
+			  "</text>\n<text id=\"reset\" x=\"%d\" y=\"22\"/>"
+			  "<text id=\"search\" x=\"%d\" y=\"22\" text-anchor=\"end\"/>"
+			  "<text id=\"matched\" x=\"%d\" y=\"40\" text-anchor=\"end\"/></g>\n"
+			  "<text id=\"details\" x=\"%d\" y=\"%u\"/>\n",
+			  MARGIN, WIDTH - MARGIN, WIDTH - MARGIN, MARGIN, height(graph) - 10);
+}
+
+static enum usp_status draw(struct graph *graph, const char *title, const char *summary, FILE *file,
+			    struct usp_error *err)
+{
+	const struct usp_flame *flame = graph->flame;
+	graph->boxes = calloc(flame->sums.count, sizeof(*graph->boxes));
+	if (!graph->boxes)
+		return usp_fail_nomem(err);
+	lay_out(graph);
+
+	write_opening(graph);
+	usp_buffer_text(&graph->out, "<g id=\"frames\">\n");
+	if (is_visible(graph, USP_ROOT))
+		write_box(graph, USP_ROOT, &(struct usp_flame_name){ .text = "all" });
+	for (size_t i = 0; i + 1 < flame->sums.count; i++) {
+		uint32_t node = flame->order[i];
+		if (is_visible(graph, node))
+			write_box(graph, node, &flame->names.items[flame->tree.nodes.items[node].label]);
+		USP_TRY(usp_buffer_flush_if_full(&graph->out, file, err));
+	}
+	usp_buffer_text(&graph->out, "</g>\n");
+	write_captions(graph, title, summary);
+	usp_buffer_printf(&graph->out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", usp_asset("svg-flame.js"));
+	return usp_buffer_flush(&graph->out, file, err);
+}
+
+enum usp_status usp_export_svg(struct usp_export *job, struct usp_error *err)
+{
+	USP_AUTO(usp_profile) struct usp_profile *profile = NULL;
+	USP_TRY(usp_export_profile(job, &profile, err));
+	return usp_export_svg_sums(job, profile, err);
+}
+
+enum usp_status usp_export_svg_sums(const struct usp_export *job, const struct usp_profile *profile,
+				    struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_flame) struct usp_flame flame = { 0 };
+	USP_TRY(usp_flame_build(profile, &flame, err));
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_buffer_printf(&summary, "%" PRIu64 " samples of %s, ", profile->count, profile->event);
+	usp_words_quantity(&summary, profile->weight, profile->unit);
+	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &flame };
+	usp_buffer_text(&graph.out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
+	return draw(&graph, job->title, profile->count ? usp_words_part(&graph.out, &summary) : "No samples", job->file,
+		    err);
+}
+
+enum usp_status usp_diff_write_svg(const struct usp_diff *diff, const char *title, FILE *file, struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer summary = { 0 };
+	usp_diff_summary(diff, &summary);
+	usp_buffer_text(&summary, ". Red grew, blue shrank, grey is noise.");
+	USP_AUTO_DEINIT(graph) struct graph graph = { .flame = &diff->flame, .diff = diff };
+	return draw(&graph, title, usp_words_part(&graph.out, &summary), file, err);
+}

@@ -1,0 +1,157 @@
+/* The names and facts of the viewer's page, as JSON. */
+#include <strings.h>
+
+#include "export/page/page.h"
+#include "profile/caveats.h"
+
+static json_object *describe_type(const struct usp_type *type)
+{
+	static const char *const classes[] = {
+		[USP_TYPE_SIGNED] = "int",	  [USP_TYPE_UNSIGNED] = "uint",	    [USP_TYPE_FLOAT] = "float",
+		[USP_TYPE_STRING] = "string",	  [USP_TYPE_ENUM] = "enum",	    [USP_TYPE_ARRAY] = "array",
+		[USP_TYPE_SEQUENCE] = "sequence", [USP_TYPE_STRUCT] = "struct",	    [USP_TYPE_VARIANT] = "variant",
+		[USP_TYPE_BOOL] = "bool",	  [USP_TYPE_OPTIONAL] = "optional", [USP_TYPE_BLOB] = "blob",
+	};
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	usp_buffer_text(&text, classes[type->class]);
+	if (type->class <= USP_TYPE_FLOAT && type->bits)
+		usp_buffer_printf(&text, "%u", (unsigned)type->bits);
+	else if (type->name && *type->name)
+		usp_buffer_printf(&text, " %s", type->name);
+	return usp_json_buffer(&text);
+}
+
+/* By the type's id: types of one name may differ in their fields. */
+static json_object *describe_layouts(const struct usp_catalog *catalog)
+{
+	json_object *layouts = json_object_new_array();
+	USP_FOR_EACH(type, &catalog->event_types) {
+		json_object *layout = json_object_new_object(), *fields = json_object_new_array();
+		for (uint32_t i = 0; i < usp_payload_count(*type); i++) {
+			const struct usp_field *field = usp_payload_field(*type, i);
+			if (field->hidden)
+				continue;
+			json_object *entry = json_object_new_object();
+			usp_json_set(entry, "name", usp_json_text(field->name));
+			usp_json_set(entry, "type", describe_type(field->type));
+			usp_json_push(fields, entry);
+		}
+		usp_json_set(layout, "name", usp_json_text((*type)->name));
+		usp_json_set(layout, "type", json_object_new_int64((*type)->name_id));
+		usp_json_set(layout, "fields", fields);
+		usp_json_push(layouts, layout);
+	}
+	return layouts;
+}
+
+static json_object *describe_events(const struct usp_page *page)
+{
+	const struct usp_profile *profile = page->activity.profile;
+	const char *weight = page->job->profile.weight;
+	bool own_units = !weight || strcasecmp(weight, "period") == 0;
+	json_object *types = json_object_new_array();
+	USP_FOR_EACH(total, &profile->events) {
+		json_object *type = total->type ? json_object_new_object() : NULL;
+		usp_json_push(types, type);
+		if (!type)
+			continue;
+		bool is_imported_value = total->chosen && total->type->imported;
+		usp_json_set(type, "name", usp_json_text(is_imported_value ? profile->event : total->type->name));
+		usp_json_set(type, "unit", usp_json_text(own_units ? total->type->unit : profile->unit));
+		usp_json_set(type, "count", json_object_new_uint64(total->count));
+		usp_json_set(type, "chosen", json_object_new_boolean(total->chosen));
+		usp_json_set(type, "waiting", json_object_new_boolean(total->type->off_cpu));
+		usp_json_set(type, "traced", json_object_new_boolean(usp_type_is_traced(total->type)));
+		usp_json_set(type, "stacks", json_object_new_boolean(total->has_stacks));
+		usp_json_set(type, "complete", json_object_new_uint64(total->health.grades[USP_STACK_COMPLETE]));
+		uint64_t judged =
+			usp_stack_health_is_known(&total->health) ? usp_stack_health_judged(&total->health) : 0;
+		usp_json_set(type, "judged", json_object_new_uint64(judged));
+	}
+	return types;
+}
+
+static json_object *describe_threads(const struct usp_activity *activity)
+{
+	json_object *threads = json_object_new_array();
+	USP_FOR_EACH(thread, &activity->threads) {
+		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer name = { 0 };
+		usp_thread_name(thread, &name);
+		json_object *entry = json_object_new_object();
+		usp_json_set(entry, "name", usp_json_buffer(&name));
+		usp_json_set(entry, "pid", json_object_new_int(thread->pid));
+		usp_json_set(entry, "tid", json_object_new_int(thread->tid));
+		usp_json_push(threads, entry);
+	}
+	return threads;
+}
+
+static json_object *describe_modules(struct usp_symbolizer *symbolizer)
+{
+	json_object *modules = json_object_new_array();
+	struct usp_module *module;
+	for (size_t i = 0; (module = usp_symbolizer_module_at(symbolizer, i)); i++) {
+		json_object *entry = json_object_new_object();
+		usp_json_set(entry, "name", usp_json_text(module->name));
+		usp_json_set(entry, "path", usp_json_text(module->path));
+		struct usp_unnamed unnamed;
+		if (usp_module_unnamed(module, &unnamed))
+			usp_json_set(entry, "unnamed", usp_json_text(unnamed.reason));
+		usp_json_push(modules, entry);
+	}
+	return modules;
+}
+
+static json_object *push_keys(json_object *array, const struct usp_interner *interner)
+{
+	USP_FOR_EACH(key, &interner->keys)
+		usp_json_push(array, usp_json_text(key->data));
+	return array;
+}
+
+static void push_note(void *notes, const char *message)
+{
+	usp_json_push(notes, usp_json_text(message));
+}
+
+static json_object *describe_caveats(const struct usp_page *page)
+{
+	struct usp_notices notes = { push_note, json_object_new_array() };
+	for (size_t i = 0; i < usp_trace_source_count(page->job->trace); i++) {
+		const struct usp_error *cut = &usp_trace_source_facts(page->job->trace, i)->cut;
+		if (cut->status != USP_OK)
+			usp_notice(&notes, "%s", cut->message);
+	}
+	usp_trace_explain_filters(page->job->trace, &notes);
+	usp_profile_explain(page->activity.profile, true, &notes);
+	usp_activity_explain(&page->activity, page->job->trace, &notes);
+	if (page->activity.field_text.count >= USP_MAX_FIELD_TEXT)
+		usp_notice(&notes, "a page holds %d MiB of fields, so later events have none",
+			   USP_MAX_FIELD_TEXT >> 20);
+	return notes.context;
+}
+
+json_object *usp_page_describe(const struct usp_page *page)
+{
+	const struct usp_profile *profile = page->activity.profile;
+	json_object *sources = usp_page_sources(page);
+	if (!sources)
+		return NULL;
+	json_object *names = json_object_new_array();
+	USP_FOR_EACH(function, &profile->table.functions)
+		usp_json_push(names, usp_json_text(function->name));
+
+	json_object *root = json_object_new_object();
+	usp_json_set(root, "title", usp_json_text(page->job->title));
+	usp_json_set(root, "duration", json_object_new_uint64((uint64_t)profile->last_time - profile->first_time));
+	usp_json_set(root, "lost", json_object_new_uint64(profile->lost));
+	usp_json_set(root, "notes", describe_caveats(page));
+	usp_json_set(root, "names", push_keys(names, &page->labels));
+	usp_json_set(root, "modules", describe_modules(page->job->symbolizer));
+	usp_json_set(root, "sources", sources);
+	usp_json_set(root, "threads", describe_threads(&page->activity));
+	usp_json_set(root, "types", describe_events(page));
+	usp_json_set(root, "layouts", describe_layouts(usp_trace_catalog(page->job->trace)));
+	usp_json_set(root, "spanNames", push_keys(json_object_new_array(), &page->activity.span_names));
+	return root;
+}

@@ -1,0 +1,184 @@
+/* The page's numbers as columns, and then its description and the text of its fields, all in gzip. */
+#include "export/gzip.h"
+#include "export/page/page.h"
+#include "profile/graft.h"
+
+/* As KINDS in viewer/src/data.js. */
+enum kind {
+	KIND_NATIVE,
+	KIND_KERNEL,
+	KIND_JIT,
+	KIND_INLINED,
+	KIND_UNNAMED,
+	KIND_LABEL
+};
+
+static uint32_t label_child(struct usp_page *page, uint32_t parent, const char *text)
+{
+	uint32_t label = usp_intern(&page->labels, text, strlen(text));
+	if (label == USP_NO_ID)
+		return USP_NO_ID;
+	return usp_tree_child(&page->stacks, parent, page->activity.profile->table.frames.count + label);
+}
+
+/* Gives the page's node for each bucket. NULL when out of memory. */
+static uint32_t *place_buckets(struct usp_page *page)
+{
+	const struct usp_profile *profile = page->activity.profile;
+	USP_AUTO_DEINIT(usp_graft) struct usp_graft graft = { .profile = profile };
+	USP_AUTO_FREE uint32_t *nodes = calloc(profile->buckets.count + 1, sizeof(*nodes));
+	for (size_t i = 0; nodes && i < profile->buckets.count; i++) {
+		const struct usp_bucket *bucket = &profile->buckets.items[i];
+		const struct usp_context *context = &profile->contexts.items[bucket->context];
+		uint32_t top = USP_ROOT;
+		if (!usp_context_is_threadless(context))
+			top = label_child(page, USP_ROOT, usp_context_comm(context));
+		nodes[i] = bucket->stack == USP_ROOT ? label_child(page, top, context->type->name)
+						     : usp_graft_stack(&graft, &page->stacks, top, bucket->stack);
+		if (nodes[i] == USP_NO_ID)
+			return NULL;
+	}
+	return USP_MOVE(nodes);
+}
+
+/* As LEB128. */
+static void put_number(struct usp_buffer *out, uint64_t value)
+{
+	for (; value >= 0x80; value >>= 7)
+		usp_buffer_char(out, (char)(value | 0x80));
+	usp_buffer_char(out, (char)value);
+}
+
+/* Writes a column: its name, its length, and `value` for each index `i`. */
+#define PUT_COLUMN(out, name, length, value)                \
+	do {                                                \
+		usp_buffer_append(out, name, sizeof(name)); \
+		put_number(out, length);                    \
+		for (size_t i = 0; i < (length); i++)       \
+			put_number(out, value);             \
+	} while (0)
+
+/* The step from *clock, which moves there. A time that runs backwards stands still. */
+static uint64_t advance(int64_t *clock, int64_t time)
+{
+	uint64_t step = time > *clock ? (uint64_t)time - *clock : 0;
+	*clock = USP_MAX(*clock, time);
+	return step;
+}
+
+static enum kind kind_of(const struct usp_function *function)
+{
+	if (function->kind == USP_FRAME_MARKER)
+		return KIND_LABEL;
+	if (function->kind == USP_FRAME_KERNEL)
+		return KIND_KERNEL;
+	if (!function->named)
+		return KIND_UNNAMED;
+	if (function->inlined)
+		return KIND_INLINED;
+	return function->kind == USP_FRAME_RUNTIME ? KIND_JIT : KIND_NATIVE;
+}
+
+/* 0 stands for no file. */
+static uint32_t file_number(struct usp_page *page, const char *path, struct usp_buffer *out)
+{
+	uint32_t file = path ? usp_intern(&page->files, path, strlen(path)) : USP_NO_ID;
+	out->failed |= path && file == USP_NO_ID;
+	return file + 1;
+}
+
+static void put_code(struct usp_page *page, struct usp_buffer *out)
+{
+	const struct usp_frame_table *table = &page->activity.profile->table;
+	const struct usp_function *functions = table->functions.items;
+	const struct usp_profile_frame *frames = table->frames.items;
+	const struct usp_node *nodes = page->stacks.nodes.items;
+	size_t labels = page->labels.keys.count, function_count = table->functions.count,
+	       frame_count = table->frames.count;
+	PUT_COLUMN(out, "functionKind", function_count + labels,
+		   i < function_count ? kind_of(&functions[i]) : KIND_LABEL);
+	PUT_COLUMN(out, "functionModule", function_count, functions[i].module ? functions[i].module->index + 1 : 0);
+	PUT_COLUMN(out, "frameFunction", frame_count + labels,
+		   i < frame_count ? frames[i].function : function_count + i - frame_count);
+	PUT_COLUMN(out, "frameFile", frame_count, file_number(page, frames[i].file, out));
+	PUT_COLUMN(out, "frameLine", frame_count, frames[i].line);
+	PUT_COLUMN(out, "nodeStepBack", USP_MAX(page->stacks.nodes.count, 1), i ? i - nodes[i].parent : 0);
+	PUT_COLUMN(out, "nodeFrame", USP_MAX(page->stacks.nodes.count, 1), i ? nodes[i].label : 0);
+}
+
+static uint64_t take(uint64_t *value)
+{
+	uint64_t taken = *value;
+	*value = 0;
+	return taken;
+}
+
+/* How many samples each entry stands for; the column is empty if that is always one. An entry that stands for more has
+ * no time, so no filter tells it from the others of its bucket, and the first may stand for all that are left. */
+static void put_sample_counts(const struct usp_profile *profile, struct usp_buffer *out)
+{
+	USP_AUTO_FREE uint64_t *surplus = calloc(profile->buckets.count + 1, sizeof(*surplus));
+	if (!surplus) {
+		out->failed = true;
+		return;
+	}
+	uint64_t total = 0;
+	for (size_t i = 0; i < profile->buckets.count; i++) {
+		surplus[i] = profile->buckets.items[i].count;
+		total += surplus[i];
+	}
+	USP_FOR_EACH(sample, &profile->samples)
+		surplus[sample->bucket]--;
+	size_t count = total == profile->samples.count ? 0 : profile->samples.count;
+	PUT_COLUMN(out, "sampleCount", count, 1 + take(&surplus[profile->samples.items[i].bucket]));
+}
+
+static void put_samples(const struct usp_activity *activity, const uint32_t *bucket_nodes, struct usp_buffer *out)
+{
+	const struct usp_profile *profile = activity->profile;
+	const struct usp_timed_sample *samples = profile->samples.items;
+	const struct usp_bucket *buckets = profile->buckets.items;
+	size_t count = profile->samples.count;
+	int64_t clock = profile->first_time;
+	PUT_COLUMN(out, "sampleStep", count, advance(&clock, samples[i].time));
+	PUT_COLUMN(out, "sampleWeight", count, samples[i].weight);
+	put_sample_counts(profile, out);
+	PUT_COLUMN(out, "sampleNode", count, bucket_nodes[samples[i].bucket]);
+	PUT_COLUMN(out, "sampleThread", count, activity->context_threads[buckets[samples[i].bucket].context]);
+	PUT_COLUMN(out, "sampleType", count, profile->contexts.items[buckets[samples[i].bucket].context].type->name_id);
+}
+
+static void put_events_and_spans(const struct usp_activity *activity, struct usp_buffer *out)
+{
+	const struct usp_activity_event *events = activity->events.items;
+	int64_t clock = activity->profile->first_time;
+	PUT_COLUMN(out, "eventStep", activity->events.count, advance(&clock, events[i].time));
+	PUT_COLUMN(out, "eventThread", activity->events.count, events[i].thread);
+	PUT_COLUMN(out, "eventLayout", activity->events.count, events[i].type->id);
+	PUT_COLUMN(out, "eventTextSize", activity->events.count, events[i].fields_size);
+
+	const struct usp_activity_span *spans = activity->spans.items;
+	clock = activity->profile->first_time;
+	PUT_COLUMN(out, "spanStep", activity->spans.count, advance(&clock, spans[i].begin));
+	PUT_COLUMN(out, "spanDuration", activity->spans.count, advance(&(int64_t){ spans[i].begin }, spans[i].end));
+	PUT_COLUMN(out, "spanThread", activity->spans.count, spans[i].thread);
+	PUT_COLUMN(out, "spanName", activity->spans.count, spans[i].name);
+}
+
+enum usp_status usp_page_pack(struct usp_page *page, struct usp_buffer *out, struct usp_error *err)
+{
+	USP_AUTO_FREE uint32_t *bucket_nodes = place_buckets(page);
+	if (!bucket_nodes)
+		return usp_fail_nomem(err);
+	put_code(page, out);
+	put_samples(&page->activity, bucket_nodes, out);
+	put_events_and_spans(&page->activity, out);
+	usp_buffer_char(out, '\0');
+	USP_AUTO_JSON json_object *description = out->failed ? NULL : usp_page_describe(page);
+	const char *text = usp_json_serialise(description, JSON_C_TO_STRING_PLAIN);
+	if (!text)
+		return usp_fail_nomem(err);
+	usp_buffer_append(out, text, strlen(text) + 1);
+	usp_buffer_append(out, page->activity.field_text.items, page->activity.field_text.count);
+	return usp_buffer_gzip(out, err);
+}

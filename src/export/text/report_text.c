@@ -1,0 +1,169 @@
+/* A report as a table for people. */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "export/text/report.h"
+#include "export/words.h"
+#include "profile/caveats.h"
+
+enum {
+	GAP = 2,
+	WIDEST_SIDE_COLUMN = 40,
+	NARROWEST_NAME = 12,
+	DEEPEST_INDENT = 200
+};
+static const double warm_percent = 0.5;
+#define INLINED " (inlined)"
+
+/* The widest key, a symbol if there is one, comes last, where it has the rest of the line. */
+struct layout {
+	const struct usp_report *report;
+	struct usp_text_style style;
+	const struct usp_key *keys[USP_MAX_KEYS];
+	size_t widths[USP_MAX_KEYS], key_count, count_width;
+	struct usp_buffer out, cell;
+};
+
+static void layout_deinit(struct layout *layout)
+{
+	usp_buffer_deinit(&layout->out);
+	usp_buffer_deinit(&layout->cell);
+}
+
+static const char *cell_text(struct layout *layout, const struct usp_row *row, const struct usp_key *key)
+{
+	struct usp_cell cell = usp_report_cell(layout->report, row, key);
+	if (!cell.has_number)
+		return cell.brief ?: "-";
+	layout->cell.count = 0;
+	usp_cell_write(&cell, true, &layout->cell);
+	return usp_words_part(&layout->out, &layout->cell);
+}
+
+static uint64_t shown_count(const struct usp_report *report, const struct usp_row *row)
+{
+	return report->options.shape == USP_REPORT_SELF ? row->cost.self : row->cost.total;
+}
+
+static void measure(struct layout *layout)
+{
+	const struct usp_report *report = layout->report;
+	const struct usp_keys *keys = report->options.keys;
+	for (int symbols = 0; symbols < 2; symbols++)
+		for (size_t i = 0; i < keys->count; i++)
+			if ((keys->items[i].kind == USP_KEY_SYMBOL) == symbols)
+				layout->keys[layout->key_count++] = &keys->items[i];
+	layout->count_width = USP_MAX((size_t)snprintf(NULL, 0, "%" PRIu64, report->samples), strlen("Samples"));
+	size_t widest = layout->style.width ? layout->style.width / (layout->key_count + 2) : SIZE_MAX;
+	for (size_t i = 0; i + 1 < layout->key_count; i++) {
+		layout->widths[i] = strlen(layout->keys[i]->name);
+		USP_FOR_EACH(row, &report->rows) {
+			size_t length = USP_MIN(strlen(cell_text(layout, row, layout->keys[i])),
+						USP_MIN(widest, WIDEST_SIDE_COLUMN));
+			layout->widths[i] = USP_MAX(layout->widths[i], length);
+		}
+	}
+}
+
+static void write_summary(struct layout *layout)
+{
+	const struct usp_profile *profile = layout->report->profile;
+	struct usp_buffer *out = &layout->out;
+	if (!layout->report->samples) {
+		usp_buffer_text(out, "# No samples\n");
+		return;
+	}
+	if (layout->report->samples != profile->count) {
+		usp_buffer_printf(out, "# %" PRIu64 " events\n", layout->report->samples);
+		return;
+	}
+	usp_buffer_printf(out, "# %" PRIu64 " samples of ", profile->count);
+	usp_words_fit(out, profile->event, 0);
+	if (profile->weight != profile->count) {
+		usp_buffer_text(out, ", ");
+		usp_words_quantity(out, profile->weight, profile->unit);
+	}
+	struct usp_stack_health health = usp_profile_health(profile);
+	if (usp_stack_health_is_known(&health))
+		usp_buffer_printf(out, "; %.1f%% of the stacks are complete", usp_stack_health_percent(&health));
+	if (usp_stack_health_is_known(&health) && health.grades[USP_STACK_ABSENT])
+		usp_buffer_printf(out, ", and %" PRIu64 " %s none", health.grades[USP_STACK_ABSENT],
+				  health.grades[USP_STACK_ABSENT] == 1 ? "sample has" : "samples have");
+	usp_buffer_char(out, '\n');
+}
+
+static void write_headings(struct layout *layout)
+{
+	struct usp_buffer *out = &layout->out;
+	bool totals = layout->report->options.shape != USP_REPORT_SELF;
+	usp_buffer_printf(out, "%s%s   Self  %*s", layout->style.colour ? USP_BOLD : "", totals ? "  Total  " : "",
+			  (int)layout->count_width, "Samples");
+	for (size_t i = 0; i < layout->key_count; i++) {
+		usp_buffer_fill(out, ' ', GAP);
+		size_t start = out->count, used = usp_words_fit(out, layout->keys[i]->name, 0);
+		if (layout->keys[i]->kind != USP_KEY_FIELD && !out->failed)
+			out->items[start] = toupper(out->items[start]);
+		usp_buffer_fill(out, ' ', layout->widths[i] - USP_MIN(used, layout->widths[i]));
+	}
+	usp_buffer_text(out, layout->style.colour ? USP_PLAIN "\n" : "\n");
+}
+
+static size_t write_percent(struct layout *layout, uint64_t weight, uint64_t whole)
+{
+	double percent = usp_percent(weight, whole);
+	if (layout->style.colour && percent >= warm_percent)
+		usp_buffer_printf(&layout->out, "%s%6.2f%%" USP_PLAIN "  ",
+				  percent >= USP_HOT_PERCENT ? USP_RED : USP_GREEN, percent);
+	else
+		usp_buffer_printf(&layout->out, "%6.2f%%  ", percent);
+	return strlen("100.00%") + GAP;
+}
+
+/* One column for each level. Past what the line has room for, the depth is given as a number. */
+static size_t write_indent(struct layout *layout, const struct usp_row *row, size_t room)
+{
+	size_t most = layout->style.width ? room / 2 : DEEPEST_INDENT, start = layout->out.count;
+	if (row->depth <= most)
+		usp_buffer_fill(&layout->out, ' ', row->depth);
+	else
+		usp_buffer_printf(&layout->out, "%*s[%u] ", (int)most, "", row->depth);
+	return layout->out.count - start;
+}
+
+static void write_row(struct layout *layout, const struct usp_row *row)
+{
+	const struct usp_report *report = layout->report;
+	struct usp_buffer *out = &layout->out;
+	size_t column = layout->count_width + GAP;
+	if (report->options.shape != USP_REPORT_SELF)
+		column += write_percent(layout, row->cost.total_weight, row->whole);
+	column += write_percent(layout, row->cost.self_weight, row->whole);
+	usp_buffer_printf(out, "%*" PRIu64 "  ", (int)layout->count_width, shown_count(report, row));
+	size_t last = layout->key_count - 1, width = layout->style.width;
+	for (size_t i = 0; i < last; i++) {
+		size_t used =
+			usp_words_fit(out, cell_text(layout, row, layout->keys[i]), width ? layout->widths[i] : 0);
+		usp_buffer_fill(out, ' ', layout->widths[i] - USP_MIN(used, layout->widths[i]) + GAP);
+		column += layout->widths[i] + GAP;
+	}
+	const char *suffix = usp_report_inlined(report, row) ? INLINED : "";
+	column += write_indent(layout, row, width - USP_MIN(column, width)) + strlen(suffix);
+	size_t room = width > column + NARROWEST_NAME ? width - column : NARROWEST_NAME;
+	usp_words_fit(out, cell_text(layout, row, layout->keys[last]), width ? room : 0);
+	usp_buffer_printf(out, "%s\n", suffix);
+}
+
+enum usp_status usp_report_write_text(const struct usp_report *report, struct usp_text_style style, FILE *file,
+				      struct usp_error *err)
+{
+	USP_AUTO_DEINIT(layout) struct layout layout = { .report = report, .style = style };
+	measure(&layout);
+	write_summary(&layout);
+	if (report->rows.count)
+		write_headings(&layout);
+	USP_FOR_EACH(row, &report->rows) {
+		write_row(&layout, row);
+		USP_TRY(usp_buffer_flush_if_full(&layout.out, file, err));
+	}
+	return usp_buffer_flush(&layout.out, file, err);
+}

@@ -1,0 +1,106 @@
+#include "record/pipeline/hits.h"
+
+#include "perfdata/encode.h"
+#include "perfdata/modules.h"
+#include "symbols/bounds.h"
+#include "symbols/files.h"
+#include "symbols/modules/jit.h"
+
+enum {
+	RECENT_BITS = 14
+};
+
+struct usp_recent_hit {
+	uint64_t generation, address;
+};
+
+bool usp_hits_add(struct usp_hits *hits, const struct usp_stack *stack, bool embed)
+{
+	hits->recent = hits->recent ?: calloc(1 << RECENT_BITS, sizeof(*hits->recent));
+	if (!hits->recent)
+		return false;
+	for (uint32_t i = 0; i < stack->count; i++) {
+		const struct usp_space *space = usp_stack_space(stack, i);
+		if (!space)
+			continue;
+		struct usp_recent_hit hit = { usp_space_generation(space), usp_stack_lookup_address(stack, i) };
+		struct usp_recent_hit *recent = &hits->recent[usp_hash_u64(hit.address) >> (64 - RECENT_BITS)];
+		if (!embed && recent->generation == hit.generation && recent->address == hit.address)
+			continue;
+		const struct usp_mapping *mapping = usp_space_find(space, hit.address);
+		if (!mapping)
+			continue;
+		if (!usp_vec_extend_to(&hits->modules, mapping->module->index + 1))
+			return false;
+		struct usp_module_hits *module = &hits->modules.items[mapping->module->index];
+		module->embed |= embed && i >= stack->kernel_count;
+		if (!usp_map_set(&module->addresses, usp_mapping_address(mapping, hit.address), 1))
+			return false;
+		*recent = hit;
+	}
+	return true;
+}
+
+static enum usp_status write_names(struct usp_module *module, const struct usp_map *addresses,
+				   const struct usp_module_file *file, struct usp_perfdata_writer *writer,
+				   struct usp_error *err)
+{
+	USP_AUTO_DEINIT(usp_map) struct usp_map seen = { 0 };
+	USP_AUTO_VEC USP_VEC(struct usp_perfdata_symbol) symbols = { 0 };
+	USP_MAP_FOR_EACH(address, addresses) {
+		const struct usp_symbol *symbol = usp_module_function(module, address.key);
+		if (!symbol || usp_map_get(&seen, (uintptr_t)symbol))
+			continue;
+		if (!usp_map_set(&seen, (uintptr_t)symbol, 1) ||
+		    !usp_vec_push(&symbols,
+				  (struct usp_perfdata_symbol){ symbol->address, symbol->size, symbol->name }))
+			return usp_fail_nomem(err);
+	}
+	if (!symbols.count || !usp_module_check_file(module))
+		return USP_OK;
+	char id[USP_PERF_IDENTITY_TEXT_SIZE];
+	usp_perf_identity_text(&module->identity, id);
+	struct usp_perfdata_module stored = { .size = sizeof(stored),
+					      .kind = module->kind,
+					      .min_vaddr = file->min_vaddr,
+					      .min_offset = file->min_offset,
+					      .path = module->path,
+					      .symbols = symbols.items,
+					      .symbol_count = symbols.count,
+					      .build_id = *id ? id : NULL };
+	return usp_perfdata_writer_add_module(writer, &stored, err);
+}
+
+static enum usp_status write_module(struct usp_module *module, const struct usp_module_hits *hits,
+				    struct usp_perfdata_writer *writer, struct usp_error *err)
+{
+	struct usp_module_file file = { 0 };
+	bool has_file = module->kind == USP_MODULE_ELF && usp_module_open(module, &file, NULL) == USP_OK;
+	usp_module_reload(module);
+	if (usp_module_check_file(module))
+		USP_TRY(write_names(module, &hits->addresses, &file, writer, err));
+	const struct usp_build_id *id = &module->build_id;
+	if (id->size)
+		usp_perf_encode_build_id(usp_perfdata_writer_feature(writer, USP_FEATURE_BUILD_ID), module->path,
+					 module->kind <= USP_MODULE_KERNEL_MODULE, id->bytes, id->size);
+	bool embed = hits->embed && has_file && usp_module_has_whole_file(module);
+	return embed ? usp_perfdata_writer_embed(writer, module->path, file.data, file.size, err) : USP_OK;
+}
+
+enum usp_status usp_hits_write(const struct usp_hits *hits, struct usp_symbolizer *symbolizer,
+			       struct usp_perfdata_writer *writer, struct usp_error *err)
+{
+	for (size_t i = 0; i < hits->modules.count; i++)
+		if (hits->modules.items[i].addresses.count)
+			USP_TRY(write_module(usp_symbolizer_module_at(symbolizer, i), &hits->modules.items[i], writer,
+					     err));
+	return USP_OK;
+}
+
+void usp_hits_deinit(struct usp_hits *hits)
+{
+	USP_FOR_EACH(module, &hits->modules)
+		usp_map_deinit(&module->addresses);
+	usp_vec_deinit(&hits->modules);
+	free(USP_MOVE(hits->recent));
+}

@@ -1,0 +1,357 @@
+#include "record/pipeline/recording.h"
+
+#include <sys/mman.h>
+
+#include "record/pipeline/snapshot.h"
+#include "record/samplers/stand_in.h"
+#include "symbols/mapping.h"
+
+enum usp_status usp_recording_init(struct usp_recording *recording, struct usp_error *err)
+{
+	USP_TRY(usp_tracker_init(&recording->tracker, &recording->sampling->notices, err));
+	recording->unwinding.live_code = usp_live_code_source(&recording->live_code);
+	recording->walker = usp_walker_create();
+	return recording->walker ? USP_OK : usp_fail_nomem(err);
+}
+
+void usp_recording_deinit(struct usp_recording *recording)
+{
+	usp_output_deinit(&recording->output);
+	usp_stack_health_deinit(&recording->totals.health);
+	usp_perf_queue_deinit(&recording->queue);
+	usp_walker_destroy(recording->walker);
+	usp_tracker_deinit(&recording->tracker);
+	usp_vec_deinit(&recording->addresses);
+	usp_vec_deinit(&recording->chain);
+	usp_buffer_deinit(&recording->record);
+}
+
+static struct usp_perf_origin origin_of(const struct usp_recording *recording, int32_t pid, int32_t tid)
+{
+	struct usp_perf_origin origin = usp_sampling_origin(pid, tid, recording->time);
+	origin.attr = recording->output.writer ? recording->output.attrs.items : origin.attr;
+	return origin;
+}
+
+/* Writes the record that was just encoded. */
+static enum usp_status emit(struct usp_recording *recording, struct usp_error *err)
+{
+	recording->record.count = 0;
+	if (recording->record.failed)
+		return usp_fail_nomem(err);
+	struct usp_output *output = &recording->output;
+	enum usp_status status =
+		output->writer ? usp_perfdata_writer_add_record(output->writer, recording->record.items, err) : USP_OK;
+	if (status != USP_OK)
+		usp_error_prefix(err, "%s", output->path);
+	return status;
+}
+
+static enum usp_status emit_mapping(struct usp_recording *recording, int32_t pid, const struct usp_mapping *mapping,
+				    struct usp_error *err)
+{
+	struct usp_perf_map map = usp_tracker_describe(pid, mapping);
+	if (mapping->module->kind == USP_MODULE_KERNEL)
+		map.path = recording->kernel_path;
+	// Time of no known process has the id that the kernel's mappings have.
+	if (usp_module_stand_in(mapping->module))
+		map.kernel = false;
+	struct usp_perf_origin origin = origin_of(recording, map.pid, map.tid);
+	usp_perf_encode_map(&recording->record, &origin, &map);
+	return emit(recording, err);
+}
+
+static enum usp_status add_mapping(struct usp_recording *recording, int32_t pid, const struct usp_mapping *mapping,
+				   struct usp_error *err)
+{
+	if (!usp_machine_map(recording->tracker.tasks.machine, pid, mapping))
+		return usp_fail_nomem(err);
+	return emit_mapping(recording, pid, mapping, err);
+}
+
+/* Only perf has a use for these: it reads a kept stack's unwind tables through them. */
+static enum usp_status take_data_map(struct usp_recording *recording, const struct usp_perf_map *map,
+				     struct usp_error *err)
+{
+	if (recording->keep_stacks == USP_KEEP_NONE || !(map->inode || map->build_id_size))
+		return USP_OK;
+	struct usp_perf_origin origin = origin_of(recording, map->pid, map->tid);
+	usp_perf_encode_map(&recording->record, &origin, map);
+	return emit(recording, err);
+}
+
+static enum usp_status take_map(struct usp_recording *recording, const struct usp_perf_record *record,
+				struct usp_error *err)
+{
+	struct usp_perf_map map;
+	struct usp_mapping mapping;
+	if (!usp_perf_map_parse(record, &map))
+		return USP_OK;
+	if (!(map.protection & PROT_EXEC))
+		return take_data_map(recording, &map, err);
+	if (!usp_tracker_resolve(&recording->tracker, &map, &mapping))
+		return usp_fail_nomem(err);
+	if (mapping.module->kind == USP_MODULE_KERNEL)
+		snprintf(recording->kernel_path, sizeof(recording->kernel_path), "%s", map.path);
+	if (usp_is_jitdump(mapping.module->path) &&
+	    !usp_perf_tasks_follow_jitdump(&recording->tracker.tasks, map.pid, mapping.module))
+		return usp_fail_nomem(err);
+	return add_mapping(recording, map.pid, &mapping, err);
+}
+
+static enum usp_status take_task(struct usp_recording *recording, const struct usp_perf_record *record,
+				 struct usp_error *err)
+{
+	if (!usp_tracker_apply(&recording->tracker, record))
+		return usp_fail_nomem(err);
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	struct usp_perf_origin origin = origin_of(recording, task.pid, task.tid);
+	if (record->type == PERF_RECORD_COMM)
+		usp_perf_encode_comm(&recording->record, &origin, task.name, record->misc & PERF_RECORD_MISC_COMM_EXEC);
+	else
+		usp_perf_encode_task(&recording->record, &origin, record->type, task.parent_pid, task.parent_tid);
+	return emit(recording, err);
+}
+
+static enum usp_status add_lost(struct usp_recording *recording, uint64_t count, struct usp_error *err)
+{
+	recording->totals.lost += count;
+	struct usp_perf_origin origin = origin_of(recording, -1, -1);
+	usp_perf_encode_lost(&recording->record, &origin, count);
+	return emit(recording, err);
+}
+
+static enum usp_status take_lost(struct usp_recording *recording, const struct usp_perf_record *record,
+				 struct usp_error *err)
+{
+	struct usp_cursor cur = usp_perf_record_body(record);
+	bool mappings = record->type == PERF_RECORD_LOST && usp_cursor_u64(&cur) == 0;
+	// Lost mappings are read from /proc again, for each process: a thread whose id is its process's.
+	if (mappings) {
+		USP_MAP_FOR_EACH(thread, &recording->tracker.threads)
+			if (thread.value == thread.key + 1)
+				usp_snapshot_process(&recording->sampling->inbox, thread.key, recording->time);
+	}
+	return add_lost(recording, usp_cursor_u64(&cur), err);
+}
+
+/* Makes the stack the sample's chain. A sample that keeps its copy has only the kernel's frames there, since perf adds
+ * what it unwinds to whatever the chain holds. */
+static bool set_chain(struct usp_recording *recording, struct usp_perf_sample *sample, const struct usp_stack *stack,
+		      bool with_user_frames)
+{
+	usp_address_list *chain = &recording->chain;
+	chain->count = 0;
+	if (!usp_vec_reserve(chain, (size_t)stack->count + stack->guess_count + 2))
+		return false;
+	for (uint32_t i = 0; i < (with_user_frames ? stack->count : stack->kernel_count); i++) {
+		if (i == 0 || i == stack->kernel_count)
+			chain->items[chain->count++] =
+				i < stack->kernel_count ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+		// Other readers pass over a marker that changes nothing. The first guess is told beside the CPU.
+		if (stack->guess_count > 1 && i > stack->guesses[0] && usp_stack_is_guessed_at(stack, i))
+			chain->items[chain->count++] = PERF_CONTEXT_USER;
+		chain->items[chain->count++] = usp_stack_lookup_address(stack, i);
+	}
+	sample->chain = (const uint8_t *)chain->items;
+	sample->chain_count = chain->count;
+	return true;
+}
+
+static enum usp_status write_sample(struct usp_recording *recording, struct usp_perf_sample *sample,
+				    const struct usp_stack *stack, struct usp_error *err)
+{
+	struct usp_output *output = &recording->output;
+	const struct perf_event_attr *attr = &output->attrs.items[sample->id - 1];
+	enum usp_unwind_mode mode = recording->unwinding.mode;
+	if (stack->copy_end == USP_COPY_END_KERNEL_LIMIT)
+		mode |= USP_PERF_WALK_LARGEST_COPY;
+	sample->walk = (struct usp_perf_walk){ recording->sampling->unwinds, stack->end, mode,
+					       stack->guess_count ? stack->guesses[0] : 0 };
+	bool keep = usp_perf_sample_needs_walk(sample) &&
+		    (recording->keep_stacks == USP_KEEP_ALL ||
+		     (recording->keep_stacks == USP_KEEP_FAILED && (stack->end != USP_END_ROOT || stack->guess_count)));
+	if (!set_chain(recording, sample, stack, !keep))
+		return usp_fail_nomem(err);
+	// A record has 16 bits for its size. A copy is cut to fit, unless that would lose frames which we have.
+	size_t size = usp_perf_sample_size(attr, sample), excess = size - USP_MIN(size, USP_PERF_MAX_RECORD_SIZE);
+	if (keep && excess <= 8 && excess <= sample->stack_size) {
+		sample->stack_size -= excess;
+	} else {
+		keep = false;
+		sample->register_abi = sample->stack_size = 0;
+		if (!set_chain(recording, sample, stack, true))
+			return usp_fail_nomem(err);
+	}
+	for (; usp_perf_sample_size(attr, sample) > USP_PERF_MAX_RECORD_SIZE && sample->chain_count;
+	     sample->chain_count--)
+		sample->walk.end = USP_END_DEPTH_LIMIT;
+	if (!output->pipe && !usp_hits_add(&output->hits, stack, keep))
+		return usp_fail_nomem(err);
+	output->first_time = output->first_time ?: sample->time;
+	output->last_time = sample->time;
+	usp_perf_encode_sample(&recording->record, attr, sample);
+	return emit(recording, err);
+}
+
+/* Other tools know a stand-in only by the name of the mapping that it lies in. */
+static enum usp_status map_stand_in(struct usp_recording *recording, struct usp_perf_sample *sample,
+				    struct usp_error *err)
+{
+	enum usp_marker marker = usp_stand_in_of(sample);
+	if (!marker)
+		return USP_OK;
+	sample->misc = PERF_RECORD_MISC_USER;
+	const struct usp_space *space = usp_machine_space(recording->tracker.tasks.machine, sample->pid);
+	const struct usp_mapping *known = usp_space_find(space, sample->ip);
+	if (known && usp_module_stand_in(known->module) == marker)
+		return USP_OK;
+	struct usp_raw_mapping raw = { .start = sample->ip,
+				       .end = sample->ip + USP_STAND_IN_SIZE,
+				       .path = usp_marker_name(marker),
+				       .pid = sample->pid,
+				       .executable = true };
+	struct usp_mapping mapping;
+	if (!usp_mapping_resolve(recording->tracker.symbolizer, &raw, &mapping))
+		return usp_fail_nomem(err);
+	return add_mapping(recording, sample->pid, &mapping, err);
+}
+
+static enum usp_status take_sample(struct usp_recording *recording, const struct usp_perf_record *record,
+				   struct usp_error *err)
+{
+	const struct usp_event_specs *specs = &recording->sampling->events;
+	struct usp_perf_sample sample = *usp_inbox_sample(record);
+	size_t index = sample.id - 1;
+	sample.time = recording->time;
+	USP_TRY(map_stand_in(recording, &sample, err));
+	struct usp_perf_tasks *tasks = &recording->tracker.tasks;
+	for (struct usp_mapping code; usp_perf_tasks_next_compiled(tasks, sample.pid, sample.time, &code);)
+		USP_TRY(add_mapping(recording, sample.pid, &code, err));
+
+	struct usp_event event = { .has = USP_HAS_TIME | USP_HAS_PID | USP_HAS_TID | USP_HAS_CPU | USP_HAS_PERIOD,
+				   .pid = sample.pid,
+				   .tid = sample.tid,
+				   .cpu = sample.cpu,
+				   .time = sample.time,
+				   .period = sample.period,
+				   .stack = { .space = usp_machine_space(tasks->machine, sample.pid),
+					      .kernel_space = usp_machine_space(tasks->machine, USP_KERNEL_PID) } };
+	struct usp_stack *stack = &event.stack;
+	usp_live_code_enter(&recording->live_code, sample.pid);
+	if (!usp_perf_stack_build(&recording->unwinding, recording->walker, &sample, &recording->addresses, stack))
+		return usp_fail_nomem(err);
+	// A kernel thread, or a task past the end of its memory, has no user side.
+	bool has_user_side = usp_perf_sample_needs_walk(&sample) || sample.walk.present || usp_stack_stand_in(stack);
+	if (recording->sampling->unwinds && !has_user_side)
+		stack->end = stack->count >= PERF_MAX_STACK_DEPTH ? USP_END_DEPTH_LIMIT : USP_END_ROOT;
+	stack->has_copy &= recording->keep_stacks != USP_KEEP_NONE;
+	recording->totals.samples++;
+	recording->totals.stand_in_times[usp_stack_stand_in(stack)] += sample.period;
+	bool waited = specs->list.items[index].attr.config1 == USP_PERF_OFF_CPU_MARK;
+	if (!usp_stack_health_add(&recording->totals.health, stack, 1, waited))
+		return usp_fail_nomem(err);
+	if (recording->observer.observe) {
+		event.comm = usp_machine_thread_name(tasks->machine, sample.pid, sample.tid);
+		USP_TRY(recording->observer.observe(recording->observer.context, index, &event, err));
+	}
+	return recording->output.writer ? write_sample(recording, &sample, stack, err) : USP_OK;
+}
+
+static enum usp_status take_record(struct usp_recording *recording, const struct usp_perf_record *record,
+				   struct usp_error *err)
+{
+	// One that came later than was promised is moved up, since readers rely on the order.
+	recording->time = USP_MAX(recording->time, record->time);
+	switch (record->type) {
+	case PERF_RECORD_SAMPLE:
+		return take_sample(recording, record, err);
+	case PERF_RECORD_MMAP2:
+		return take_map(recording, record, err);
+	case PERF_RECORD_COMM:
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		return take_task(recording, record, err);
+	case PERF_RECORD_LOST:
+	case PERF_RECORD_LOST_SAMPLES:
+		return take_lost(recording, record, err);
+	default:
+		recording->totals.throttles += record->type == PERF_RECORD_THROTTLE;
+		return USP_OK;
+	}
+}
+
+/* Opens the file of a mapping that waits for its turn, while its process may still live. The module is NULL for any
+ * other record. False when out of memory. */
+static bool open_early(struct usp_recording *recording, const struct usp_perf_record *record, struct usp_module **out)
+{
+	struct usp_perf_map map;
+	struct usp_mapping mapping = { 0 };
+	bool is_code =
+		record->type == PERF_RECORD_MMAP2 && usp_perf_map_parse(record, &map) && (map.protection & PROT_EXEC);
+	bool had_memory = !is_code || usp_tracker_resolve(&recording->tracker, &map, &mapping);
+	*out = mapping.module;
+	return had_memory;
+}
+
+enum usp_status usp_recording_take(struct usp_recording *recording, struct usp_delivery *delivery,
+				   struct usp_error *err)
+{
+	bool had_memory = true;
+	USP_FOR_EACH(record, &delivery->records) {
+		struct usp_module *module;
+		had_memory &= open_early(recording, record, &module);
+		had_memory &= usp_perf_queue_push(&recording->queue, record);
+	}
+	delivery->records.count = 0;
+	if (!had_memory)
+		return usp_fail_nomem(err);
+	usp_perf_queue_release(&recording->queue, delivery->settled);
+	while (usp_perf_queue_peek(&recording->queue)) {
+		USP_AUTO_DEINIT(usp_perf_record) struct usp_perf_record record = usp_perf_queue_take(&recording->queue);
+		USP_TRY(take_record(recording, &record, err));
+	}
+	recording->totals.dropped += delivery->dropped;
+	return delivery->dropped ? add_lost(recording, delivery->dropped, err) : USP_OK;
+}
+
+bool usp_recording_release(struct usp_recording *recording)
+{
+	for (size_t i = recording->queue.taken; i < recording->queue.entries.count; i++) {
+		struct usp_module *module;
+		if (!open_early(recording, &recording->queue.entries.items[i].record, &module))
+			return false;
+		if (module)
+			module->in_use = true;
+	}
+	usp_stack_health_deinit(&recording->totals.health); // Its causes point to modules. Its grades stay.
+	return usp_tracker_release(&recording->tracker);
+}
+
+static enum usp_status restate_space(struct usp_recording *recording, int32_t pid, struct usp_error *err)
+{
+	const struct usp_space *space = usp_machine_space(recording->tracker.tasks.machine, pid);
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end))
+		USP_TRY(emit_mapping(recording, pid, mapping, err));
+	return USP_OK;
+}
+
+enum usp_status usp_recording_restate(struct usp_recording *recording, struct usp_error *err)
+{
+	USP_TRY(restate_space(recording, USP_KERNEL_PID, err));
+	USP_AUTO_DEINIT(usp_map) struct usp_map stated = { 0 };
+	USP_MAP_FOR_EACH(thread, &recording->tracker.threads) {
+		struct usp_perf_origin origin = origin_of(recording, thread.value - 1, thread.key);
+		const char *name = usp_machine_thread_name(recording->tracker.tasks.machine, origin.pid, origin.tid);
+		if (name) {
+			usp_perf_encode_comm(&recording->record, &origin, name, false);
+			USP_TRY(emit(recording, err));
+		}
+		if (!usp_map_get(&stated, origin.pid))
+			USP_TRY(restate_space(recording, origin.pid, err));
+		if (!usp_map_set(&stated, origin.pid, 1))
+			return usp_fail_nomem(err);
+	}
+	return USP_OK;
+}

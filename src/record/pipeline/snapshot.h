@@ -1,0 +1,18 @@
+/* Records for what existed before the kernel began to report: names and mappings from /proc. */
+#pragma once
+
+#include "record/samplers/sampler.h"
+#include "symbols/process.h"
+
+void usp_snapshot_mapping(struct usp_inbox *inbox, int32_t pid, const struct usp_process_mapping *mapping,
+			  uint64_t time);
+
+/** A process's threads, and its mappings of code and of files. One that is gone, or closed to us, gives what it can. */
+void usp_snapshot_process(struct usp_inbox *inbox, int32_t pid, uint64_t time);
+
+/** The processes of the subject, other than a command of ours. */
+enum usp_status usp_snapshot_target(struct usp_inbox *inbox, const struct usp_subject *subject, uint64_t time,
+				    struct usp_error *err);
+
+/** The mappings of the kernel and its modules. */
+void usp_snapshot_kernel(struct usp_inbox *inbox);

@@ -1,0 +1,145 @@
+#include "record/process/process_stacks.h"
+
+#include "record/process/system.h"
+#include "symbols/files.h"
+#include "symbols/frame_pointers.h"
+#include "symbols/process.h"
+#include "unwind/walk.h"
+
+USP_DEFINE_AUTO(usp_target)
+
+static enum usp_status list_threads(int32_t pid, struct usp_process_stacks *stacks, struct usp_error *err)
+{
+	USP_AUTO_VEC usp_number_list tids = { 0 };
+	enum usp_status status = usp_list_tasks(pid, &tids, err);
+	if (status == USP_E_NOT_FOUND)
+		return usp_fail(err, status, "there is no process %d", pid);
+	USP_FOR_EACH(tid, &tids)
+		if (!usp_vec_push(&stacks->threads, (struct usp_thread_stack){ .tid = *tid }))
+			return usp_fail_nomem(err);
+	return status;
+}
+
+/* Room for the lists of one walk. */
+struct room {
+	uint64_t *addresses, *guesses;
+	struct usp_frame *frames;
+	size_t capacity;
+};
+
+static struct usp_stack walk_thread(const struct usp_walk_options *options, struct usp_space *space,
+				    const struct room *room)
+{
+	struct usp_stack stack = { .space = space, .mode = options->mode };
+	struct usp_unwind_cursor cursor;
+	usp_unwind_cursor_init(&cursor, options);
+	struct usp_walk *walk = (struct usp_walk *)&cursor;
+	walk->purpose = USP_FOR_GUESSES;
+	walk->knowledge = usp_space_frame_knowledge(space);
+	for (struct usp_frame frame; usp_walk_next(walk, &frame); stack.count++) {
+		if (stack.count == room->capacity) {
+			stack.end = USP_END_DEPTH_LIMIT;
+			return stack;
+		}
+		room->addresses[stack.count] = frame.pc - frame.after_call;
+		room->frames[stack.count] = frame;
+		if (walk->frame.guessed)
+			room->guesses[stack.guess_count++] = stack.count;
+	}
+	stack.end = walk->end;
+	return stack;
+}
+
+static enum usp_status take_thread(const struct usp_process_stacks_options *options, struct usp_target *target,
+				   const struct room *room, struct usp_process_stacks *stacks,
+				   struct usp_thread_stack *thread, struct usp_error *err)
+{
+	struct usp_arena *arena = &stacks->arena;
+	char comm[USP_LINE_SIZE];
+	usp_read_line(comm, "/proc/%d/task/%d/comm", options->pid, thread->tid);
+	thread->comm = usp_arena_strdup(arena, comm);
+	if (!thread->comm)
+		return usp_fail_nomem(err);
+	struct usp_walk_options walk = { .size = sizeof(walk), .mode = options->mode };
+	USP_TRY(usp_target_copy_thread(target, thread->tid, &walk, err));
+	struct usp_stack *stack = &thread->stack;
+	*stack = walk_thread(&walk, stacks->space, room);
+	stack->addresses = usp_arena_copy(arena, room->addresses, stack->count * sizeof(uint64_t));
+	stack->guesses = usp_arena_copy(arena, room->guesses, stack->guess_count * sizeof(uint64_t));
+	stack->frames = usp_arena_copy(arena, room->frames, stack->count * sizeof(*room->frames));
+	return stack->addresses && stack->guesses && stack->frames ? USP_OK : usp_fail_nomem(err);
+}
+
+/* The walk uses the files that the names come from. They are also found for code that has left its file's mapping. */
+static enum usp_status share_files(const struct usp_space *space, struct usp_target *target, struct usp_error *err)
+{
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end)) {
+		struct usp_module_file file;
+		if (mapping->module->kind != USP_MODULE_ELF || mapping->module->jit ||
+		    !mapping->module->identity.size || usp_module_open(mapping->module, &file, NULL) != USP_OK)
+			continue;
+		struct usp_target_mapping shared = { .size = sizeof(shared),
+						     .start = mapping->start,
+						     .end = mapping->end,
+						     .offset = mapping->offset,
+						     .image = file.data,
+						     .image_size = file.size };
+		USP_TRY(usp_target_map(target, &shared, err));
+	}
+	return USP_OK;
+}
+
+static bool runtime_keeps_frame_pointers(const struct usp_space *space, int32_t pid)
+{
+	for (const struct usp_mapping *mapping = usp_space_next(space, 0); mapping;
+	     mapping = usp_space_next(space, mapping->end))
+		if (usp_runtime_keeps_frame_pointers(pid, mapping))
+			return true;
+	return false;
+}
+
+enum usp_status usp_process_stacks_take(const struct usp_process_stacks_options *options,
+					struct usp_process_stacks *out, struct usp_error *err)
+{
+	USP_AUTO(usp_target) struct usp_target *target = NULL;
+	USP_TRY(list_threads(options->pid, out, err));
+	int32_t living = usp_living_thread(options->pid);
+	USP_TRY(usp_target_open_process(living, &target, err));
+	USP_TRY(usp_process_space(options->symbolizer, living, &out->space, err));
+	USP_TRY(share_files(out->space, target, err));
+	if (runtime_keeps_frame_pointers(out->space, living) && !usp_space_set_keeps_frame_pointers(&out->space))
+		return usp_fail_nomem(err);
+	size_t capacity = options->max_frames;
+	USP_AUTO_FREE uint64_t *lists = calloc(2 * capacity, sizeof(*lists));
+	USP_AUTO_FREE struct usp_frame *frames = calloc(capacity, sizeof(*frames));
+	if (!lists || !frames)
+		return usp_fail_nomem(err);
+	const struct room room = { lists, lists + capacity, frames, capacity };
+
+	struct usp_error failure = { USP_E_NOT_FOUND, "the process has ended" };
+	size_t kept = 0, walked = 0;
+	USP_FOR_EACH(thread, &out->threads) {
+		struct usp_error cause;
+		enum usp_status status = take_thread(options, target, &room, out, thread, &cause);
+		if (status == USP_E_NOT_FOUND)
+			continue;
+		if (status != USP_OK) {
+			failure = cause;
+			thread->failure = usp_arena_strdup(&out->arena, cause.message);
+			if (status == USP_E_NOMEM || !thread->failure)
+				return usp_fail_nomem(err);
+		}
+		walked += status == USP_OK;
+		out->threads.items[kept++] = *thread;
+	}
+	out->threads.count = kept;
+	return walked ? USP_OK : usp_fail(err, usp_never_ok(failure.status), "%s", failure.message);
+}
+
+void usp_process_stacks_deinit(struct usp_process_stacks *stacks)
+{
+	usp_vec_deinit(&stacks->threads);
+	usp_space_unref(stacks->space);
+	usp_arena_deinit(&stacks->arena);
+}

@@ -1,0 +1,321 @@
+/* The sampler on perf_event_open. Its thread does nothing but move records out of the rings, so that they never fill.
+ */
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "perfdata/tasks.h"
+#include "record/events/perf_event.h"
+#include "record/pipeline/snapshot.h"
+#include "record/samplers/ledger.h"
+#include "record/samplers/perf_events.h"
+
+enum {
+	LONGEST_SLEEP_MS = 100,
+	BATCH_NS = 80000000, // Samples are unwound in batches, which keeps the unwinder's caches warm.
+	BATCH_BYTES = 2 << 20,
+	// From when the kernel stamps a record to when it is in the ring, on a virtual CPU that stalls.
+	LAG_NS = 20000000,
+	SAMPLE_HEAD = 2048, // More than a sample has beside its copy of the stack.
+};
+
+struct perf_sampler {
+	struct usp_sampler base;
+	struct usp_sampling *sampling;
+	struct usp_perf_events events;
+	USP_VEC(struct pollfd) waits;
+	int stop_fd, child_fd;
+	pthread_t thread;
+	bool started;
+	atomic_bool released; // The command has passed its exec, and its end is now the thread's to see.
+
+	/* Whoever drains the rings holds the lock: the thread or, for a pause, the one that asks. */
+	pthread_mutex_t lock;
+	struct usp_ledger *ledger; // May be NULL.
+	uint32_t cpu;		   // Of the ring that is being drained.
+	bool in_tasks_ring;
+	size_t unsettled_bytes; // A mapping or a task counts as a whole batch.
+	uint64_t lost;
+	struct usp_map sources; // Thread, CPU and event to the id whose samples we take.
+};
+
+static uint64_t source_key(int32_t tid, uint32_t cpu, uint32_t index)
+{
+	return (uint64_t)tid << 32 | cpu << 16 | index;
+}
+
+/* A thread that was born while we attached can have both an inherited event and one of its own. The first to give a
+ * sample is the one that counts. */
+static bool is_duplicate(struct perf_sampler *sampler, const struct usp_perf_sample *sample, uint32_t index)
+{
+	if (!usp_subject_attaches(&sampler->sampling->subject))
+		return false;
+	uint64_t key = source_key(sample->tid, sample->cpu, index), source = usp_map_get(&sampler->sources, key);
+	if (source)
+		return source != sample->id;
+	return !usp_map_set(&sampler->sources, key, sample->id);
+}
+
+static void forget_sources(struct perf_sampler *sampler, const struct usp_perf_record *exit)
+{
+	int32_t tid = usp_perf_task_parse(exit).tid;
+	USP_FOR_EACH(cpu, &sampler->sampling->subject.cpus)
+		for (size_t index = 0; index < sampler->sampling->events.list.count; index++)
+			usp_map_remove(&sampler->sources, source_key(tid, *cpu, index));
+}
+
+static void enter(struct perf_sampler *sampler, enum usp_ledger_kind kind, int32_t pid, int32_t tid, uint64_t time)
+{
+	usp_ledger_enter(sampler->ledger, (struct usp_ledger_entry){ time, pid, tid, sampler->cpu, kind });
+}
+
+/* The kernel gives a copy less room than was asked for only where a record can hold no more. */
+static enum usp_copy_end copy_end_of(const struct usp_perf_sample *sample, uint32_t asked)
+{
+	if (sample->stack_size < sample->stack_room)
+		return USP_COPY_END_ABSENT_PAGE;
+	return sample->stack_room < asked ? USP_COPY_END_KERNEL_LIMIT : USP_COPY_END_OWN_LIMIT;
+}
+
+static void put_sample(struct perf_sampler *sampler, const struct usp_perf_record *record)
+{
+	uint64_t place = usp_map_get(&sampler->events.by_id, usp_perf_record_id(&sampler->events.tracking, record));
+	uint32_t index = place ? sampler->events.opened.items[place - 1].index : USP_NO_ID;
+	if (index >= sampler->sampling->events.list.count)
+		return;
+	const struct usp_event_spec *spec = &sampler->sampling->events.list.items[index];
+	struct usp_perf_sample sample;
+	if (!usp_perf_sample_parse(&spec->attr, record, &sample) || is_duplicate(sampler, &sample, index))
+		return;
+	sample.id = index + 1;
+	if (sample.stack_room)
+		sample.copy_end = copy_end_of(&sample, sampler->sampling->stack_size);
+	sample.period = usp_ledger_weigh(sampler->ledger, spec, sample.period);
+	sampler->unsettled_bytes += sizeof(sample) + sample.raw_size + sample.stack_size;
+	if (!usp_inbox_put_sample(&sampler->sampling->inbox, &sample))
+		usp_ledger_note_loss(sampler->ledger);
+	else if (usp_ledger_follows(sampler->ledger, spec))
+		enter(sampler, USP_LEDGER_SAMPLED, sample.pid, sample.tid, sample.time);
+}
+
+static void take_switch(void *context, const struct usp_perf_record *record)
+{
+	if (record->type != PERF_RECORD_SWITCH)
+		return;
+	struct usp_cursor cur = usp_perf_record_body(record);
+	int32_t pid = usp_cursor_u32(&cur), tid = usp_cursor_u32(&cur);
+	bool stops = record->misc & PERF_RECORD_MISC_SWITCH_OUT;
+	enter(context, stops ? USP_LEDGER_STOPS : USP_LEDGER_RUNS, pid, tid, usp_cursor_u64(&cur));
+}
+
+/* Events that an exec enables see no switch to the thread that made it. */
+static void enter_task(struct perf_sampler *sampler, const struct usp_perf_record *record, uint64_t time)
+{
+	bool is_exec = record->type == PERF_RECORD_COMM && (record->misc & PERF_RECORD_MISC_COMM_EXEC);
+	if (!is_exec && record->type != PERF_RECORD_FORK && record->type != PERF_RECORD_EXIT)
+		return;
+	struct usp_perf_task task = usp_perf_task_parse(record);
+	if (record->type == PERF_RECORD_FORK)
+		enter(sampler, USP_LEDGER_BORN, task.pid, task.tid, time);
+	else if (record->type == PERF_RECORD_EXIT)
+		enter(sampler, USP_LEDGER_ENDS, task.pid, task.tid, time);
+	else if (usp_subject_is_workload(&sampler->sampling->subject))
+		enter(sampler, USP_LEDGER_RUNS, task.pid, task.tid, time);
+}
+
+static void put_lost(struct perf_sampler *sampler, uint64_t count, uint64_t time)
+{
+	struct usp_perf_origin origin = usp_sampling_origin(-1, -1, time);
+	origin.id = !sampler->in_tasks_ring;
+	sampler->lost += sampler->in_tasks_ring ? 0 : count;
+	struct usp_buffer record = { 0 };
+	usp_perf_encode_lost(&record, &origin, count);
+	usp_inbox_put(&sampler->sampling->inbox, &record, time);
+}
+
+static void take_record(void *context, const struct usp_perf_record *record)
+{
+	struct perf_sampler *sampler = context;
+	uint64_t time = 0;
+	usp_perf_record_time(&sampler->events.tracking, record, &time);
+	struct usp_cursor cur = usp_perf_record_body(record);
+	if (record->type == PERF_RECORD_SAMPLE) {
+		put_sample(sampler, record);
+	} else if (record->type == PERF_RECORD_LOST) {
+		usp_cursor_u64(&cur); // The event's id.
+		put_lost(sampler, usp_cursor_u64(&cur), time);
+	} else {
+		if (record->type == PERF_RECORD_EXIT && sampler->sources.count)
+			forget_sources(sampler, record);
+		enter_task(sampler, record, time);
+		struct usp_buffer copy = { 0 };
+		usp_buffer_append(&copy, record->data, record->size);
+		sampler->unsettled_bytes += BATCH_BYTES;
+		usp_inbox_put(&sampler->sampling->inbox, &copy, time);
+	}
+}
+
+static void drain_ring(struct perf_sampler *sampler, struct usp_ring *ring,
+		       void (*take)(void *context, const struct usp_perf_record *record))
+{
+	sampler->cpu = ring->cpu;
+	if (ring->page)
+		usp_ring_drain(ring, take, sampler);
+}
+
+/* Empties the rings, and settles the ledger. Returns the time up to which all records have been taken. */
+static uint64_t take_round(struct perf_sampler *sampler, bool read_all_clocks)
+{
+	usp_ledger_read_clocks(sampler->ledger, read_all_clocks);
+	uint64_t now = usp_now();
+	USP_FOR_EACH(rings, &sampler->events.rings) {
+		// The kernel tells of a loss only later.
+		if (rings->samples.page &&
+		    usp_ring_room(&rings->samples) <= sampler->sampling->stack_size + SAMPLE_HEAD)
+			usp_ledger_note_loss(sampler->ledger);
+		drain_ring(sampler, &rings->samples, take_record);
+		drain_ring(sampler, &rings->switches, take_switch);
+	}
+	sampler->in_tasks_ring = true;
+	USP_FOR_EACH(rings, &sampler->events.rings)
+		drain_ring(sampler, &rings->tasks, take_record);
+	sampler->in_tasks_ring = false;
+	usp_ledger_settle(sampler->ledger, now);
+	return now;
+}
+
+static bool has_ended(struct perf_sampler *sampler)
+{
+	const struct usp_subject *subject = &sampler->sampling->subject;
+	if (subject->workload)
+		return sampler->released && usp_workload_wait(subject->workload, false);
+	return usp_subject_attaches(subject) && usp_perf_events_hung_up(&sampler->events);
+}
+
+static void *run(void *argument)
+{
+	struct perf_sampler *sampler = argument;
+	usp_thread_hasten();
+	uint64_t due = 0;
+	for (bool ended = false; !ended && !sampler->waits.items[0].revents;) {
+		poll(sampler->waits.items, sampler->waits.count, LONGEST_SLEEP_MS);
+		pthread_mutex_lock(&sampler->lock);
+		uint64_t now = take_round(sampler, false);
+		ended = has_ended(sampler);
+		if (now >= due || sampler->unsettled_bytes >= BATCH_BYTES) {
+			usp_inbox_settle(&sampler->sampling->inbox, now - LAG_NS);
+			sampler->unsettled_bytes = 0;
+			due = now + BATCH_NS;
+		}
+		pthread_mutex_unlock(&sampler->lock);
+	}
+	usp_inbox_close(&sampler->sampling->inbox);
+	return NULL;
+}
+
+static bool wait_on(struct perf_sampler *sampler, int fd)
+{
+	return usp_vec_push(&sampler->waits, (struct pollfd){ .fd = fd, .events = POLLIN });
+}
+
+/* Without `enable`, an exec will enable the events. */
+static void resume(struct perf_sampler *sampler, bool enable)
+{
+	pthread_mutex_lock(&sampler->lock);
+	take_round(sampler, false);
+	usp_ledger_pause(sampler->ledger, false);
+	if (enable)
+		usp_perf_events_enable(&sampler->events, true);
+	pthread_mutex_unlock(&sampler->lock);
+}
+
+static enum usp_status start(struct usp_sampler *base, struct usp_error *err)
+{
+	struct perf_sampler *sampler = (struct perf_sampler *)base;
+	struct usp_sampling *sampling = sampler->sampling;
+	struct usp_workload *workload = sampling->subject.workload;
+	sampler->child_fd = workload ? usp_workload_watch(workload) : -1;
+	sampler->stop_fd = eventfd(0, EFD_CLOEXEC);
+	if (sampler->stop_fd < 0)
+		return usp_fail_errno(err, "cannot create an eventfd");
+	bool had_memory = wait_on(sampler, sampler->stop_fd) && wait_on(sampler, sampler->child_fd);
+	USP_FOR_EACH(rings, &sampler->events.rings)
+		had_memory = had_memory && wait_on(sampler, rings->tasks.fd) &&
+			     wait_on(sampler, rings->samples.page ? rings->samples.fd : -1) &&
+			     wait_on(sampler, rings->switches.page ? rings->switches.fd : -1);
+	if (!had_memory)
+		return usp_fail_nomem(err);
+	// Mappings have been reported since the events were opened, so none can fall between those and this.
+	if (!usp_subject_is_workload(&sampling->subject))
+		USP_TRY(usp_snapshot_target(&sampling->inbox, &sampling->subject, usp_now(), err));
+	USP_TRY(usp_ledger_create(sampling, &sampler->ledger, err));
+	USP_TRY(usp_thread_start(&sampler->thread, run, sampler, err));
+	sampler->started = true;
+	if (!sampling->start_paused)
+		resume(sampler, !usp_subject_is_workload(&sampling->subject));
+	if (workload)
+		USP_TRY(usp_workload_release(workload, err));
+	sampler->released = true;
+	return USP_OK;
+}
+
+static void pause_sampling(struct usp_sampler *base, bool paused)
+{
+	struct perf_sampler *sampler = (struct perf_sampler *)base;
+	if (!paused) {
+		resume(sampler, true);
+		return;
+	}
+	pthread_mutex_lock(&sampler->lock);
+	usp_perf_events_enable(&sampler->events, false);
+	take_round(sampler, true);
+	usp_ledger_pause(sampler->ledger, true);
+	pthread_mutex_unlock(&sampler->lock);
+}
+
+static void destroy(struct usp_sampler *base)
+{
+	struct perf_sampler *sampler = (struct perf_sampler *)base;
+	if (sampler->started) {
+		pause_sampling(base, true);
+		eventfd_write(sampler->stop_fd, 1);
+		pthread_join(sampler->thread, NULL);
+		take_round(sampler, false);
+		usp_ledger_close(sampler->ledger);
+		// The kernel reports a loss only ahead of a later record.
+		uint64_t lost = usp_perf_events_lost(&sampler->events, sampler->sampling);
+		if (lost > sampler->lost)
+			put_lost(sampler, lost - sampler->lost, usp_now());
+	}
+	usp_ledger_destroy(sampler->ledger);
+	usp_perf_events_deinit(&sampler->events);
+	usp_vec_deinit(&sampler->waits);
+	usp_map_deinit(&sampler->sources);
+	usp_close_slot(&sampler->stop_fd);
+	usp_close_slot(&sampler->child_fd);
+	free(sampler);
+}
+
+static enum usp_status create(struct usp_sampling *sampling, struct usp_sampler **out, struct usp_error *err)
+{
+	static const struct usp_sampler_ops ops = { start, pause_sampling, destroy };
+	struct perf_sampler *sampler = malloc(sizeof(*sampler));
+	if (!sampler)
+		return usp_fail_nomem(err);
+	*sampler = (struct perf_sampler){
+		.base.ops = &ops, .sampling = sampling, .stop_fd = -1, .child_fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER
+	};
+	enum usp_status status = usp_perf_events_open(&sampler->events, sampling, err);
+	if (status == USP_OK)
+		*out = &sampler->base;
+	else
+		destroy(&sampler->base);
+	return status;
+}
+
+const struct usp_sampler_kind usp_perf_sampler = {
+	.name = "perf",
+	.traits = USP_SAMPLER_SEES_CPUS | USP_SAMPLER_ANY_EVENT,
+	.check_rights = usp_perf_event_check,
+	.create = create,
+};

@@ -1,0 +1,22 @@
+/* Samples that we take of a thread ourselves, in the form that the kernel gives its own. */
+#pragma once
+
+#include "record/samplers/sampler.h"
+#include "unwind/arch/registers.h"
+
+/** The times in /proc/PID/task/TID/schedstat. That of a thread which is running lags by up to a scheduler tick. */
+struct usp_thread_times {
+	uint64_t running, runnable; // In nanoseconds: on a CPU, and waiting for one.
+	uint64_t turns;		    // How often it got a CPU.
+};
+
+/** False once the thread has ended. */
+bool usp_thread_times_read(int schedstat, struct usp_thread_times *out);
+
+/** The bits of a perf register mask that hold the sp and the pc. */
+uint64_t usp_perf_mask_of_sp_and_pc(void);
+
+/** Gives a sample what `attr` asks for of the thread: its registers, up to `stack_size` bytes from its sp, and why
+ * those end. They lie in `scratch` until that is used again. */
+void usp_thread_sample_fill(struct usp_perf_sample *sample, const struct perf_event_attr *attr,
+			    const struct usp_registers *registers, size_t stack_size, struct usp_buffer *scratch);

@@ -1,0 +1,142 @@
+/* jit-PID.dump: timed records of the code that a runtime has compiled, with the code's bytes. */
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+#include "base/cursor.h"
+#include "symbols/modules/jit.h"
+#include "symbols/symbolizer.h"
+
+enum {
+	MAGIC = 0x4a695444,
+	FLAG_CPU_CLOCK = 1,
+	RECORD_HEADER_SIZE = 16,
+	RECORD_LOAD = 0,
+	RECORD_MOVE = 1,
+};
+
+struct record {
+	uint32_t type;
+	uint64_t time, address, size, number;
+	struct usp_symbol symbol; // A load's, at the offset of its code in the file.
+};
+
+bool usp_is_jitdump(const char *path)
+{
+	return fnmatch("jit-[0-9]*.dump", usp_base_name(path), 0) == 0;
+}
+
+static void read_body(struct usp_cursor *body, uint64_t body_offset, struct record *out)
+{
+	usp_cursor_bytes(body, out->type == RECORD_MOVE ? 24 : 16); // Ids, and addresses other than the code's new one.
+	out->address = usp_cursor_u64(body);
+	out->size = usp_cursor_u64(body);
+	out->number = usp_cursor_u64(body);
+	if (out->type == RECORD_LOAD) {
+		out->symbol.name = usp_cursor_string(body);
+		out->symbol.address = body_offset + body->pos;
+		out->symbol.size = out->size;
+		usp_cursor_bytes(body, out->size);
+	}
+}
+
+/** Gives the next load or move. A record that is not whole yet is left for later. */
+static bool next_record(const struct usp_blob *image, uint64_t *position, struct record *out)
+{
+	struct usp_cursor file = usp_cursor_over(image->data, image->size, false);
+	uint32_t magic = usp_cursor_u32(&file);
+	file.big_endian = magic != MAGIC;
+	usp_cursor_u32(&file); // The version.
+	uint32_t header_size = usp_cursor_u32(&file);
+	usp_cursor_bytes(&file, 20); // The machine, padding, the process id and a time.
+	bool cpu_clock = usp_cursor_u64(&file) & FLAG_CPU_CLOCK;
+	if (magic != MAGIC && magic != __builtin_bswap32(MAGIC))
+		return false;
+	usp_cursor_seek(&file, *position ? *position : header_size);
+	for (;;) {
+		*out = (struct record){ .type = usp_cursor_u32(&file) };
+		uint32_t size = usp_cursor_u32(&file);
+		uint64_t time = usp_cursor_u64(&file), body_offset = file.pos;
+		struct usp_cursor body = usp_cursor_slice(&file, (uint64_t)size - RECORD_HEADER_SIZE);
+		if (file.failed)
+			return false;
+		*position = file.pos;
+		if (out->type > RECORD_MOVE)
+			continue;
+		out->time = cpu_clock ? 0 : time;
+		read_body(&body, body_offset, out);
+		if (!body.failed && out->address + out->size > out->address)
+			return true;
+	}
+}
+
+/** Maps the file anew if it has grown. */
+static bool follow_growth(struct usp_module_state *state)
+{
+	struct usp_found_file *file = &state->binary;
+	struct stat info;
+	struct usp_blob grown;
+	if (!file->path || stat(file->path, &info) != 0 || (uint64_t)info.st_size <= file->image.size ||
+	    usp_blob_open(file->path, &grown, NULL) != USP_OK)
+		return false;
+	state->symbols.symbols.count = 0;
+	state->symbols_tried = false;
+	usp_blob_deinit(&file->image);
+	file->image = grown;
+	return true;
+}
+
+bool usp_jitdump_next(struct usp_module *module, uint64_t *position, struct usp_jit_load *out)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	if (state->kind != &usp_jitdump_kind)
+		return false;
+	USP_LOCK(state);
+	struct usp_map *code_offsets = state->own; // By the number of a function.
+	const struct usp_blob *image = &usp_state_binary(state)->image;
+	struct record record;
+	while (next_record(image, position, &record) ||
+	       (follow_growth(state) && next_record(image, position, &record))) {
+		if (record.type == RECORD_LOAD && !usp_map_set(code_offsets, record.number, record.symbol.address)) {
+			usp_state_out_of_memory(state);
+			return false;
+		}
+		uint64_t offset = usp_map_get(code_offsets, record.number);
+		*out = (struct usp_jit_load){
+			record.time, { record.address, record.address + record.size, offset, module, true, false }
+		};
+		if (offset)
+			return true;
+	}
+	return false;
+}
+
+static void load_symbols(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_blob *image = &usp_state_binary(state)->image;
+	state->symbols.symbols.count = 0;
+	struct record record;
+	for (uint64_t position = 0; next_record(image, &position, &record);)
+		if (record.type == RECORD_LOAD && !usp_vec_push(&state->symbols.symbols, record.symbol))
+			usp_state_out_of_memory(state);
+	if (state->binary.path && !state->symbols.symbols.count)
+		usp_state_complain(state, "its jitdump file holds no code");
+}
+
+static void deinit(void *code_offsets)
+{
+	usp_map_deinit(code_offsets);
+}
+
+static bool claims(const struct usp_module *module)
+{
+	return usp_is_jitdump(module->path);
+}
+
+const struct usp_kind usp_jitdump_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct usp_map),
+	.deinit = deinit,
+	.address = usp_address_as_offset,
+	.load_symbols = load_symbols,
+};

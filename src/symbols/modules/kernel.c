@@ -1,0 +1,306 @@
+#include "symbols/modules/kernel.h"
+
+#include <limits.h>
+
+#include "symbols/lines.h"
+#include "symbols/symbolizer.h"
+
+enum {
+	KALLSYMS_LIMIT = 256 << 20,
+	USUAL_LINE = 36,
+	LONGEST_FUNCTION = 256 << 10, // kallsyms has no sizes, and gaps follow the last function of each module.
+};
+
+enum usp_status usp_origin_store_kallsyms(struct usp_origin *origin, const char *text, size_t size,
+					  struct usp_error *err)
+{
+	struct usp_kernel_names *kernel = &origin->kernel;
+	if (kernel->all.symbols.symbols.count || !size)
+		return USP_OK;
+	kernel->tried = false;
+	kernel->all.text.count = 0;
+	usp_buffer_append(&kernel->all.text, text, strnlen(text, size));
+	return kernel->all.text.failed ? usp_fail_nomem(err) : USP_OK;
+}
+
+void usp_symbolizer_set_live(struct usp_symbolizer *symbolizer)
+{
+	symbolizer->own.live = true;
+}
+
+bool usp_origin_anchor_kernel(struct usp_origin *origin, const char *symbol, uint64_t address)
+{
+	origin->kernel.anchor = symbol ? usp_intern_string(&origin->symbolizer->strings, symbol) : NULL;
+	origin->kernel.anchor_address = address;
+	return !symbol || origin->kernel.anchor;
+}
+
+bool usp_kernel_build_id(const char *name, struct usp_build_id *out)
+{
+	char path[PATH_MAX] = "/sys/kernel/notes";
+	if (name)
+		snprintf(path, sizeof(path), "/sys/module/%s/notes/.note.gnu.build-id", name);
+	return usp_build_id_from_note_file(path, out, NULL) == USP_OK;
+}
+
+struct anchor_search {
+	const char *name;
+	uint64_t address;
+};
+
+static bool look_for_anchor(void *context, const struct usp_elf_symbol *symbol)
+{
+	struct anchor_search *search = context;
+	if (strcmp(symbol->name, search->name) == 0)
+		search->address = symbol->vaddr;
+	return !search->address;
+}
+
+bool usp_kernel_relocate(struct usp_origin *origin, struct usp_elf *vmlinux)
+{
+	struct usp_kernel_names *kernel = &origin->kernel;
+	struct anchor_search search = { kernel->anchor, 0 };
+	struct usp_elf_section text;
+	if (!kernel->anchor_address)
+		return true;
+	if (kernel->anchor)
+		usp_elf_symbols(vmlinux, look_for_anchor, &search, NULL);
+	else if (usp_elf_find_section(vmlinux, ".text", &text))
+		search.address = text.header.sh_addr;
+	kernel->slide = search.address ? kernel->anchor_address - search.address : 0;
+	return search.address != 0;
+}
+
+struct parser {
+	usp_symbol_candidates candidates;
+	struct anchor_search anchor;
+	size_t core_count; // The symbols before the first of a module.
+};
+
+/* strtoull would take a third of the time for the whole file. */
+static uint64_t read_hex(char **text)
+{
+	char *at = *text + strspn(*text, " \t");
+	uint64_t value = 0;
+	for (at += usp_starts_with(at, "0x") ? 2 : 0; isxdigit((unsigned char)*at); at++)
+		value = value << 4 | ((*at & 0xf) + (*at >> 6) * 9); // Only letters have bit 6.
+	*text = at;
+	return value;
+}
+
+static enum usp_visibility visibility_of(char type)
+{
+	if (type == 'T')
+		return USP_GLOBAL;
+	return type == 't' ? USP_LOCAL : USP_WEAK;
+}
+
+/** "ADDRESS TYPE NAME", and for a module a tab and "[MODULE]". */
+static bool parse_line(struct parser *parser, char *line)
+{
+	uint64_t address = read_hex(&line);
+	while (isblank((unsigned char)*line))
+		line++;
+	char type = *line;
+	if (!address || !type || !isblank((unsigned char)line[1]))
+		return true;
+	line += 1 + strspn(line + 1, " \t");
+	const char *name = strsep(&line, " \t");
+	if (!line && parser->anchor.name && strcmp(name, parser->anchor.name) == 0)
+		parser->anchor.address = address;
+	if (name[0] == '$')
+		return true;
+	bool code = strchr("tTwW", type) && strcmp(name, "_etext") != 0 && strcmp(name, "_einittext") != 0;
+	struct usp_symbol_candidate candidate = { .symbol = { address, 0, code ? name : NULL },
+						  .limit = address + USP_MIN(LONGEST_FUNCTION, UINT64_MAX - address),
+						  .visibility = visibility_of(type) };
+	if (!line && parser->core_count == parser->candidates.count)
+		parser->core_count++;
+	return usp_vec_push(&parser->candidates, candidate);
+}
+
+/** Builds the table from the text. Text of another boot is moved to the recorded one; its modules lay elsewhere. */
+static bool parse_kallsyms(struct usp_module_state *state, struct usp_kallsyms *out)
+{
+	const struct usp_kernel_names *kernel = &state->origin->kernel;
+	struct parser parser = { .anchor.name = kernel->anchor };
+	bool fine = usp_vec_reserve(&parser.candidates, out->text.count / USUAL_LINE);
+	for (char *rest = usp_first_line(&out->text), *line; fine && (line = usp_next_line(&rest));)
+		fine = parse_line(&parser, line);
+	uint64_t slide =
+		parser.anchor.address && kernel->anchor_address ? kernel->anchor_address - parser.anchor.address : 0;
+	if (slide || out == &kernel->core)
+		parser.candidates.count = parser.core_count;
+	USP_FOR_EACH(candidate, &parser.candidates) {
+		candidate->symbol.address += slide;
+		candidate->limit += slide;
+	}
+	fine = fine && usp_symbol_table_build(&out->symbols, &parser.candidates);
+	usp_vec_deinit(&parser.candidates);
+	if (!fine || out->text.failed)
+		usp_state_out_of_memory(state);
+	return fine && out->symbols.symbols.count;
+}
+
+static bool read_kallsyms(struct usp_module_state *state, const char *path)
+{
+	struct usp_kernel_names *kernel = &state->origin->kernel;
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	struct usp_error err;
+	const char *place = usp_state_note_place(state, path);
+	if (usp_file_read(path, KALLSYMS_LIMIT, &text, &err) != USP_OK) {
+		if (err.status != USP_E_NOT_FOUND)
+			usp_state_fail(state, &err);
+		return false;
+	}
+	usp_buffer_deinit(&kernel->all.text);
+	kernel->all.text = text;
+	text = (struct usp_buffer){ 0 };
+	if (parse_kallsyms(state, &kernel->all)) {
+		kernel->path = place;
+		return true;
+	}
+	usp_error_set(&err, USP_E_NO_SYMBOLS, "%s shows no addresses; see the setting kernel.kptr_restrict", path);
+	usp_state_complain(state, err.message);
+	return false;
+}
+
+static bool cached_path(const struct usp_module_state *state, char path[2 * PATH_MAX])
+{
+	char id_path[USP_ID_PATH_SIZE], cache[PATH_MAX];
+	const struct usp_build_id *id = &state->module.build_id;
+	return id->size && usp_perf_cache_folder(cache, sizeof(cache)) &&
+	       snprintf(path, 2 * PATH_MAX, "%s/%s/kallsyms", cache, usp_build_id_path(id, id_path)) > 0;
+}
+
+/** An archive says which kernel its kallsyms is of. */
+static bool holds_another_kernel(const char *folder, const struct usp_build_id *id)
+{
+	char path[2 * PATH_MAX];
+	snprintf(path, sizeof(path), "%s/" USP_KALLSYMS_ID_FILE, folder);
+	USP_AUTO_DEINIT(usp_buffer) struct usp_buffer text = { 0 };
+	struct usp_build_id found;
+	return id->size && usp_file_read(path, USP_BUILD_ID_TEXT_SIZE, &text, NULL) == USP_OK &&
+	       usp_build_id_parse(usp_buffer_string(&text), &found) && !usp_build_id_equal(id, &found);
+}
+
+static bool read_from_symfs(struct usp_module_state *state, const char *folder)
+{
+	char path[2 * PATH_MAX], id_path[USP_ID_PATH_SIZE];
+	const struct usp_build_id *id = &state->module.build_id;
+	snprintf(path, sizeof(path), "%s/%s.kallsyms", folder, usp_build_id_path(id, id_path));
+	if (id->size && access(path, F_OK) == 0 && read_kallsyms(state, path))
+		return true;
+	snprintf(path, sizeof(path), "%s/kallsyms", folder);
+	return !holds_another_kernel(folder, id) && read_kallsyms(state, path);
+}
+
+static bool read_cached_kallsyms(struct usp_module_state *state)
+{
+	char path[2 * PATH_MAX];
+	const struct usp_symbolizer_options *options = &state->symbolizer->options;
+	for (size_t i = 0; i < options->symfs_count; i++)
+		if (read_from_symfs(state, options->symfs[i]))
+			return true;
+	// perf's copy may be of an earlier boot, when the modules lay elsewhere.
+	return !state->origin->live && cached_path(state, path) && read_kallsyms(state, path);
+}
+
+/** The kernel writes /proc/kallsyms anew for each reader, which takes longer than all the rest of a short report. */
+static const struct usp_symbol *find_in_core(struct usp_module_state *state, uint64_t address)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	struct usp_kernel_names *kernel = &state->origin->kernel;
+	bool other_source = symbolizer->options.kallsyms || symbolizer->options.symfs_count || kernel->all.text.count;
+	char path[2 * PATH_MAX];
+	if (!kernel->tried_core && state->origin->live && !other_source && kernel->anchor && kernel->anchor_address &&
+	    cached_path(state, path) && usp_file_read(path, KALLSYMS_LIMIT, &kernel->core.text, NULL) == USP_OK)
+		parse_kallsyms(state, &kernel->core);
+	kernel->tried_core = true;
+	return usp_symbol_table_find(&kernel->core.symbols, address);
+}
+
+/** The kernel's own module, whose build id decides for the modules too; else `asker`. */
+static struct usp_module_state *kernel_state(struct usp_module_state *asker)
+{
+	return asker->module.kind == USP_MODULE_KERNEL ? asker : asker->origin->kernel_module ?: asker;
+}
+
+static void load_kallsyms(struct usp_module_state *state)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	struct usp_build_id running;
+	if (state->origin->kernel.tried)
+		return;
+	state->origin->kernel.tried = true;
+	if (symbolizer->options.kallsyms && read_kallsyms(state, symbolizer->options.kallsyms))
+		return;
+	if (parse_kallsyms(state, &state->origin->kernel.all))
+		return;
+	if (read_cached_kallsyms(state))
+		return;
+	if (state->origin->live ||
+	    (usp_kernel_build_id(NULL, &running) && usp_build_id_equal(&running, &state->module.build_id)))
+		read_kallsyms(state, "/proc/kallsyms");
+	else
+		usp_state_complain(state, "it is not known to be the running kernel; give --kallsyms or --vmlinux");
+}
+
+const char *usp_kernel_names_path(struct usp_module_state *state)
+{
+	load_kallsyms(state);
+	return state->origin->kernel.path;
+}
+
+static const struct usp_symbol *find_symbol(struct usp_module_state *state, uint64_t address)
+{
+	struct usp_symbolizer *symbolizer = state->symbolizer;
+	if (state->module.kind == USP_MODULE_KERNEL && symbolizer->options.vmlinux &&
+	    usp_state_symbols(state)->symbols.count)
+		return NULL; // The user's vmlinux comes first.
+	struct usp_module_state *kernel = kernel_state(state);
+	const struct usp_symbol *stored =
+		usp_symbol_table_find(&kernel->stored.table, address) ?: find_in_core(kernel, address);
+	if (stored)
+		return stored;
+	load_kallsyms(kernel);
+	return usp_symbol_table_find(&state->origin->kernel.all.symbols, address);
+}
+
+static uint64_t kernel_module_address(struct usp_module_state *state, const struct usp_mapping *mapping,
+				      uint64_t address)
+{
+	uint64_t distance = address - mapping->start;
+	struct usp_code_start layout = state->stored.layout;
+	uint64_t own = distance + layout.vaddr - (layout.offset == UINT64_MAX ? 0 : layout.offset);
+	if (usp_symbol_table_find(&state->stored.table, own))
+		return own;
+	if (usp_symbol_table_find(&state->stored.table, address) || find_symbol(state, address))
+		return address;
+	return usp_symbol_table_find(usp_state_symbols(state), own) ? own : address;
+}
+
+static bool is_kernel(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_KERNEL;
+}
+
+static bool is_kernel_module(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_KERNEL_MODULE;
+}
+
+const struct usp_kind usp_kernel_kind = {
+	.claims = is_kernel,
+	.is_elf = true,
+	.load_symbols = usp_load_elf_symbols,
+	.find_symbol = find_symbol,
+};
+
+const struct usp_kind usp_kernel_module_kind = {
+	.claims = is_kernel_module,
+	.is_elf = true,
+	.address = kernel_module_address,
+	.load_symbols = usp_load_elf_symbols,
+	.find_symbol = find_symbol,
+};

@@ -1,0 +1,255 @@
+/* perf-PID.map: lines of "START SIZE NAME", in hex, which a runtime appends as it compiles. */
+#include <inttypes.h>
+#include <limits.h>
+
+#include "symbols/lines.h"
+#include "symbols/modules/jit.h"
+#include "symbols/symbolizer.h"
+
+enum {
+	MAP_LIMIT = 1 << 30,
+	MOST_OVERLAPS = 256,
+};
+
+struct symbol_map {
+	struct usp_buffer text;
+	int64_t followed_time; // When it had last been written, as a live view last saw it.
+};
+
+void usp_symbol_map_add_jitdump(struct usp_module *map, struct usp_module *jitdump)
+{
+	struct usp_module_state *state = usp_state_of(map);
+	if (state->kind == &usp_symbol_map_kind)
+		state->live.jitdump = jitdump;
+}
+
+struct usp_module *usp_origin_perf_map(struct usp_origin *origin, int32_t pid)
+{
+	char path[32];
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", pid);
+	return usp_origin_module(origin, path, USP_MODULE_SYMBOL_MAP, NULL);
+}
+
+void usp_module_reload(struct usp_module *module)
+{
+	if (module->jit)
+		usp_state_of(module)->symbols_tried = false;
+}
+
+bool usp_module_follow_map(struct usp_module *module)
+{
+	struct usp_module_state *state = usp_state_of(module);
+	struct stat info;
+	if (module->kind != USP_MODULE_SYMBOL_MAP || !state->asked ||
+	    stat(state->live.path ?: module->path, &info) != 0)
+		return false;
+	struct symbol_map *map = state->own;
+	bool is_new = usp_file_time(&info) != map->followed_time;
+	if (!is_new && state->live.settled_size == (uint64_t)info.st_size)
+		return false;
+	map->followed_time = usp_file_time(&info);
+	state->live.settled_size = info.st_size;
+	usp_module_reload(module);
+	return true;
+}
+
+static bool try_map(struct usp_module_state *state, const char *folder, const char *name)
+{
+	char path[PATH_MAX];
+	if ((size_t)snprintf(path, sizeof(path), "%s%s%s", folder, *folder && *name != '/' ? "/" : "", name) >=
+	    sizeof(path))
+		return false;
+	struct symbol_map *map = state->own;
+	struct usp_error err;
+	map->text.count = 0;
+	const char *place = usp_state_note_place(state, path);
+	if (usp_file_read(path, MAP_LIMIT, &map->text, &err) == USP_OK) {
+		state->binary.path = place;
+		return true;
+	}
+	if (err.status != USP_E_NOT_FOUND)
+		usp_state_fail(state, &err);
+	return false;
+}
+
+static bool read_map(struct usp_module_state *state)
+{
+	const struct usp_symbolizer_options *options = &state->symbolizer->options;
+	const char *path = state->module.path;
+	for (size_t i = 0; i < options->symfs_count; i++)
+		if (try_map(state, options->symfs[i], path) || try_map(state, options->symfs[i], usp_base_name(path)))
+			return true;
+	return try_map(state, "", state->live.path ? state->live.path : path);
+}
+
+/** V8 buffers its jitdump, so a recorder sees most samples before the loads that name them. Those samples fall to the
+ *  symbol map, which is read at the end. */
+static void append_jitdump(struct usp_buffer *text, struct usp_module *jitdump)
+{
+	struct usp_jit_load load;
+	for (uint64_t position = 0; usp_jitdump_next(jitdump, &position, &load);) {
+		const struct usp_mapping *code = &load.mapping;
+		const struct usp_symbol *symbol =
+			usp_symbol_table_find(usp_state_symbols(usp_state_of(jitdump)), code->offset);
+		if (symbol)
+			usp_buffer_printf(text, "\n%" PRIx64 " %" PRIx64 " %.*s", code->start, code->end - code->start,
+					  (int)strcspn(symbol->name, "\r\n"), symbol->name);
+	}
+}
+
+/** Names point into the text, so a later line has a higher one. */
+static int compare_entries(const void *left, const void *right)
+{
+	const struct usp_symbol *a = left, *b = right;
+	return a->address != b->address ? USP_COMPARE(a->address, b->address) : USP_COMPARE(a->name, b->name);
+}
+
+static uint64_t end_of(const struct usp_symbol *symbol)
+{
+	return symbol->address + symbol->size;
+}
+
+/** The lines that cover the place that a sweep over the addresses has reached. */
+struct sweep {
+	USP_VEC(struct usp_symbol) covering;
+	const char *settled_end; // The lines before it were written before the first sample.
+	struct usp_symbol_table named;
+};
+
+static void sweep_deinit(struct sweep *sweep)
+{
+	usp_vec_deinit(&sweep->covering);
+	usp_symbol_table_deinit(&sweep->named);
+}
+
+/** A map does not say when code was compiled over older code. So the place has a name only if all that may have lain
+ *  there during the samples agree: the last line from before them, and each line since. */
+static const char *agreed_name(const struct sweep *sweep)
+{
+	const char *last_settled = NULL, *name = NULL;
+	USP_FOR_EACH(line, &sweep->covering) {
+		if (line->name < sweep->settled_end)
+			last_settled = USP_MAX(last_settled, line->name);
+		else if (name && strcmp(name, line->name) != 0)
+			return NULL;
+		else
+			name = line->name;
+	}
+	if (name && last_settled && strcmp(name, last_settled) != 0)
+		return NULL;
+	return name ?: last_settled;
+}
+
+/** Drops the lines that end by `place`, and returns where the next of the others ends. */
+static uint64_t advance(struct sweep *sweep, uint64_t place)
+{
+	uint64_t next = UINT64_MAX;
+	size_t kept = 0;
+	USP_FOR_EACH(line, &sweep->covering) {
+		if (end_of(line) <= place)
+			continue;
+		next = USP_MIN(next, end_of(line));
+		sweep->covering.items[kept++] = *line;
+	}
+	sweep->covering.count = kept;
+	return next;
+}
+
+static bool add_stretch(struct sweep *sweep, uint64_t start, uint64_t end, bool is_crowded)
+{
+	const char *name = is_crowded ? NULL : agreed_name(sweep);
+	__auto_type named = &sweep->named.symbols;
+	struct usp_symbol *last = named->count ? &named->items[named->count - 1] : NULL;
+	if (last && last->name == name && end_of(last) == start) {
+		last->size = end - last->address;
+		return true;
+	}
+	return !name || usp_vec_push(named, (struct usp_symbol){ start, end - start, name });
+}
+
+/** Replaces the sorted lines by the stretches that have one name. */
+static bool keep_unambiguous(struct usp_symbol_table *table, const char *settled_end)
+{
+	USP_AUTO_DEINIT(sweep) struct sweep sweep = { .settled_end = settled_end };
+	const struct usp_symbol *lines = table->symbols.items;
+	size_t next = 0, count = table->symbols.count;
+	uint64_t crowded_until = 0; // Lines that would have made the sweep slow reach so far.
+	for (uint64_t place = 0; place != UINT64_MAX;) {
+		for (; next < count && lines[next].address == place; next++) {
+			if (sweep.covering.count >= MOST_OVERLAPS)
+				crowded_until = USP_MAX(crowded_until, end_of(&lines[next]));
+			else if (!usp_vec_push(&sweep.covering, lines[next]))
+				return false;
+		}
+		uint64_t end = advance(&sweep, place);
+		if (next < count)
+			end = USP_MIN(end, lines[next].address);
+		if (!add_stretch(&sweep, place, end, place < crowded_until))
+			return false;
+		place = end;
+	}
+	usp_symbol_table_deinit(table);
+	*table = sweep.named;
+	sweep.named = (struct usp_symbol_table){ 0 };
+	return true;
+}
+
+static void load_symbols(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	struct symbol_map *map = state->own;
+	struct usp_symbol_table *table = &state->symbols;
+	table->symbols.count = 0;
+	if (!read_map(state) && !state->live.jitdump)
+		return;
+	// A file that is shorter now has been written anew.
+	size_t settled_size = state->live.settled_size <= map->text.count ? state->live.settled_size : 0;
+	if (state->live.jitdump)
+		append_jitdump(&map->text, state->live.jitdump);
+	bool had_memory = true;
+	for (char *rest = usp_first_line(&map->text), *line; had_memory && (line = usp_next_line(&rest));) {
+		struct usp_symbol symbol = { .address = strtoull(line, &line, 16) };
+		symbol.size = strtoull(line, &line, 16);
+		symbol.name = line + strspn(line, " \t");
+		if (end_of(&symbol) > symbol.address && symbol.name != line)
+			had_memory = usp_vec_push(&table->symbols, symbol);
+	}
+	if (!table->symbols.count)
+		usp_state_complain(state, "its symbol map names nothing");
+	usp_vec_sort(&table->symbols, compare_entries);
+	if (!had_memory || map->text.failed ||
+	    (table->symbols.count && !keep_unambiguous(table, map->text.items + settled_size))) {
+		table->symbols.count = 0; // The lines that are missing may have replaced these.
+		usp_state_out_of_memory(state);
+	}
+}
+
+/** Process ids are reused, so the symbol map at a path may be that of another process by now. */
+static bool map_disagrees(const struct usp_module_state *state)
+{
+	USP_FOR_EACH(stored, &state->stored.table.symbols) {
+		const struct usp_symbol *found = usp_symbol_table_find(&state->symbols, stored->address);
+		if (!found || strcmp(found->name, stored->name) != 0)
+			return true;
+	}
+	return false;
+}
+
+static void deinit(void *own)
+{
+	struct symbol_map *map = own;
+	usp_buffer_deinit(&map->text);
+}
+
+static bool claims(const struct usp_module *module)
+{
+	return module->kind == USP_MODULE_SYMBOL_MAP;
+}
+
+const struct usp_kind usp_symbol_map_kind = {
+	.claims = claims,
+	.own_size = sizeof(struct symbol_map),
+	.deinit = deinit,
+	.load_symbols = load_symbols,
+	.disagrees = map_disagrees,
+};

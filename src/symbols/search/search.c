@@ -1,0 +1,365 @@
+/* Where a module's files are looked for, and which are accepted. */
+#include <limits.h>
+#include <stdarg.h>
+#include <zlib.h>
+
+#include "base/cursor.h"
+#include "symbols/mapping.h"
+#include "symbols/modules/jit.h"
+#include "symbols/search/debuginfod.h"
+#include "symbols/symbolizer.h"
+#include "unwind/arch/arch.h"
+
+enum wanted {
+	WANT_CODE,
+	WANT_DWARF,
+	WANT_SUPPLEMENT,
+	WANT_BYTES,
+};
+
+struct search {
+	struct usp_module_state *state;
+	const struct usp_symbolizer_options *options;
+	enum wanted wanted;
+	struct usp_found_file *result;
+	struct usp_build_id build_id;
+	char id_path[USP_ID_PATH_SIZE]; // Empty without a build id.
+	uint32_t checksum;		// What identifies a debug file in place of a build id.
+	bool done;
+};
+
+void usp_found_file_deinit(struct usp_found_file *file)
+{
+	usp_elf_destroy(file->elf);
+	usp_blob_deinit(&file->image);
+	*file = (struct usp_found_file){ .searched = file->searched };
+}
+
+/** A recording pads a 16-byte or an 8-byte id with zeros, but folders and servers know it by its true length. */
+static struct usp_build_id unpadded(struct usp_build_id id)
+{
+	if (usp_identity_is_digest(&id, NULL))
+		return id;
+	while (id.size > 8 && id.size % 4 == 0 && usp_load_u32(id.bytes + id.size - 4, false) == 0)
+		id.size -= 4;
+	return id;
+}
+
+const char *usp_build_id_path(const struct usp_build_id *id, char path[USP_ID_PATH_SIZE])
+{
+	char text[USP_BUILD_ID_TEXT_SIZE] = "";
+	struct usp_build_id true_id = unpadded(*id);
+	usp_build_id_text(&true_id, text);
+	snprintf(path, USP_ID_PATH_SIZE, ".build-id/%.2s/%s", text, text + 2);
+	return path;
+}
+
+static struct search start_search(struct usp_module_state *state, enum wanted wanted, struct usp_found_file *result,
+				  struct usp_build_id build_id)
+{
+	struct search search = { .state = state,
+				 .options = &state->symbolizer->options,
+				 .wanted = wanted,
+				 .result = result,
+				 .build_id = unpadded(build_id) };
+	if (build_id.size)
+		usp_build_id_path(&build_id, search.id_path);
+	result->searched = true;
+	return search;
+}
+
+static void refuse(struct search *search, struct usp_error *err)
+{
+	struct usp_module_state *state = search->state;
+	if (err->status == USP_E_NOT_FOUND)
+		return;
+	usp_state_fail(state, err);
+	if ((err->status == USP_E_BUILD_ID_MISMATCH || err->status == USP_E_NO_BUILD_ID) && !state->mismatch_told) {
+		state->mismatch_told = true;
+		usp_error_prefix(err, "%s mismatch, so the file is not used",
+				 usp_identity_is_digest(&search->build_id, NULL) ? "code" : "build id");
+		usp_symbolizer_tell(state->symbolizer, err->message);
+	}
+}
+
+/** A 64-bit kernel also runs the 32-bit programs of its family. */
+static unsigned family_of(unsigned machine)
+{
+	if (machine == EM_386)
+		return EM_X86_64;
+	return machine == EM_ARM ? EM_AARCH64 : machine;
+}
+
+static enum usp_status check_identity(const struct search *search, const struct usp_elf *elf, struct usp_error *err)
+{
+	const struct usp_arch *arch = search->state->origin->arch;
+	if (search->build_id.size)
+		return USP_OK;
+	if (arch && family_of(arch->elf_machine) != family_of(elf->header.e_machine))
+		return usp_fail(err, USP_E_UNSUPPORTED, "%s is for another architecture", elf->name);
+	if (search->wanted == WANT_DWARF && crc32_z(0, elf->image.data, elf->image.size) != search->checksum)
+		return usp_fail(err, USP_E_CORRUPT, "%s is the debug file of another build", elf->name);
+	return USP_OK;
+}
+
+/** Takes over `elf`. A debug file that has only symbols is kept until a better one turns up. */
+static void consider(struct search *search, struct usp_elf *elf, const char *place)
+{
+	struct usp_error err;
+	bool useful = false;
+	if (check_identity(search, elf, &err) != USP_OK) {
+		refuse(search, &err);
+	} else if (search->wanted == WANT_DWARF) {
+		search->done = usp_elf_has_section(elf, ".debug_info");
+		useful = search->done || (!search->result->elf && usp_elf_has_section(elf, ".symtab"));
+	} else {
+		useful = search->done = search->wanted == WANT_SUPPLEMENT || elf->has_code;
+	}
+	usp_elf_destroy(useful ? search->result->elf : elf);
+	if (useful) {
+		search->result->elf = elf;
+		search->result->path = place;
+	}
+}
+
+USP_PRINTF(2) static void try_path(struct search *search, const char *format, ...)
+{
+	if (search->done)
+		return;
+	char path[PATH_MAX];
+	va_list args;
+	va_start(args, format);
+	size_t length = vsnprintf(path, sizeof(path), format, args);
+	va_end(args);
+	const char *place = length < sizeof(path) ? usp_state_note_place(search->state, path) : NULL;
+	if (!place || (search->wanted == WANT_DWARF && place == search->state->binary.path))
+		return;
+	struct usp_error err;
+	struct usp_elf *elf;
+	if (search->wanted == WANT_BYTES) {
+		search->done = usp_blob_open(path, &search->result->image, &err) == USP_OK;
+		search->result->path = search->done ? place : NULL;
+		if (!search->done)
+			refuse(search, &err);
+	} else if (usp_elf_open(path, &search->build_id, &elf, &err) == USP_OK) {
+		consider(search, elf, place);
+	} else {
+		refuse(search, &err);
+	}
+}
+
+static void try_symfs(struct search *search, const char *path)
+{
+	for (size_t i = 0; i < search->options->symfs_count; i++)
+		try_path(search, "%s/%s", search->options->symfs[i], path + (path[0] == '/'));
+}
+
+/** For files that were copied into a folder with no tree around them. */
+static void try_symfs_by_base_name(struct search *search, const char *path)
+{
+	const char *name = strstr(path, USP_ARCHIVE_SEPARATOR);
+	for (name = name ? name : path + strlen(path); name > path && name[-1] != '/';)
+		name--;
+	try_symfs(search, name);
+}
+
+bool usp_perf_cache_folder(char *folder, size_t size)
+{
+	const char *chosen = getenv("PERF_BUILDID_DIR"), *home = getenv("HOME");
+	return (chosen || home) &&
+	       (size_t)snprintf(folder, size, "%s%s", chosen ? chosen : home, chosen ? "" : "/.debug") < size;
+}
+
+/** `suffix` is that of a debug folder, and `cached` the file's name in perf's cache. */
+static void try_by_build_id(struct search *search, const char *suffix, const char *cached)
+{
+	if (!search->build_id.size)
+		return;
+	for (size_t i = 0; i < search->options->symfs_count; i++) {
+		try_path(search, "%s/%s%s", search->options->symfs[i], search->id_path, suffix);
+		try_path(search, "%s" USP_SYSTEM_DEBUG_FOLDER "/%s%s", search->options->symfs[i], search->id_path,
+			 suffix);
+	}
+	try_path(search, USP_SYSTEM_DEBUG_FOLDER "/%s%s", search->id_path, suffix);
+	char cache[PATH_MAX];
+	if (usp_perf_cache_folder(cache, sizeof(cache)))
+		try_path(search, "%s/%s/%s", cache, search->id_path, cached);
+	if (search->done || usp_identity_is_digest(&search->build_id, NULL))
+		return;
+	struct usp_symbolizer *symbolizer = search->state->symbolizer;
+	usp_symbolizer_index_symfs(symbolizer);
+	USP_FOR_EACH(file, &symbolizer->index)
+		if (usp_build_id_equal(&file->build_id, &search->build_id))
+			try_path(search, "%s", file->path);
+}
+
+static void tell(void *symbolizer, const char *message)
+{
+	usp_symbolizer_tell(symbolizer, message);
+}
+
+static void try_debuginfod(struct search *search)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	if (search->done || !search->build_id.size || search->options->no_download || !servers || !*servers ||
+	    usp_identity_is_digest(&search->build_id, NULL))
+		return;
+	usp_state_note_place(search->state, "the servers in DEBUGINFOD_URLS");
+	USP_AUTO_FREE char *path = NULL;
+	struct usp_error err;
+	struct usp_symbolizer *symbolizer = search->state->symbolizer;
+	struct usp_download download = { .build_id = search->build_id,
+					 .debug_file = search->wanted != WANT_CODE,
+					 .name = search->state->module.path,
+					 .progress = { tell, symbolizer },
+					 .stalled = &symbolizer->server_stalled };
+	enum usp_status status = usp_debuginfod_fetch(&download, &path, &err);
+	if (status == USP_OK)
+		try_path(search, "%s", path);
+	else if (status != USP_E_NOT_FOUND)
+		usp_state_fail(search->state, &err);
+}
+
+static void try_own_vdso(struct search *search)
+{
+	size_t size;
+	const void *image = usp_own_vdso(&size);
+	struct usp_elf *elf;
+	if (image && (search->build_id.size || search->state->origin->live) &&
+	    usp_elf_open_memory(image, size, &search->build_id, &elf, NULL) == USP_OK)
+		consider(search, elf, USP_VDSO_PATH);
+}
+
+static void try_vmlinux(struct search *search)
+{
+	if (search->options->vmlinux)
+		try_path(search, "%s", search->options->vmlinux);
+	try_symfs(search, "vmlinux");
+}
+
+bool usp_is_system_path(const char *path)
+{
+	static const char *const folders[] = { "/usr/", "/lib", "/bin/", "/sbin/" };
+	for (size_t i = 0; i < USP_COUNT(folders); i++)
+		if (usp_starts_with(path, folders[i]))
+			return true;
+	return false;
+}
+
+/** Systems have different files under the same names, and only an identity could tell. */
+static bool is_another_systems(const struct usp_module_state *state)
+{
+	return state->origin->foreign && !state->module.identity.size && usp_is_system_path(state->module.path);
+}
+
+/** Other recorders store nothing that identifies a file without a build id, so only its time can give it away. */
+static bool was_rebuilt(struct usp_module_state *state)
+{
+	const struct usp_module *module = &state->module;
+	struct stat info;
+	if (module->identity.size || module->kind != USP_MODULE_ELF || module->jit || !state->origin->live ||
+	    !state->origin->written || stat(module->path, &info) != 0 || usp_file_time(&info) <= state->origin->written)
+		return false;
+	usp_state_complain(state, "its file is newer than the recording; --symfs can give the one that ran");
+	return true;
+}
+
+struct usp_found_file *usp_state_binary(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_module *module = &state->module;
+	if (state->binary.searched || module->kind >= USP_MODULE_SYMBOL_MAP)
+		return &state->binary;
+	struct usp_digest digest;
+	if (usp_identity_is_digest(&module->identity, &digest) && !digest.code) {
+		state->binary.searched = true;
+		usp_state_complain(state, "its file was gone, changed or unreadable when it was recorded");
+		return &state->binary;
+	}
+	struct search search =
+		start_search(state, state->kind->is_elf ? WANT_CODE : WANT_BYTES, &state->binary, module->identity);
+	bool vdso = usp_starts_with(module->path, "[vdso");
+	if (module->kind == USP_MODULE_KERNEL)
+		try_vmlinux(&search);
+	else if (strcmp(module->path, USP_VDSO_PATH) == 0)
+		try_own_vdso(&search);
+	if (module->kind != USP_MODULE_KERNEL)
+		try_symfs(&search, module->path);
+	if (module->path[0] == '/' && !is_another_systems(state) && !was_rebuilt(state))
+		try_path(&search, "%s", state->live.path ? state->live.path : module->path);
+	if (search.wanted == WANT_CODE)
+		try_by_build_id(&search, "", vdso ? "vdso" : "elf");
+	if (module->path[0] == '/')
+		try_symfs_by_base_name(&search, module->path);
+	if (search.wanted == WANT_CODE)
+		try_debuginfod(&search);
+	return &state->binary;
+}
+
+static int folder_length(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+	return slash ? (int)(slash + 1 - path) : 0;
+}
+
+static void try_debug_link(struct search *search, const struct usp_found_file *binary)
+{
+	const void *data;
+	size_t size;
+	if (!binary->path || !binary->elf ||
+	    usp_elf_section(binary->elf, ".gnu_debuglink", &data, &size, NULL) != USP_OK)
+		return;
+	struct usp_cursor link = usp_cursor_over(data, size, usp_elf_is_big_endian(binary->elf));
+	const char *name = usp_cursor_string(&link);
+	usp_cursor_seek(&link, usp_align_up(link.pos, 4));
+	search->checksum = usp_cursor_u32(&link);
+	if (link.failed || !*name)
+		return;
+	USP_AUTO_FREE char *real = realpath(binary->path, NULL);
+	const char *paths[] = { binary->path, real, search->state->module.path };
+	for (size_t i = 0; i < USP_COUNT(paths); i++) {
+		if (!paths[i] || (i && strcmp(paths[i], paths[0]) == 0))
+			continue;
+		int length = folder_length(paths[i]);
+		try_path(search, "%.*s%s", length, paths[i], name);
+		try_path(search, "%.*s.debug/%s", length, paths[i], name);
+		if (paths[i][0] == '/')
+			try_path(search, USP_SYSTEM_DEBUG_FOLDER "%.*s%s", length, paths[i], name);
+	}
+}
+
+struct usp_found_file *usp_state_debug(struct usp_module_state *state)
+{
+	USP_LOCK(state);
+	const struct usp_module *module = &state->module;
+	if (state->debug.searched || !state->kind->is_elf)
+		return &state->debug;
+	const struct usp_found_file *binary = usp_state_binary(state);
+	struct search search =
+		start_search(state, WANT_DWARF, &state->debug, binary->elf ? binary->elf->build_id : module->build_id);
+	search.done = binary->elf && usp_elf_has_section(binary->elf, ".debug_info");
+	if (search.build_id.size && module->kind == USP_MODULE_KERNEL)
+		try_vmlinux(&search);
+	else if (search.build_id.size)
+		try_symfs(&search, module->path);
+	try_debug_link(&search, binary);
+	try_by_build_id(&search, ".debug", "debug");
+	try_debuginfod(&search);
+	return &state->debug;
+}
+
+struct usp_found_file *usp_state_supplement(struct usp_module_state *state, const struct usp_found_file *owner)
+{
+	USP_LOCK(state);
+	const char *name;
+	struct usp_build_id id;
+	if (state->supplement.searched || !usp_elf_supplement_link(owner->elf, &name, &id))
+		return &state->supplement;
+	struct search search = start_search(state, WANT_SUPPLEMENT, &state->supplement, id);
+	USP_AUTO_FREE char *real = name[0] == '/' ? NULL : realpath(owner->path, NULL);
+	try_symfs(&search, name);
+	try_path(&search, "%.*s%s", real ? folder_length(real) : 0, real ? real : "", name);
+	try_by_build_id(&search, ".debug", "debug");
+	try_debuginfod(&search);
+	return &state->supplement;
+}
