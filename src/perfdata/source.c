@@ -136,12 +136,18 @@ static enum usp_status declare_new_events(struct source *source, struct usp_erro
 	return USP_OK;
 }
 
-static void build_item(void *context, void *batch, size_t index, struct usp_walker *walker)
+/* A walk needs room for the deepest stack, which only the bench has. Without a bench, only the chain is read. */
+static void build_item(void *context, void *batch, size_t index, struct usp_workbench *bench)
 {
-	const struct source *source = context;
+	const struct usp_perf_unwinding *unwinding = &((const struct source *)context)->replay.unwinding;
 	struct item *item = &((struct batch *)batch)->items[index];
-	item->built = usp_perf_stack_build(&source->replay.unwinding, walker, &item->moment.sample, &item->addresses,
-					   &item->moment.stack);
+	struct usp_perf_moment *moment = &item->moment;
+	if (bench)
+		item->built = usp_perf_stack_build(unwinding, bench->walker, &moment->sample, &bench->scratch,
+						   &moment->stack) &&
+			      usp_perf_stack_move(&moment->stack, &item->addresses);
+	else
+		item->built = usp_perf_stack_build(unwinding, NULL, &moment->sample, &item->addresses, &moment->stack);
 }
 
 static void fill(struct source *source, struct batch *batch, size_t size)

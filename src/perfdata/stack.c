@@ -177,6 +177,28 @@ bool usp_perf_stack_build(const struct usp_perf_unwinding *unwinding, struct usp
 	return true;
 }
 
+static const void *append(usp_address_list *storage, const void *data, size_t words)
+{
+	uint64_t *place = storage->items + storage->count;
+	storage->count += words;
+	return memcpy(place, data, words * sizeof(*place));
+}
+
+bool usp_perf_stack_move(struct usp_stack *stack, usp_address_list *storage)
+{
+	size_t frame_words = stack->frames ? stack->count * sizeof(*stack->frames) / sizeof(uint64_t) : 0;
+	storage->count = 0;
+	if (!usp_vec_reserve(storage, 1 + stack->count + stack->guess_count + frame_words))
+		return false;
+	if (stack->count)
+		stack->addresses = append(storage, stack->addresses, stack->count);
+	if (stack->guess_count)
+		stack->guesses = append(storage, stack->guesses, stack->guess_count);
+	if (frame_words)
+		stack->frames = append(storage, stack->frames, frame_words);
+	return true;
+}
+
 bool usp_perf_unwinding_result_parse(const struct usp_perf_record *record, struct usp_perf_sample *out, uint64_t *error)
 {
 	struct usp_cursor cur = usp_perf_record_body(record);

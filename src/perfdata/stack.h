@@ -37,6 +37,10 @@ USP_MUST_CHECK bool usp_perf_stack_build(const struct usp_perf_unwinding *unwind
 					 const struct usp_perf_sample *sample, usp_address_list *storage,
 					 struct usp_stack *stack);
 
+/** Moves what a stack points to into `storage`, which then takes only the room that it needs. False when out of
+ *  memory. */
+USP_MUST_CHECK bool usp_perf_stack_move(struct usp_stack *stack, usp_address_list *storage);
+
 /** simpleperf's record of a walk that it made, as a sample with just a time, registers and a stack. `error` is its
  *  code for why the walk stopped. False if the record is malformed. */
 USP_MUST_CHECK bool usp_perf_unwinding_result_parse(const struct usp_perf_record *record, struct usp_perf_sample *out,

@@ -10,7 +10,7 @@ enum {
 
 struct worker {
 	struct usp_workers *pool;
-	struct usp_walker *walker;
+	struct usp_workbench bench;
 	pthread_t thread;
 };
 
@@ -27,14 +27,14 @@ struct usp_workers {
 };
 
 /* The lock is held before and after. */
-static void take_part(struct usp_workers *pool, struct usp_walker *walker)
+static void take_part(struct usp_workers *pool, struct usp_workbench *bench)
 {
 	while (pool->claimed < pool->count) {
 		size_t first = pool->claimed, end = pool->claimed = USP_MIN(first + SHARE, pool->count);
 		void *batch = pool->batch;
 		pthread_mutex_unlock(&pool->lock);
 		for (size_t index = first; index < end; index++)
-			pool->work(pool->context, batch, index, walker);
+			pool->work(pool->context, batch, index, bench);
 		pthread_mutex_lock(&pool->lock);
 		pool->done += end - first;
 	}
@@ -47,7 +47,7 @@ static void *run_worker(void *argument)
 	struct worker *worker = argument;
 	struct usp_workers *pool = worker->pool;
 	pthread_mutex_lock(&pool->lock);
-	for (take_part(pool, worker->walker); !pool->stopping; take_part(pool, worker->walker))
+	for (take_part(pool, &worker->bench); !pool->stopping; take_part(pool, &worker->bench))
 		pthread_cond_wait(&pool->started, &pool->lock);
 	pthread_mutex_unlock(&pool->lock);
 	return NULL;
@@ -66,10 +66,10 @@ struct usp_workers *usp_workers_create(unsigned threads, usp_work *work, void *c
 	// With fewer threads than asked for, the work just takes longer.
 	for (; pool->worker_count < USP_MIN(threads, MOST_THREADS); pool->worker_count++) {
 		struct worker *worker = &pool->workers[pool->worker_count];
-		*worker = (struct worker){ .pool = pool, .walker = usp_walker_create() };
-		if (!worker->walker ||
+		*worker = (struct worker){ .pool = pool, .bench.walker = usp_walker_create() };
+		if (!worker->bench.walker ||
 		    (pool->worker_count && pthread_create(&worker->thread, NULL, run_worker, worker))) {
-			usp_walker_destroy(worker->walker);
+			usp_walker_destroy(worker->bench.walker);
 			break;
 		}
 	}
@@ -92,7 +92,7 @@ void usp_workers_start(struct usp_workers *workers, void *batch, size_t count)
 void usp_workers_finish(struct usp_workers *workers)
 {
 	pthread_mutex_lock(&workers->lock);
-	take_part(workers, workers->workers[0].walker);
+	take_part(workers, &workers->workers[0].bench);
 	while (workers->done < workers->count)
 		pthread_cond_wait(&workers->finished, &workers->lock);
 	pthread_mutex_unlock(&workers->lock);
@@ -110,7 +110,8 @@ void usp_workers_destroy(struct usp_workers *workers)
 	for (unsigned i = 0; i < workers->worker_count; i++) {
 		if (i)
 			pthread_join(workers->workers[i].thread, NULL);
-		usp_walker_destroy(workers->workers[i].walker);
+		usp_walker_destroy(workers->workers[i].bench.walker);
+		usp_vec_deinit(&workers->workers[i].bench.scratch);
 	}
 	free(workers);
 }

@@ -2,12 +2,18 @@
 #pragma once
 
 #include "base/error.h"
-#include "unwind/targets/offline.h"
+#include "perfdata/stack.h"
 
 struct usp_workers;
 
-/** Does one item of a batch, with the walker of the thread that it runs on. */
-typedef void usp_work(void *context, void *batch, size_t index, struct usp_walker *walker);
+/** What each thread has to itself. */
+struct usp_workbench {
+	struct usp_walker *walker;
+	usp_address_list scratch;
+};
+
+/** Does one item of a batch, at the bench of the thread that it runs on. */
+typedef void usp_work(void *context, void *batch, size_t index, struct usp_workbench *bench);
 
 /** `threads` counts the caller, and 0 is one for each CPU. NULL when out of memory. */
 struct usp_workers *usp_workers_create(unsigned threads, usp_work *work, void *context);

@@ -97,13 +97,30 @@ static const struct usp_symbol *lasting_copy(struct usp_module_state *state, con
 	return NULL;
 }
 
+static bool has_full_table(struct usp_elf *elf)
+{
+	return elf && (usp_elf_has_section(elf, ".symtab") || usp_elf_has_section(elf, ".gnu_debugdata"));
+}
+
+/** The recorder found no exported symbol here, so only a fuller table is worth reading. */
+static bool stays_unnamed(struct usp_module_state *state, uint64_t address)
+{
+	if (state->symbols_tried || !usp_symbol_table_find(&state->bounds.stored, address))
+		return false;
+	if (!state->elf.tables_looked_at)
+		state->elf.has_full_table =
+			has_full_table(usp_state_binary(state)->elf) || has_full_table(usp_state_debug(state)->elf);
+	state->elf.tables_looked_at = true;
+	return !state->elf.has_full_table;
+}
+
 const struct usp_symbol *usp_module_symbol(struct usp_module *module, uint64_t address)
 {
 	struct usp_module_state *state = usp_state_of(module);
 	const struct usp_symbol *symbol = usp_symbol_table_find(&state->stored.table, address);
 	if (!symbol && state->kind->find_symbol)
 		symbol = state->kind->find_symbol(state, address);
-	if (!symbol && usp_state_can_look_up(state, address)) {
+	if (!symbol && !stays_unnamed(state, address) && usp_state_can_look_up(state, address)) {
 		symbol = usp_symbol_table_find(usp_state_symbols(state), address);
 		if (symbol && module->jit)
 			symbol = lasting_copy(state, symbol);

@@ -52,6 +52,7 @@ struct usp_elf_state {
 	atomic_bool unwind_table_tried;
 	struct usp_buffer go_frames; // The .debug_frame that was made for a stripped Go binary.
 	struct usp_go *go;
+	bool tables_looked_at, has_full_table; // Of symbols, in the binary or its debug file.
 	bool layout_tried;
 	struct usp_code_start layout;
 	bool only_stubs;	     // Its symbols are only the PLT entries, which stripping leaves.
