@@ -181,8 +181,8 @@ static bool write_event(struct script *script, const struct usp_event *event)
 		return false;
 	if (!kept)
 		return true;
-	bool chain = event->type->imported || stack->count > 1 || stack->return_addresses ||
-		     stack->end != USP_END_UNKNOWN || event->type->imported;
+	bool chain =
+		stack->count > 1 || stack->return_addresses || stack->end != USP_END_UNKNOWN || event->type->imported;
 	bool has_lone_address = !chain && script->named.frames.count && !event->type->roots[USP_SCOPE_PAYLOAD];
 	write_heading(script, event, chain);
 	if ((chain && !write_chain(script, stack)) || (has_lone_address && !write_lone_address(script, stack)))
