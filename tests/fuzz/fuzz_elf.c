@@ -13,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct usp_module_state *state = usp_state_of(module);
 	state->debug.searched = state->supplement.searched = true; // An input may name any file as one of these.
 	check_symbols(module, usp_state_symbols(state));
-	usp_go_debug_frame(state->binary.elf, &state->go_frames);
+	usp_go_debug_frame(state->binary.elf, &state->elf.go_frames);
 	for (struct usp_elf_section section = { 0 }; usp_elf_next_section(state->binary.elf, &section);) {
 		USP_AUTO_DEINIT(usp_buffer) struct usp_buffer contents = { 0 };
 		if (usp_elf_section_copy(state->binary.elf, &section, &contents, NULL) == USP_OK)

@@ -23,7 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	// A recorder also names the samples of a process's symbol map from its jitdump.
 	struct usp_module *map =
 		usp_symbolizer_module(symbolizer, fuzz_file("perf-1.map", NULL, 0), USP_MODULE_SYMBOL_MAP, NULL);
-	usp_state_of(map)->jitdump = dump;
+	usp_symbol_map_add_jitdump(map, dump);
 	check_symbols(map, usp_state_symbols(usp_state_of(map)));
 	return 0;
 }
