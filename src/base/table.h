@@ -42,10 +42,25 @@ void usp_map_deinit(struct usp_map *map);
 /** Empties the map, and gives its `count` entries, in no order, for the caller to free. */
 struct usp_map_entry *usp_map_take_entries(struct usp_map *map, size_t *count);
 
+#define USP_NO_ID UINT32_MAX
+
+/** For a map of ids or indices, which may be 0: the key's, or USP_NO_ID. */
+static inline uint32_t usp_map_get_id(const struct usp_map *map, uint64_t key)
+{
+	return usp_map_get(map, key) - 1;
+}
+
+/** USP_NO_ID removes the key. */
+USP_MUST_CHECK static inline bool usp_map_set_id(struct usp_map *map, uint64_t key, uint32_t id)
+{
+	return usp_map_set(map, key, (uint32_t)(id + 1));
+}
+
 /** Where a walk over a map stands. */
 struct usp_map_item {
 	uint64_t key, value;
 	void *pointer; // The value, in a map of pointers.
+	uint32_t id;   // The value, in a map of ids.
 	size_t next_slot;
 };
 
@@ -55,7 +70,7 @@ static inline bool usp_map_next(const struct usp_map *map, struct usp_map_item *
 		struct usp_map_entry entry = map->entries[item->next_slot++];
 		if (entry.value) {
 			*item = (struct usp_map_item){ entry.key, entry.value, (void *)(uintptr_t)entry.value,
-						       item->next_slot };
+						       entry.value - 1, item->next_slot };
 			return true;
 		}
 	}
@@ -87,8 +102,6 @@ struct usp_interner {
 	size_t slot_count;
 	struct usp_arena arena;
 };
-
-#define USP_NO_ID UINT32_MAX
 
 /** The key's id, new if it equals the earlier `keys.count`; USP_NO_ID when out of memory. */
 uint32_t usp_intern(struct usp_interner *interner, const void *data, size_t size);

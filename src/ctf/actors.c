@@ -112,11 +112,14 @@ static const char *intern_name(struct ctf_actors *actors, const struct usp_value
 
 static bool note_switch(struct ctf_actors *actors, const struct ctf_actor_fields *fields, const struct usp_event *event)
 {
-	size_t index = usp_map_get(&actors->by_cpu, (uint32_t)event->cpu);
-	if (!index && (!usp_vec_push(&actors->running, (struct ctf_running){ 0 }) ||
-		       !usp_map_set(&actors->by_cpu, (uint32_t)event->cpu, index = actors->running.count)))
-		return false;
-	struct ctf_running *running = &actors->running.items[index - 1];
+	uint32_t cpu = event->cpu, index = usp_map_get_id(&actors->by_cpu, cpu);
+	if (index == USP_NO_ID) {
+		index = actors->running.count;
+		if (!usp_vec_push(&actors->running, (struct ctf_running){ 0 }) ||
+		    !usp_map_set_id(&actors->by_cpu, cpu, index))
+			return false;
+	}
+	struct ctf_running *running = &actors->running.items[index];
 	ctf_read_number(event, fields->next_tid, &running->tid);
 	return !fields->next_comm ||
 	       (running->comm = intern_name(actors, &event->values[USP_SCOPE_PAYLOAD][fields->next_comm->slot]));
@@ -126,18 +129,19 @@ static bool follow(struct ctf_actors *actors, const struct ctf_actor_fields *fie
 {
 	int32_t tid, pid;
 	if (ctf_read_number(event, fields->known_tid, &tid) && ctf_read_number(event, fields->known_pid, &pid) &&
-	    !usp_map_set(&actors->processes, (uint32_t)tid, (uint64_t)(uint32_t)pid + 1))
+	    !usp_map_set_id(&actors->processes, (uint32_t)tid, pid))
 		return false;
-	size_t index = fields->cpu && !fields->tid ? usp_map_get(&actors->by_cpu, (uint32_t)event->cpu) : 0;
-	if (index) {
-		const struct ctf_running *running = &actors->running.items[index - 1];
-		uint64_t process = usp_map_get(&actors->processes, (uint32_t)running->tid);
+	uint32_t index =
+		fields->cpu && !fields->tid ? usp_map_get_id(&actors->by_cpu, (uint32_t)event->cpu) : USP_NO_ID;
+	if (index != USP_NO_ID) {
+		const struct ctf_running *running = &actors->running.items[index];
+		uint32_t process = usp_map_get_id(&actors->processes, (uint32_t)running->tid);
 		event->has |= USP_HAS_TID;
 		event->tid = running->tid;
 		event->comm = fields->comm ? event->comm : running->comm;
-		if (process && !fields->pid) {
+		if (process != USP_NO_ID && !fields->pid) {
 			event->has |= USP_HAS_PID;
-			event->pid = process - 1;
+			event->pid = process;
 		}
 	}
 	return !fields->next_tid || note_switch(actors, fields, event);

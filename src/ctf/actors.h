@@ -13,8 +13,8 @@ struct ctf_actors {
 
 	bool follows_switches;
 	USP_VEC(struct ctf_running) running;
-	struct usp_map by_cpu;	  // Index plus 1.
-	struct usp_map processes; // Thread to process, plus 1.
+	struct usp_map by_cpu;	  // An index in `running`.
+	struct usp_map processes; // Thread to process.
 };
 
 /** Finds the fields of each declared event class. Thread names are kept in `names`. */

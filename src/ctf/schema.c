@@ -58,8 +58,10 @@ static uint64_t hash_name(const char *name)
 size_t usp_ctf_find_member(const struct ctf_type *type, const char *spelling)
 {
 	if (type->spellings.count) {
-		size_t index = usp_map_get(&type->spellings, hash_name(spelling)) - 1;
-		if (index == SIZE_MAX || strcmp(type->details[index].spelling, spelling) == 0)
+		uint32_t index = usp_map_get_id(&type->spellings, hash_name(spelling));
+		if (index == USP_NO_ID)
+			return SIZE_MAX;
+		if (strcmp(type->details[index].spelling, spelling) == 0)
 			return index;
 	}
 	for (size_t i = 0; type->details && i < type->base.length; i++)
@@ -79,7 +81,7 @@ static enum usp_status finish_members(struct ctf_type *type, struct usp_error *e
 		if ((*spelling || structure) && (i || type->base.length <= FEW_MEMBERS) &&
 		    usp_ctf_find_member(type, spelling) < i)
 			return usp_fail(err, USP_E_CORRUPT, "two members are named '%s'", spelling);
-		if (type->base.length > FEW_MEMBERS && !usp_map_set(&type->spellings, hash_name(spelling), i + 1))
+		if (type->base.length > FEW_MEMBERS && !usp_map_set_id(&type->spellings, hash_name(spelling), i))
 			return usp_fail_nomem(err);
 		type->depth = USP_MAX(type->depth, member->depth + 1);
 		type->parts += member->parts + 1;

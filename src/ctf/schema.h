@@ -99,7 +99,7 @@ struct ctf_type {
 	const char *clock;     // The one that an integer is mapped to, in CTF 1.8.
 	struct ctf_location location;
 	const struct ctf_member *details; // By member.
-	struct usp_map spellings;	  // Of a type with many members: hash to index plus 1.
+	struct usp_map spellings;	  // Of a type with many members: hash to index.
 	struct ctf_ranges ranges;	  // Which enable an optional.
 };
 

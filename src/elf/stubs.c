@@ -96,7 +96,7 @@ struct finder {
 	const struct usp_elf *elf;
 	const struct decoder *decoder;
 	USP_VEC(struct usp_elf_stub) stubs;
-	struct usp_map by_slot; // To a stub's index plus 1, while its target is unknown.
+	struct usp_map by_slot; // To a stub's index, while its target is unknown.
 };
 
 static void finder_deinit(struct finder *finder)
@@ -129,7 +129,7 @@ static bool decode_section(struct finder *finder, const struct usp_elf_section *
 		step = fixed_size ?: decoded_size;
 		if (found &&
 		    (!usp_vec_push(&finder->stubs, (struct usp_elf_stub){ .vaddr = code.vaddr, .size = step }) ||
-		     !usp_map_set(&finder->by_slot, slot, finder->stubs.count)))
+		     !usp_map_set_id(&finder->by_slot, slot, finder->stubs.count - 1)))
 			return false;
 	}
 	return true;
@@ -154,11 +154,11 @@ static void match_relocations(struct finder *finder, const struct usp_elf_sectio
 		symbols = elf_getdata(table.libelf, NULL);
 	GElf_Rela relocation;
 	for (int i = 0; relocations && finder->by_slot.count && read_relocation(relocations, i, &relocation); i++) {
-		uint64_t number = usp_map_get(&finder->by_slot, relocation.r_offset);
-		if (!number)
+		uint32_t index = usp_map_get_id(&finder->by_slot, relocation.r_offset);
+		if (index == USP_NO_ID)
 			continue;
 		usp_map_remove(&finder->by_slot, relocation.r_offset);
-		struct usp_elf_stub *stub = &finder->stubs.items[number - 1];
+		struct usp_elf_stub *stub = &finder->stubs.items[index];
 		GElf_Sym symbol;
 		if (GELF_R_TYPE(relocation.r_info) == finder->decoder->indirect_relocation)
 			stub->resolver = relocation.r_addend;

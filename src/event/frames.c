@@ -62,12 +62,12 @@ static uint32_t intern_function(struct usp_frame_table *table, struct usp_functi
 static uint32_t find_function(struct usp_frame_table *table, struct usp_function function)
 {
 	uint64_t key = function.name ? (uintptr_t)function.name : (uintptr_t)function.module;
-	uint32_t id = usp_map_get(&table->recent_functions, key) - 1;
+	uint32_t id = usp_map_get_id(&table->recent_functions, key);
 	if (id != USP_NO_ID && table->functions.items[id].module == function.module &&
 	    table->functions.items[id].inlined == function.inlined)
 		return id;
 	id = intern_function(table, function);
-	return id != USP_NO_ID && usp_map_set(&table->recent_functions, key, id + 1) ? id : USP_NO_ID;
+	return id != USP_NO_ID && usp_map_set_id(&table->recent_functions, key, id) ? id : USP_NO_ID;
 }
 
 static uint32_t intern_frame(struct usp_frame_table *table, uint32_t function, uint64_t address,

@@ -50,7 +50,7 @@ struct usp_frame_table {
 	USP_VEC(struct usp_profile_frame) frames;
 
 	struct usp_interner strings, function_keys, frame_keys;
-	struct usp_map recent_functions; // The address of a name, or of a module, to one more than a function.
+	struct usp_map recent_functions; // The address of a name, or of a module, to a function.
 	USP_VEC(struct usp_map) places;	 // By address, for no module and then for each.
 	usp_id_list place_frames;
 	uint32_t marker_frames[USP_MARKER_COUNT]; // One more than each, once it is in use.

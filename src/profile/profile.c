@@ -23,7 +23,7 @@ struct usp_profile_builder {
 	struct usp_selector *weight_field;
 	const struct usp_field *weight_value; // If the weight is one of the values of another tool's profile.
 	struct usp_interner context_keys;
-	struct usp_map bucket_keys; // Context and stack to one more than the bucket.
+	struct usp_map bucket_keys; // Context and stack to the bucket.
 	struct usp_buffer text;
 	uint32_t last_context;
 	struct usp_named_stack named;
@@ -177,12 +177,13 @@ static uint32_t intern_stack(struct usp_profile *profile)
 static uint32_t find_bucket(struct usp_profile *profile, struct usp_bucket empty)
 {
 	struct usp_profile_builder *builder = profile->builder;
-	uint64_t key = (uint64_t)empty.context << 32 | empty.stack, found = usp_map_get(&builder->bucket_keys, key);
-	if (found)
-		return found - 1;
-	bool added = usp_vec_push(&profile->buckets, empty) &&
-		     usp_map_set(&builder->bucket_keys, key, profile->buckets.count);
-	return added ? profile->buckets.count - 1 : USP_NO_ID;
+	uint64_t key = (uint64_t)empty.context << 32 | empty.stack;
+	uint32_t index = usp_map_get_id(&builder->bucket_keys, key);
+	if (index != USP_NO_ID)
+		return index;
+	index = profile->buckets.count;
+	bool added = usp_vec_push(&profile->buckets, empty) && usp_map_set_id(&builder->bucket_keys, key, index);
+	return added ? index : USP_NO_ID;
 }
 
 static void add_to_total(struct usp_event_total *total, const struct usp_event *event, uint64_t weight)

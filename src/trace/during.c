@@ -17,11 +17,11 @@ void usp_during_deinit(struct usp_during *during)
 }
 
 /* NULL when out of memory. */
-static struct usp_thread_times *times_of(struct usp_during *during, uint64_t thread)
+static struct usp_thread_spans *times_of(struct usp_during *during, uint64_t thread)
 {
 	size_t index = usp_map_get(&during->by_thread, thread);
 	if (!index) {
-		if (!usp_vec_push(&during->threads, (struct usp_thread_times){ 0 }))
+		if (!usp_vec_push(&during->threads, (struct usp_thread_spans){ 0 }))
 			return NULL;
 		index = during->threads.count;
 		if (!usp_map_set(&during->by_thread, thread, index))
@@ -33,7 +33,7 @@ static struct usp_thread_times *times_of(struct usp_during *during, uint64_t thr
 /* Times arrive in the order of their ends. */
 static bool add_time(struct usp_during *during, uint64_t thread, int64_t begin, int64_t end)
 {
-	struct usp_thread_times *times = times_of(during, thread);
+	struct usp_thread_spans *times = times_of(during, thread);
 	return times && usp_intervals_add(&times->spans, (struct usp_interval){ begin, end });
 }
 
@@ -47,7 +47,7 @@ static bool add_ended(struct usp_during *during, const struct usp_paired_span *s
 /* The intervals are in no order after this. Of the endless spans of one thread only the earliest is kept. */
 static bool add_unfinished(struct usp_during *during, const struct usp_paired_span *span)
 {
-	struct usp_thread_times *times = times_of(during, span->thread);
+	struct usp_thread_spans *times = times_of(during, span->thread);
 	if (!times)
 		return false;
 	if (span->end != INT64_MAX)
@@ -123,7 +123,7 @@ bool usp_during_contains(const struct usp_during *during, const struct usp_event
 	size_t index = usp_map_get(&during->by_thread, usp_event_thread(event));
 	if (!index || !(event->has & USP_HAS_TIME))
 		return false;
-	const struct usp_thread_times *times = &during->threads.items[index - 1];
+	const struct usp_thread_spans *times = &during->threads.items[index - 1];
 	USP_FOR_EACH(span, &times->endless)
 		if (event->time >= span->begin && usp_span_is_of_process(span, event->has, event->pid))
 			return true;

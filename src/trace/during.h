@@ -8,7 +8,7 @@
 #include "trace/timeline.h"
 
 /** The times that count on the threads of one number. */
-struct usp_thread_times {
+struct usp_thread_spans {
 	usp_intervals spans;
 	/* From the beginning of a span that has no known end, every time counts, but only in that span's process. */
 	USP_VEC(struct usp_paired_span) endless;
@@ -16,7 +16,7 @@ struct usp_thread_times {
 
 /** All zero is empty. */
 struct usp_during {
-	USP_VEC(struct usp_thread_times) threads;
+	USP_VEC(struct usp_thread_spans) threads;
 	struct usp_map by_thread; // Index plus 1.
 	struct usp_span_counts counts;
 	bool lost;		 // Some events of the inputs that hold the spans.

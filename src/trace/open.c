@@ -13,7 +13,7 @@
 struct opener {
 	struct usp_timeline *timeline;
 	struct usp_word_list paths;
-	struct usp_map recordings; // Identity to the index of the input, plus 1.
+	struct usp_map recordings; // Identity to the index of the input.
 	struct usp_opened_folders traces;
 };
 
@@ -124,16 +124,17 @@ static enum usp_status add_recording(struct opener *opener, const char *path, co
 				     struct usp_error *err)
 {
 	struct usp_timeline *timeline = opener->timeline;
-	uint64_t identity = identity_of(file), known = usp_map_get(&opener->recordings, identity);
-	*index = known ? known - 1 : timeline->inputs.count;
-	if (known) {
+	uint64_t identity = identity_of(file);
+	uint32_t known = usp_map_get_id(&opener->recordings, identity);
+	*index = known != USP_NO_ID ? known : timeline->inputs.count;
+	if (known != USP_NO_ID) {
 		mention_repeat(opener, path);
 		return USP_OK;
 	}
 	struct usp_input *input = add_input(timeline, path, NULL);
 	if (!input || !(input->registry = calloc(1, sizeof(*input->registry))))
 		return usp_fail_nomem(err);
-	if (identity && !usp_map_set(&opener->recordings, identity, timeline->inputs.count))
+	if (identity && !usp_map_set_id(&opener->recordings, identity, timeline->inputs.count - 1))
 		return usp_fail_nomem(err);
 	input->registry->catalog = timeline->catalog;
 	return usp_timeline_reopen(timeline, input, true, err);

@@ -1,3 +1,4 @@
+/* Any input as one CTF 1.8 trace. Unlike the other formats it is a folder, which appears only once it is whole. */
 #include "export/formats.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+/* Where tracefs is mounted. */
 #pragma once
 
 #include "base/error.h"

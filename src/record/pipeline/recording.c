@@ -129,7 +129,7 @@ static enum usp_status take_lost(struct usp_recording *recording, const struct u
 	// Lost mappings are read from /proc again, for each process: a thread whose id is its process's.
 	if (mappings) {
 		USP_MAP_FOR_EACH(thread, &recording->tracker.threads)
-			if (thread.value == thread.key + 1)
+			if (thread.id == thread.key)
 				usp_snapshot_process(&recording->sampling->inbox, thread.key, recording->time);
 	}
 	return add_lost(recording, usp_cursor_u64(&cur), err);
@@ -342,7 +342,7 @@ enum usp_status usp_recording_restate(struct usp_recording *recording, struct us
 	USP_TRY(restate_space(recording, USP_KERNEL_PID, err));
 	USP_AUTO_DEINIT(usp_map) struct usp_map stated = { 0 };
 	USP_MAP_FOR_EACH(thread, &recording->tracker.threads) {
-		struct usp_perf_origin origin = origin_of(recording, thread.value - 1, thread.key);
+		struct usp_perf_origin origin = origin_of(recording, thread.id, thread.key);
 		const char *name = usp_machine_thread_name(recording->tracker.tasks.machine, origin.pid, origin.tid);
 		if (name) {
 			usp_perf_encode_comm(&recording->record, &origin, name, false);

@@ -203,8 +203,8 @@ bool usp_tracker_resolve(struct usp_tracker *tracker, const struct usp_perf_map 
 bool usp_tracker_apply(struct usp_tracker *tracker, const struct usp_perf_record *record)
 {
 	struct usp_perf_task task = usp_perf_task_parse(record);
-	uint64_t value = record->type == PERF_RECORD_EXIT ? 0 : (uint32_t)task.pid + UINT64_C(1);
-	return usp_map_set(&tracker->threads, task.tid, value) && usp_perf_tasks_apply(&tracker->tasks, record);
+	uint32_t pid = record->type == PERF_RECORD_EXIT ? USP_NO_ID : (uint32_t)task.pid;
+	return usp_map_set_id(&tracker->threads, task.tid, pid) && usp_perf_tasks_apply(&tracker->tasks, record);
 }
 
 /* Gives `kept` those versions of a file whose modules are in use, in their order. */

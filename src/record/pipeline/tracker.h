@@ -8,7 +8,7 @@
 struct usp_tracker {
 	struct usp_symbolizer *symbolizer;
 	struct usp_perf_tasks tasks;
-	struct usp_map threads; // Each live thread to one more than its process.
+	struct usp_map threads; // Each live thread to its process.
 	struct usp_interner file_keys;
 	USP_VEC(uint32_t) files; // By key: one more than the index of its latest version.
 	USP_VEC(struct usp_file_version) versions;

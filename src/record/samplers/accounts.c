@@ -14,10 +14,10 @@ static bool read_clock(const struct usp_accounts *accounts, int32_t id, struct u
 struct usp_account *usp_accounts_find(struct usp_accounts *accounts, int32_t pid, int32_t tid)
 {
 	int32_t id = accounts->by_thread ? tid : pid;
-	uint64_t place = usp_map_get(&accounts->places, id);
-	if (place)
-		return &accounts->list.items[place - 1];
-	if (!usp_vec_reserve(&accounts->list, 1) || !usp_map_set(&accounts->places, id, accounts->list.count + 1))
+	uint32_t place = usp_map_get_id(&accounts->places, id);
+	if (place != USP_NO_ID)
+		return &accounts->list.items[place];
+	if (!usp_vec_reserve(&accounts->list, 1) || !usp_map_set_id(&accounts->places, id, accounts->list.count))
 		return NULL;
 	struct usp_account *account = &accounts->list.items[accounts->list.count++];
 	*account = (struct usp_account){ .id = id, .pid = pid, .stirred = true };
@@ -28,7 +28,7 @@ struct usp_account *usp_accounts_find(struct usp_accounts *accounts, int32_t pid
 static void close_account(struct usp_accounts *accounts, size_t index)
 {
 	struct usp_account last = accounts->list.items[accounts->list.count - 1];
-	if (!usp_map_set(&accounts->places, last.id, index + 1))
+	if (!usp_map_set_id(&accounts->places, last.id, index))
 		return;
 	usp_map_remove(&accounts->places, accounts->list.items[index].id);
 	accounts->list.items[index] = last;

@@ -33,7 +33,7 @@ struct usp_accounts {
 	bool by_thread, uses_clocks;
 
 	USP_VEC(struct usp_account) list;
-	struct usp_map places; // From an id to one more than its place.
+	struct usp_map places; // From an id to its place.
 	uint64_t round;
 	bool lost_samples;
 	int64_t covered, in_kernel; // Of all, also those that have been closed.

@@ -144,7 +144,7 @@ static void complete_attrs(struct usp_perf_events *events, struct usp_sampling *
 	events->switching.sample_regs_user = 0;
 }
 
-static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t index, const struct usp_ring *ring,
+static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t index, const struct usp_perf_ring *ring,
 			    struct usp_error *err)
 {
 	if (!usp_vec_push(&events->opened, (struct usp_opened_event){ fd, index })) {
@@ -158,7 +158,7 @@ static enum usp_status keep(struct usp_perf_events *events, int fd, uint32_t ind
 }
 
 static enum usp_status watch_switches(struct usp_perf_events *events, const struct usp_subject *subject, int32_t tid,
-				      int cpu, const struct usp_ring *ring, struct usp_error *err)
+				      int cpu, const struct usp_perf_ring *ring, struct usp_error *err)
 {
 	struct usp_event_spec spec = { .name = "for context switches" };
 	int fd = usp_perf_event_open_for(&spec, &events->switching, subject, tid, cpu, -1);

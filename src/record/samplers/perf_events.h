@@ -8,7 +8,7 @@
 #include "record/samplers/sampler.h"
 
 struct usp_cpu_rings {
-	struct usp_ring samples, tasks, switches;
+	struct usp_perf_ring samples, tasks, switches;
 };
 
 /* In place of the index of a spec. */

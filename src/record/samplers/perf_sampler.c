@@ -155,7 +155,7 @@ static void take_record(void *context, const struct usp_perf_record *record)
 	}
 }
 
-static void drain_ring(struct perf_sampler *sampler, struct usp_ring *ring,
+static void drain_ring(struct perf_sampler *sampler, struct usp_perf_ring *ring,
 		       void (*take)(void *context, const struct usp_perf_record *record))
 {
 	sampler->cpu = ring->cpu;

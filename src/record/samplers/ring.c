@@ -6,7 +6,7 @@
 
 #include "record/events/perf_event.h"
 
-bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_bytes)
+bool usp_ring_open(struct usp_perf_ring *ring, int cpu, size_t size, size_t wake_bytes)
 {
 	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
 					.config = PERF_COUNT_SW_DUMMY,
@@ -30,11 +30,11 @@ bool usp_ring_open(struct usp_ring *ring, int cpu, size_t size, size_t wake_byte
 		errno = cause;
 		return false;
 	}
-	*ring = (struct usp_ring){ fd, cpu, page, size, joined };
+	*ring = (struct usp_perf_ring){ fd, cpu, page, size, joined };
 	return true;
 }
 
-void usp_ring_close(struct usp_ring *ring)
+void usp_ring_close(struct usp_perf_ring *ring)
 {
 	if (!ring->page)
 		return;
@@ -49,19 +49,19 @@ bool usp_ring_can_lock(size_t bytes)
 	size_t size = getpagesize();
 	while (size < bytes)
 		size *= 2;
-	struct usp_ring ring = { 0 };
+	struct usp_perf_ring ring = { 0 };
 	bool locked = usp_ring_open(&ring, sched_getcpu(), size, size);
 	usp_ring_close(&ring);
 	return locked;
 }
 
-size_t usp_ring_room(const struct usp_ring *ring)
+size_t usp_ring_room(const struct usp_perf_ring *ring)
 {
 	uint32_t used = __atomic_load_n(&ring->page->data_head, __ATOMIC_ACQUIRE) - ring->page->data_tail;
 	return ring->size - used;
 }
 
-void usp_ring_drain(struct usp_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
+void usp_ring_drain(struct usp_perf_ring *ring, void (*visit)(void *context, const struct usp_perf_record *record),
 		    void *context)
 {
 	const uint8_t *data = (const uint8_t *)ring->page + getpagesize();

@@ -1,3 +1,4 @@
+/* The registers, frame records and idioms of 32-bit x86. */
 #include "unwind/arch/arch_table.h"
 
 // clang-format off

@@ -1,3 +1,4 @@
+/* The registers, frame records and idioms of x86_64. */
 #include "unwind/arch/arch_table.h"
 #include "unwind/arch/x86_frame.h"
 
