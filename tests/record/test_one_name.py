@@ -46,6 +46,13 @@ class TestAtOnce(unittest.TestCase):
 
 
 class TestSwitching(unittest.TestCase):
+    def test_a_file_that_a_killed_run_never_published_is_removed(self):
+        folder = scratch()
+        for name in ".perf.data.2001010100000000.new", ".other.2001010100000000.new", ".perf.data.notes.new":
+            (folder / name).touch()
+        unspool("record", "-o", folder / "perf.data", "--switch-output", "1h", "true")
+        self.assertCountEqual([path.name for path in folder.glob(".*")], [".other.2001010100000000.new", ".perf.data.notes.new"])
+
     def test_files_of_earlier_runs_count(self):
         folder = scratch()
         path = folder / "perf.data"

@@ -94,3 +94,15 @@ void usp_claim_deinit(struct usp_claim *claim)
 	free(claim->hidden);
 	*claim = (struct usp_claim){ 0 };
 }
+
+char *usp_claimed_name(const char *hidden_name)
+{
+	if (*hidden_name != '.' || !usp_ends_with(hidden_name + 1, ".new"))
+		return NULL;
+	return strndup(hidden_name + 1, strlen(hidden_name + 1) - strlen(".new"));
+}
+
+void usp_remove_stale_claim(const char *hidden)
+{
+	remove_stale(hidden, hidden, NULL);
+}

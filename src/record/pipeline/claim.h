@@ -27,3 +27,9 @@ void usp_claim_deinit(struct usp_claim *claim);
 
 /** USP_E_EXISTS if a recorder is writing to the file. */
 enum usp_status usp_check_unclaimed(const char *path, struct usp_error *err);
+
+/** The file name that a hidden one was made for, for the caller to free. NULL if it is no such name. */
+char *usp_claimed_name(const char *hidden_name);
+
+/** Removes a hidden file, unless a recorder holds it. */
+void usp_remove_stale_claim(const char *hidden);

@@ -1,6 +1,7 @@
 #include "record/pipeline/rotation.h"
 
 #include <dirent.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -78,10 +79,30 @@ static enum usp_status find_earlier_files(struct usp_rotation *rotation, struct 
 	return whole ? USP_OK : usp_fail_nomem(err);
 }
 
+/* A recorder that is killed before it publishes a file leaves it under its hidden name, which no later run would pick
+ * again. */
+static void remove_unpublished_files(const struct usp_rotation *rotation)
+{
+	const char *stem = usp_base_name(rotation->path);
+	USP_AUTO_FREE char *place = strndup(rotation->path, stem - rotation->path);
+	DIR *folder = place ? opendir(*place ? place : ".") : NULL;
+	if (!folder)
+		return;
+	for (const struct dirent *entry; (entry = readdir(folder));) {
+		USP_AUTO_FREE char *name = usp_claimed_name(entry->d_name);
+		char hidden[PATH_MAX];
+		if (name && has_stamp_after(name, stem) &&
+		    snprintf(hidden, sizeof(hidden), "%s%s", place, entry->d_name) < PATH_MAX)
+			usp_remove_stale_claim(hidden);
+	}
+	closedir(folder);
+}
+
 /* Pruning here too bounds the files of runs that are killed before they have finished one. */
 static enum usp_status begin(struct usp_rotation *rotation, struct usp_error *err)
 {
 	USP_TRY(usp_claim_init(&rotation->claim, rotation->path, err));
+	remove_unpublished_files(rotation);
 	if (!rotation->most_files)
 		return USP_OK;
 	USP_TRY(find_earlier_files(rotation, err));
